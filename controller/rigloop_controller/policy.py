@@ -1,0 +1,142 @@
+"""A policy: a task, a basis and weights."""
+
+import math
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rigloop_controller import greedy
+from rigloop_controller.basis import Basis, basis_of
+from rigloop_controller.decision import decide
+from rigloop_controller.exploration import GREEDY
+from rigloop_controller.policy_file import PolicyFile, read_policy_file, write_policy_file
+from rigloop_controller.report import Report
+from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.files import PathLike
+from rigloop_protocol.program.clock import Clock
+from rigloop_protocol.program.compiler import Program, compile_program
+from rigloop_protocol.program.graph import FALSE, Memory, Value, as_value, inputs
+from rigloop_protocol.program.maths import choose
+from rigloop_protocol.program.runner import Runner, run_on_columns
+from rigloop_protocol.task.file import task_from_tables, task_tables
+from rigloop_protocol.task.observation import LiveHistory, observe
+from rigloop_protocol.task.schema import Command, Task
+from rigloop_protocol.validation import located
+
+
+@dataclass(eq=False)
+class Policy:
+    """Chooses the action with the highest Q(s, a) = φ(s)·w_a.
+
+    Attributes:
+        task: the task, whose `[basis]` gives φ.
+        weights: one row per action, shape (actions, basis size). Read-only.
+        report: how it was trained, and on what.
+    """
+
+    task: Task
+    weights: Matrix
+    report: Report = field(default_factory=Report)
+
+    def __post_init__(self) -> None:
+        self.basis: Basis = basis_of(self.task)
+        shape = (len(self.task.action.values), self.basis.size(list(self.task.state)))
+        if [len(row) for row in self.weights] != [shape[1]] * shape[0]:
+            raise InputError(
+                f"the weights must be {shape[0]} rows, one for each action, of {shape[1]} numbers, "
+                "one for each feature. Train the policy again."
+            )
+        self.weights = np.array(self.weights, dtype=np.float64)
+        self.weights.flags.writeable = False  # Programs hold copies, which would not follow.
+        if not np.isfinite(self.weights).all():
+            raise InputError("the weights are not all finite. Train the policy again.")
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget past readings and commands. Call it at the start of an episode."""
+        self._first = True
+
+    def act(self, reading: Sequence[float]) -> float | Command:
+        """Return the command for one reading: a number, or a tuple if it has several parts.
+
+        The command is the safe one if the reading is not finite or the task has failed.
+        """
+        try:
+            command = self._actor(self._first, *reading)
+        except (struct.error, TypeError):
+            names = list(self.task.measured)[: self.task.reading_size]
+            raise InputError(
+                f"a reading is {len(names)} numbers ({', '.join(names)}), not {reading!r}."
+            ) from None
+        self._first = False
+        return command if len(command) > 1 else command[0]
+
+    def q_values(self, states: ArrayLike) -> Matrix:
+        """Return Q for observed states in SI units: (n, state size) -> (n, actions)."""
+        rows = np.atleast_2d(np.asarray(states, dtype=np.float64))
+        if rows.shape[1:] != (len(self.task.state),):
+            raise InputError(
+                f"states have shape {rows.shape}. Give one row a state, with the columns "
+                f"{', '.join(self.task.state)}."
+            )
+        return run_on_columns(self._q_program, rows.T).T
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy as JSON. The file is replaced whole or not at all."""
+        contents = PolicyFile(task_tables(self.task), self.weights.tolist(), self.report)
+        write_policy_file(Path(path), contents)
+
+    def q_function(self, state: Sequence[Value]) -> list[Value]:
+        """Return Q for each action, as part of a program."""
+        return greedy.q_values(self.task, self.basis, self.weights, state)
+
+    def task_on(self, other: Task) -> Task:
+        """Return another task for the same plant, with its state observed as this policy's is."""
+        unseen = {name: s for name, s in other.signals.items() if name not in self.task.state}
+        return msgspec.structs.replace(
+            other, state=self.task.state, extra=unseen, action=self.task.action
+        )
+
+    def act_program(self) -> Program:
+        """Return the program from (is this the first reading?, the reading) to the command."""
+        task, safe = self.task, self.task.action.safe_command
+        first, *reading = inputs(1 + task.reading_size)
+        unknown_extras = [as_value(math.nan)] * (len(task.measured) - len(reading))
+        sent = [Memory() for _ in safe]
+        history = LiveHistory(task, first, reading + unknown_extras, choose(first, safe, sent))
+        clock = Clock(FALSE, FALSE, FALSE)
+        command = decide(task, self.q_function, GREEDY, clock, observe(task, history)).command
+        for memory, part in zip(sent, command, strict=True):
+            memory.next = part
+        return compile_program([first, *reading], command)
+
+    @cached_property
+    def _actor(self) -> Runner:
+        return Runner(self.act_program())
+
+    @cached_property
+    def _q_program(self) -> Program:
+        state = inputs(len(self.task.state))
+        return compile_program(state, self.q_function(state))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave compiled programs behind when a policy is copied or sent to a worker."""
+        return {k: v for k, v in vars(self).items() if k not in ("_actor", "_q_program")}
+
+
+def load_policy(path: PathLike) -> Policy:
+    """Return the policy that `Policy.save` wrote."""
+    contents = read_policy_file(Path(path))
+    with located(path):
+        weights: Any = contents.weights  # Perhaps ragged, until Policy has checked it.
+        policy = Policy(task_from_tables(contents.task), weights, contents.report)
+        policy.q_function(inputs(len(policy.task.state)))
+    return policy

@@ -1,0 +1,47 @@
+"""Turn a short log of a machine poked at random into a real-time controller.
+
+Names are imported on first use, so that light commands start without NumPy or Numba.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rigloop.tasks import load_task as load_task
+    from rigloop_controller.policy import Policy as Policy
+    from rigloop_controller.policy import load_policy as load_policy
+    from rigloop_protocol.errors import InputError as InputError
+    from rigloop_protocol.errors import RunError as RunError
+    from rigloop_protocol.task.schema import Task as Task
+    from rigloop_simulator.plant import Plant as Plant
+    from rigloop_trainer.data.sources import read_logs as read_logs
+    from rigloop_trainer.data.transitions import Transitions as Transitions
+    from rigloop_trainer.rollouts.collection import collect as collect
+    from rigloop_trainer.rollouts.evaluation import evaluate as evaluate
+    from rigloop_trainer.training import train as train
+
+_MODULE_OF = {
+    "InputError": "rigloop_protocol.errors",
+    "Plant": "rigloop_simulator.plant",
+    "Policy": "rigloop_controller.policy",
+    "RunError": "rigloop_protocol.errors",
+    "Task": "rigloop_protocol.task.schema",
+    "Transitions": "rigloop_trainer.data.transitions",
+    "collect": "rigloop_trainer.rollouts.collection",
+    "evaluate": "rigloop_trainer.rollouts.evaluation",
+    "load_policy": "rigloop_controller.policy",
+    "load_task": "rigloop.tasks",
+    "read_logs": "rigloop_trainer.data.sources",
+    "train": "rigloop_trainer.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'rigloop' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(_MODULE_OF[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return list(_MODULE_OF)

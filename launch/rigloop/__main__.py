@@ -1,0 +1,5 @@
+"""`python -m rigloop`."""
+
+from rigloop.cli import main
+
+main()

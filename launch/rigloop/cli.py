@@ -1,0 +1,50 @@
+"""The `rigloop` command: finds its subcommands, and turns errors into exit statuses."""
+
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from rigloop.console import CatalogueGroup
+from rigloop_protocol.errors import InputError, RunError
+
+
+@click.group(
+    cls=CatalogueGroup,
+    package="rigloop.commands",
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="rigloop")
+def rigloop() -> None:
+    """Turn a short log of a machine poked at random into a real-time controller.
+
+    Start with: rigloop demo
+    """
+
+
+def main() -> NoReturn:
+    # Otherwise SIGTERM would skip every `finally`, and with them the safe command.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(rigloop.main(prog_name="rigloop", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        sys.exit(0)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "rigloop"
+        _fail(f"{error.format_message()} See `{command} --help`.", 2)
+    except InputError as error:
+        _fail(str(error), 2)
+    except RunError as error:
+        _fail(str(error), 1)
+    except MemoryError:
+        _fail("this machine has too little memory for the job. Make it smaller.", 1)
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Interrupted.", err=True)
+        sys.exit(130)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"error: {message}", err=True)
+    sys.exit(status)

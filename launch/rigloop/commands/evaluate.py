@@ -1,0 +1,41 @@
+"""rigloop evaluate"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rigloop
+from rigloop import options
+from rigloop.console import progress, show_result
+
+
+@click.command("evaluate")
+@options.policy
+@click.option("--episodes", type=options.EPISODES, default=100, help="How many to run.")
+@options.seed
+@options.other_task
+@options.changes
+@options.as_json
+def command(
+    policy_file: Path,
+    episodes: int,
+    seed: int,
+    task_name: str | None,
+    changes: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Measure a policy in fast closed-loop rollouts."""
+    from rigloop.tasks import task_to_run
+
+    policy = rigloop.load_policy(policy_file)
+    task = task_to_run(policy_file, policy, task_name, changes)
+    with progress("Evaluating"):
+        result = rigloop.evaluate(policy, episodes, seed, task=task)
+    show_result(
+        as_json,
+        {name: value for name, value in vars(result).items() if name != "each"},
+        f"{result.episodes:,} episodes of {task.name}: {result.success_rate:.1%} succeeded and "
+        f"{result.failure_rate:.1%} failed.\n"
+        f"Mean steps {result.mean_steps:,.1f}, mean return {result.mean_return:,.4g}.",
+    )

@@ -1,0 +1,70 @@
+"""rigloop train"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import rigloop
+from rigloop import options
+from rigloop.console import check_output, progress, say, show_result
+
+if TYPE_CHECKING:
+    from rigloop_controller.report import Report
+
+
+@click.command("train")
+@options.task
+@click.argument("logs", metavar="LOG...", type=options.PATH, nargs=-1, required=True)
+@click.option("-o", "--output", type=options.PATH, required=True, help="The policy file to write.")
+@click.option("--method", help="How to learn, such as lspi.")
+@click.option("--from", "start", type=options.PATH, help="Start from this policy's weights.")
+@click.option("--max-iterations", type=click.IntRange(1, 100_000), help="Stop after this many.")
+@options.seed
+@options.changes
+@options.as_json
+def command(
+    task_name: str,
+    logs: tuple[Path, ...],
+    output: Path,
+    method: str | None,
+    start: Path | None,
+    max_iterations: int | None,
+    seed: int,
+    changes: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Learn a policy from one log or several."""
+    import msgspec
+
+    check_output(output, task_name, *logs)
+    task = rigloop.load_task(task_name, changes)
+    first = None if start is None else rigloop.load_policy(start)
+    data = rigloop.read_logs(task, logs)
+    say(f"Training on {len(data):,} transitions.")
+    with progress("Iterations") as show:
+        policy = rigloop.train(
+            task,
+            data,
+            method,
+            start=first,
+            max_iterations=max_iterations,
+            seed=seed,
+            progress=lambda iteration, _: show(iteration),
+        )
+    policy.save(output)
+    text = f"{describe(policy.report)}\nSaved {output}."
+    show_result(as_json, msgspec.to_builtins(policy.report), text)
+
+
+def describe(report: "Report") -> str:
+    """Return a training report in a few lines."""
+    lines = []
+    for source in report.sources:
+        lines.append(f"{source.name}: {source.transitions:,} transitions from {source.rows:,} rows")
+        lines += [f"  {count:,} not used: {reason}" for reason, count in source.unused.items()]
+    outcome = "converged in" if report.converged else "stopped after"
+    lines.append(
+        f"{report.method} {outcome} {report.iterations} iterations ({report.seconds:.2f} s)."
+    )
+    return "\n".join(lines + report.notes)

@@ -1,0 +1,68 @@
+"""How every command talks: results on standard output, and all else on standard error."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rigloop_protocol.catalogue import module_named, names_in
+from rigloop_protocol.errors import InputError
+
+
+class CatalogueGroup(click.Group):
+    """A group whose subcommands are the `command` of each module in a package."""
+
+    def __init__(self, *args: Any, package: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._package = package
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(names_in(self._package))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        command: click.Command = module_named(cmd_name, self._package, "command").command
+        return command
+
+
+def say(text: str) -> None:
+    """Tell the user how things are going."""
+    click.echo(text, err=True)
+
+
+def show_result(as_json: bool, fields: Mapping[str, Any], text: str) -> None:
+    """Print a command's result, for a program or for a person."""
+    import msgspec
+
+    click.echo(msgspec.json.encode(fields).decode() if as_json else text)
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Show a bar on a terminal; yield the function to call with how much is done."""
+    if not os.isatty(2):
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = [*Progress.get_default_columns()[:2], MofNCompleteColumn()]
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+        bar = bars.add_task(label, total=total)
+        yield lambda done: bars.update(bar, completed=done)
+
+
+def check_output(output: Path, *inputs: Path | str | None) -> None:
+    """Refuse, before any work, an output that cannot be written or that would destroy data."""
+    from rigloop_protocol.files import check_writable
+    from rigloop_protocol.log.container import is_mcap
+
+    check_writable(output)
+    if not output.exists():
+        return
+    if any(given and Path(given).exists() and output.samefile(given) for given in inputs):
+        raise InputError(f"{output} is also an input, and would be lost. Choose another name.")
+    if output.stat().st_size and is_mcap(output):
+        raise InputError(f"{output} is a log, and would be lost. Choose another name.")

@@ -1,0 +1,58 @@
+"""Arguments and options that mean the same in every command."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path, readable=False)
+
+
+class FiniteRange(click.FloatRange):
+    """Click's own range lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+def typed_value(text: str) -> Any:
+    """Return the TOML value that `text` spells, or else the text itself."""
+    import msgspec
+
+    try:
+        return msgspec.toml.decode(f"value = {text}")["value"]
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+def _changes(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    pairs = [text.partition("=") for text in given]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise click.BadParameter(f'"{key}" has no value. Write it as KEY=VALUE.')
+    return {key.strip(): typed_value(value) for key, _, value in pairs}
+
+
+POSITIVE = FiniteRange(0, min_open=True)
+PROBABILITY = FiniteRange(0, 1)
+EPISODES = click.IntRange(1, 100_000_000)
+
+task = click.argument("task_name", metavar="TASK")
+policy = click.argument("policy_file", metavar="POLICY", type=PATH)
+seed = click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="Settles every draw.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+changes = click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_changes,
+    help="Change a key of the task, as in --set defects.delay=0.5. May be repeated.",
+)
+other_task = click.option(
+    "--task", "task_name", metavar="TASK", help="Take the plant from this task, not the policy's."
+)

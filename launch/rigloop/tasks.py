@@ -1,0 +1,64 @@
+"""Load a task, and check the parts of it that the simulator and the controller own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rigloop_controller.basis import basis_of, feature_program
+from rigloop_controller.policy import Policy
+from rigloop_protocol.files import PathLike
+from rigloop_protocol.program.clock import Clock
+from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.task.file import for_collecting, read_task, task_from_tables, task_tables
+from rigloop_protocol.task.interface import check_policy_fits
+from rigloop_protocol.task.schema import Task
+from rigloop_protocol.validation import located
+from rigloop_simulator.plant import Model, plant_of
+from rigloop_simulator.simulation import simulate
+
+
+def load_task(name: PathLike, changes: Mapping[str, Any] | None = None) -> Task:
+    """Return a built-in task by name, or the task in a TOML file.
+
+    Args:
+        changes: keys to set, such as `{"defects.delay": 0.5}` or `{"defects": {"delay": 0.5}}`.
+    """
+    task = read_task(name)
+    with located(name):
+        return changed(task, changes or {})
+
+
+def task_to_run(
+    policy_file: PathLike, policy: Policy, name: PathLike | None, changes: Mapping[str, Any]
+) -> Task:
+    """Return the task whose plant a policy is to drive: its own, or a named one that fits it."""
+    task = policy.task if name is None else load_task(name)
+    with located(policy_file):
+        task = changed(task, changes)
+        check_policy_fits(policy.task, task)
+        plant_of(task)
+    return task
+
+
+def changed(task: Task, changes: Mapping[str, Any]) -> Task:
+    """Return a task with some keys set, fully checked."""
+    if changes:
+        task = task_from_tables(_merged(task_tables(task), changes))
+    if task.basis is not None:
+        feature_program(task, basis_of(task))
+    if task.plant is not None and isinstance(model := plant_of(task), Model):
+        simulate(for_collecting(task), model, Clock.from_inputs(), inputs(len(task.action.names)))
+    return task
+
+
+def _merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge table into table, except that one of another `kind` starts afresh. None removes."""
+    merged = dict(table)
+    for path, value in changes.items():
+        key, _, rest = path.partition(".")
+        value = {rest: value} if rest else value
+        if isinstance(value, Mapping):
+            old = merged.get(key)
+            old = old if isinstance(old, dict) else {}
+            value = _merged(old if value.get("kind") in (None, old.get("kind")) else {}, value)
+        merged[key] = value
+    return {key: value for key, value in merged.items() if value is not None}

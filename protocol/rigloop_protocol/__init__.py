@@ -1,0 +1,1 @@
+"""What processes agree on: tasks, programs, messages and the log format."""

@@ -1,0 +1,46 @@
+"""Compile numerical loops with Numba, once per installation."""
+
+import os
+import sys
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(fastmath: bool | set[str] = False, **options: Any) -> Callable[[F], F]:
+    """Return a decorator that compiles a function, which then runs without the GIL.
+
+    Numba's own cache misses a change in a kernel that is called from another file. So the cache
+    folder is named after every file that the function's module depends on.
+    """
+
+    def compile_lazily(function: F) -> F:
+        compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, **options)(
+            function
+        )
+        chosen = numba.config.CACHE_DIR
+        root = chosen or platformdirs.user_cache_dir("rigloop")
+        numba.config.CACHE_DIR = os.fspath(Path(root, f"{_fingerprint(function.__module__):08x}"))
+        with suppress(RuntimeError):  # Nowhere to write: every process compiles for itself.
+            compiled.enable_caching()
+        numba.config.CACHE_DIR = chosen
+        return cast(F, compiled)
+
+    return compile_lazily
+
+
+@cache
+def _fingerprint(name: str) -> int:
+    module = sys.modules[name]
+    sources = {str(getattr(item, "__module__", "")) for item in vars(module).values()}
+    ours = sorted(source for source in sources - {name} if source.startswith("rigloop_"))
+    imported = repr([_fingerprint(source) for source in ours]).encode()
+    return zlib.crc32(Path(str(module.__file__)).read_bytes() + imported)

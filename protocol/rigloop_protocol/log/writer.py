@@ -1,0 +1,71 @@
+"""Write a log so that whatever was flushed survives a crash."""
+
+import os
+import time
+from typing import Any, BinaryIO
+
+import msgpack
+import msgspec
+import numpy as np
+from mcap.writer import Writer
+
+from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.log.format import END, EVENT, PROFILE, RUN, TICKS, TOPICS, RunHeader
+
+TICKS_PER_RECORD = 16_384
+
+
+class LogWriter:
+    """Gathers ticks into large records, because reading costs by the record, not by the tick."""
+
+    def __init__(self, file: BinaryIO, header: RunHeader, columns: list[str]) -> None:
+        self._file, self._columns = file, columns
+        self._mcap = Writer(file, enable_data_crcs=True)
+        self._mcap.start(profile=PROFILE)
+        schema = self._mcap.register_schema(PROFILE, "", b"")
+        self._channels = {t: self._mcap.register_channel(t, "msgpack", schema) for t in TOPICS}
+        self._messages = 0
+        self._waiting: list[Matrix] = []
+        self._first = self._next = 0
+        self._write(RUN, msgspec.to_builtins(header))
+        self.flush()
+
+    def add_ticks(self, first: int, records: Matrix) -> None:
+        """Add consecutive ticks, shape (ticks, columns); `first` counts from the run's start."""
+        if first != self._next:
+            self._write_ticks()
+            self._first = first
+        self._waiting.append(records)
+        self._next = first + len(records)
+        if self._next - self._first >= TICKS_PER_RECORD:
+            self._write_ticks()
+
+    def add_event(self, event: dict[str, Any]) -> None:
+        self._write(EVENT, event)
+
+    def flush(self) -> None:
+        self._write_ticks()
+        self._mcap.flush()
+
+    def finish(self, summary: dict[str, Any] | None) -> None:
+        """Close the log properly. There is no summary if the plant went away without one."""
+        self._write_ticks()
+        if summary is not None:
+            self._write(END, summary)
+        self._mcap.finish()
+        self._file.flush()
+        os.fsync(self._file.fileno())
+
+    def _write_ticks(self) -> None:
+        if self._waiting:
+            by_column = np.concatenate(self._waiting).astype("<f8", copy=False).T
+            columns = {n: c.tobytes() for n, c in zip(self._columns, by_column, strict=True)}
+            self._write(TICKS, {"first": self._first, "columns": columns})
+            self._waiting, self._first = [], self._next
+
+    def _write(self, topic: str, payload: object) -> None:
+        now = time.time_ns()
+        self._mcap.add_message(
+            self._channels[topic], now, msgpack.packb(payload), now, self._messages
+        )
+        self._messages += 1

@@ -1,0 +1,129 @@
+"""Turn a graph of values into instructions over numbered registers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rigloop_protocol.arrays import Matrix, Vector
+from rigloop_protocol.program.graph import Memory, Op, Operand, Value, as_value
+
+_STORED = (Op.INPUT, Op.CONSTANT, Op.MEMORY)
+
+
+class Program(NamedTuple):
+    """Straight-line code. The first registers are the inputs, and the next are the outputs.
+
+    Attributes:
+        code: one instruction a row: op, result register, then three argument registers. A lookup
+            has its table's start in `numbers`, and its length, in place of the last two.
+        numbers: each instruction's own number, followed by the tables.
+        initial: what each register holds before the first run.
+    """
+
+    code: NDArray[np.uint32]
+    numbers: Vector
+    initial: Vector
+    input_count: int
+    output_count: int
+
+    def registers(self, lanes: int) -> Matrix:
+        """Return fresh registers, shape (registers, lanes); each lane is one sample."""
+        return np.repeat(self.initial[:, None], lanes, axis=1)
+
+
+def compile_program(inputs: Sequence[Value], outputs: Sequence[Operand]) -> Program:
+    """Return the program that computes `outputs`, with repeated and unused work left out."""
+    results = [as_value(output) for output in outputs]
+    needed = _needed_by(results)
+    # Copying every update first lets one memory be the `next` of another.
+    updates = {m: Value(Op.COPY, m.next) for m in needed if isinstance(m, Memory)}
+    twin = _first_twins([*needed, *updates.values()])
+    steps = [value for value, first in twin.items() if value is first and value.op not in _STORED]
+
+    register = {value: index for index, value in enumerate(inputs)}
+    copies = []
+    for index, result in enumerate(results, start=len(inputs)):
+        if result.op in _STORED or twin[result] in register:
+            copies.append((index, twin[result]))
+        else:
+            register[twin[result]] = index
+    initial = [0.0] * (len(inputs) + len(results))
+    for value in needed:
+        if value.op in (Op.CONSTANT, Op.MEMORY) and twin[value] is value:
+            register[value] = len(initial)
+            initial.append(value.number)
+    copies += [(register[memory], twin[update]) for memory, update in updates.items()]
+    kept = {source for _, source in copies}
+    initial += [0.0] * _assign_scratch(steps, twin, register, kept, first=len(initial))
+
+    numbers = [step.number for step in steps] + [0.0] * len(copies)
+    table_start: dict[int, int] = {}
+    code = []
+    for step in steps:
+        operands = [register[twin[argument]] for argument in step.arguments]
+        if step.op is Op.LOOKUP:
+            if id(step.table) not in table_start:
+                table_start[id(step.table)] = len(numbers)
+                numbers.extend(step.table)
+            operands += [table_start[id(step.table)], len(step.table)]
+        code.append([step.op, register[step], *operands, 0, 0][:5])
+    code += [[Op.COPY, target, register[source], 0, 0] for target, source in copies]
+    return Program(
+        np.array(code, np.uint32).reshape(-1, 5),
+        np.array(numbers, np.float64),
+        np.array(initial),
+        len(inputs),
+        len(results),
+    )
+
+
+def _needed_by(results: list[Value]) -> list[Value]:
+    """Return every value that the results depend on, arguments before their users."""
+    seen: set[Value] = set()
+    waiting = list(results)
+    while waiting:
+        value = waiting.pop()
+        if value not in seen:
+            seen.add(value)
+            waiting += [value.next] if isinstance(value, Memory) else value.arguments
+    return sorted(seen, key=lambda value: value.serial)
+
+
+def _first_twins(values: list[Value]) -> dict[Value, Value]:
+    """Map each value to the first one that is computed in the same way."""
+    twin: dict[Value, Value] = {}
+    by_recipe: dict[object, Value] = {}
+    for value in values:
+        if value.op in (Op.INPUT, Op.MEMORY):
+            twin[value] = value
+        else:
+            arguments = [twin[argument].serial for argument in value.arguments]
+            recipe = (value.op, value.number, id(value.table), *arguments)
+            twin[value] = by_recipe.setdefault(recipe, value)
+    return twin
+
+
+def _assign_scratch(
+    steps: list[Value],
+    twin: dict[Value, Value],
+    register: dict[Value, int],
+    kept: set[Value],
+    first: int,
+) -> int:
+    """Give each step a register, reusing them to stay in cache. Return how many were added."""
+    last_user = {twin[argument]: step for step in steps for argument in step.arguments}
+    free: list[int] = []
+    added = 0
+    for step in steps:
+        if step not in register:
+            if not free:
+                free.append(first + added)
+                added += 1
+            register[step] = free.pop()
+        # Freed only now: a result that shared an argument's register would not be vectorised.
+        for used in dict.fromkeys(twin[argument] for argument in step.arguments):
+            if last_user[used] is step and register[used] >= first and used not in kept:
+                free.append(register[used])
+    return added

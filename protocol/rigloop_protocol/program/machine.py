@@ -1,0 +1,121 @@
+"""The one kernel that runs every program."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rigloop_protocol.arrays import Matrix, Vector
+from rigloop_protocol.kernels import kernel
+from rigloop_protocol.program.elementary import (
+    LARGEST_ANGLE,
+    exp,
+    hashed_uniform,
+    quarter_turned_sin,
+)
+from rigloop_protocol.program.graph import Op
+
+
+@kernel()
+def execute(code: NDArray[np.uint32], numbers: Vector, r: Matrix, lanes: int) -> None:
+    """Run a program once on the first `lanes` columns of its registers `r`.
+
+    Each instruction is a loop over the lanes, which the compiler vectorises, so the cost of
+    decoding it is shared. A lane's result never depends on how many run beside it.
+    """
+    count = np.uint64(lanes)
+    for step in range(len(code)):
+        op, out, a, b, c = code[step, 0], code[step, 1], code[step, 2], code[step, 3], code[step, 4]
+        number = numbers[step]
+        if op == Op.SCALE_ADD:
+            for i in range(count):
+                r[out, i] = r[a, i] * number + r[b, i]
+        elif op == Op.MULTIPLY:
+            for i in range(count):
+                r[out, i] = r[a, i] * r[b, i]
+        elif op == Op.ADD:
+            for i in range(count):
+                r[out, i] = r[a, i] + r[b, i]
+        elif op == Op.SUBTRACT:
+            for i in range(count):
+                r[out, i] = r[a, i] - r[b, i]
+        elif op == Op.DIVIDE:
+            for i in range(count):
+                r[out, i] = r[a, i] / r[b, i]
+        elif op == Op.COPY:
+            for i in range(count):
+                r[out, i] = r[a, i]
+        elif op == Op.WHERE:
+            for i in range(count):
+                if_true, if_false = r[b, i], r[c, i]
+                r[out, i] = if_true if r[a, i] != 0 else if_false
+        elif op == Op.LESS:
+            for i in range(count):
+                r[out, i] = r[a, i] < r[b, i]
+        elif op == Op.LESS_EQUAL:
+            for i in range(count):
+                r[out, i] = r[a, i] <= r[b, i]
+        elif op == Op.EQUAL:
+            for i in range(count):
+                r[out, i] = r[a, i] == r[b, i]
+        elif op == Op.MINIMUM:
+            for i in range(count):
+                x, y = r[a, i], r[b, i]
+                r[out, i] = x if (x < y) | (x != x) else y
+        elif op == Op.MAXIMUM:
+            for i in range(count):
+                x, y = r[a, i], r[b, i]
+                r[out, i] = x if (x > y) | (x != x) else y
+        elif op == Op.ABS:
+            for i in range(count):
+                r[out, i] = abs(r[a, i])
+        elif op == Op.FLOOR:
+            for i in range(count):
+                r[out, i] = np.floor(r[a, i])
+        elif op == Op.SQRT:
+            for i in range(count):
+                r[out, i] = math.sqrt(r[a, i])
+        elif op == Op.EXP:
+            for i in range(count):
+                r[out, i] = exp(r[a, i])
+        elif op == Op.SIN or op == Op.COS:
+            any_large = False
+            for i in range(count):
+                any_large |= abs(r[a, i]) > LARGEST_ANGLE
+                r[out, i] = quarter_turned_sin(r[a, i], 1 if op == Op.COS else 0)
+            if any_large:
+                for i in range(count):
+                    if abs(r[a, i]) > LARGEST_ANGLE:
+                        r[out, i] = _from_c_library(op, r[a, i], 0.0)
+        elif op == Op.RANDOM:
+            for i in range(count):
+                r[out, i] = hashed_uniform(r[a, i], r[b, i], number)
+        elif op == Op.LOOKUP:
+            for i in range(count):
+                r[out, i] = numbers[b + (int(r[a, i]) if 0 <= r[a, i] < c else 0)]
+        else:
+            for i in range(count):
+                r[out, i] = _from_c_library(op, r[a, i], r[b, i])
+
+
+@kernel()
+def _from_c_library(op: int, x: float, y: float) -> float:
+    if op == Op.ATAN2:
+        return math.atan2(x, y)
+    if op == Op.POWER:
+        return math.pow(x, y)
+    if op == Op.LOG:
+        return math.log(x)
+    if op == Op.SIN:
+        return math.sin(x)
+    if op == Op.COS:
+        return math.cos(x)
+    if op == Op.TAN:
+        return math.tan(x)
+    if op == Op.ASIN:
+        return math.asin(x)
+    if op == Op.ACOS:
+        return math.acos(x)
+    if op == Op.ATAN:
+        return math.atan(x)
+    return math.tanh(x)

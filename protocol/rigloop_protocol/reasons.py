@@ -1,0 +1,18 @@
+"""Why a tick was not driven by the command that the policy chose."""
+
+from enum import IntEnum
+
+
+class Reason(IntEnum):
+    """The numbers are stored in logs and sent in messages."""
+
+    NONE = 0
+    LATE = 1  # No command came in time, so the last one held.
+    DROPPED = 2  # The `drop` defect lost it, so the last one held.
+    TIMED_OUT = 3  # From here on, the safe command applied.
+    NOT_FINITE = 4
+    OUT_OF_RANGE = 5
+    STOPPED = 6
+    BAD_READING = 7  # The controller's own reasons, from here on.
+    FAILURE_CONDITION = 8
+    NO_ALLOWED_ACTION = 9

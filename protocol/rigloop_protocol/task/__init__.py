@@ -1,0 +1,1 @@
+"""The task: what is measured, what can be commanded, and what counts as good."""

@@ -1,0 +1,115 @@
+"""Checks that span several keys of a task."""
+
+import keyword
+import unicodedata
+from collections.abc import Collection, Iterable
+
+from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.task.outcome import allowed_actions, judge
+from rigloop_protocol.task.schema import MAX_HISTORY, Action, Signal, Task
+from rigloop_protocol.task.units import conversion
+from rigloop_protocol.validation import located
+
+_RESERVED = ("action", "failed", "succeeded", "pi")
+
+
+def check_task(task: Task) -> None:
+    """Refuse a task whose keys contradict one another, or whose expressions cannot be read."""
+    _check_action(task.action)
+    for table, signals in (("state", task.state), ("extra", task.extra)):
+        for name, signal in signals.items():
+            with located(f"{table}.{name}"):
+                _check_name(task, name)
+                _check_signal(task, signal, task.state if table == "state" else task.signals)
+    for name in task.signals:
+        ticks_remembered(task, name)
+    if not task.reading_size:
+        raise InputError("state has no measured signal. Add one, with a column.")
+    _check_defects(task)
+    if task.symmetry is not None:
+        _check_known("symmetry.negate", task.symmetry.negate, [*task.signals, *task.action.names])
+    for table, start in (("start", task.start), ("collect.start", task.collect.start or {})):
+        for name, span in start.items():
+            if isinstance(span, list) and span[0] > span[1]:
+                raise InputError(f"{table}.{name} runs backwards. Write it as [low, high].")
+    scope = dict(zip(task.signals, inputs(len(task.signals)), strict=True))
+    judge(task, scope, inputs(len(task.action.names)), scope)
+    allowed_actions(task, inputs(len(task.state)))
+
+
+def ticks_remembered(task: Task, name: str) -> int:
+    """Return how far back a signal looks."""
+    ticks, source = 0, name
+    while (signal := task.signals.get(source)) is not None and not signal.measured:
+        ticks += signal.window if signal.rate_of else signal.ticks
+        source = str(signal.rate_of or signal.past)
+        if ticks > MAX_HISTORY:
+            raise InputError(
+                f'"{name}" is derived from itself, or looks back more than {MAX_HISTORY} ticks. '
+                "Derive it from a measured signal, over fewer ticks."
+            )
+    return ticks
+
+
+def _check_name(task: Task, name: str) -> None:
+    plain = name.isidentifier() and name == unicodedata.normalize("NFKC", name)
+    if not plain or keyword.iskeyword(name) or name in _RESERVED:
+        raise InputError(
+            "expressions could not use this name. Choose one of letters, digits and _, other than "
+            f"{', '.join(_RESERVED)} or a Python keyword, and put the table's own name in `column`."
+        )
+    if name in task.action.names or (name in task.state and name in task.extra):
+        raise InputError("another signal or the command has the same name. Rename one.")
+
+
+def _check_signal(task: Task, signal: Signal, visible: Collection[str]) -> None:
+    keys = ("column", "expression", "rate_of", "past")
+    sources = [key for key in keys if getattr(signal, key) is not None]
+    if len(sources) > 1:
+        raise InputError(f"it has both {sources[0]} and {sources[1]}. Keep one.")
+    if signal.rate_of is not None:
+        _check_known("rate_of", [signal.rate_of], visible)
+    elif signal.window != 1:
+        raise InputError("window applies only to a rate. Add rate_of, or remove window.")
+    if signal.past is not None:
+        _check_known("past", [signal.past], [*visible, *task.action.names])
+    elif signal.ticks != 1:
+        raise InputError("ticks applies only to a past value. Add past, or remove ticks.")
+    if not signal.measured and (signal.scale is not None or signal.offset or signal.wrap):
+        raise InputError("a derived signal is in SI units already. Remove scale, offset and wrap.")
+    if conversion(signal)[0] == 0:
+        raise InputError("scale is 0, which would erase the signal. Give one count's size in SI.")
+
+
+def _check_action(action: Action) -> None:
+    size = len(action.columns)
+    given = {"name": action.names, "unit": action.units, "safe": action.safe_command}
+    for key, value in [*given.items(), *(("values", command) for command in action.commands)]:
+        if len(value) != size or not size:
+            raise InputError(
+                f"action.{key} has {len(value)} parts where action.column has {size}. "
+                "Give one part for each column."
+            )
+    if len(set(action.commands)) < len(action.commands):
+        raise InputError("action.values lists a command twice. Remove one.")
+    if len(set(action.names)) < size:
+        raise InputError("two parts of the action have the same name. Rename one.")
+    if action.allowed_when is not None and len(action.allowed_when) != len(action.values):
+        raise InputError("action.allowed_when needs one condition for each of action.values.")
+
+
+def _check_defects(task: Task) -> None:
+    defects, size = task.defects, len(task.action.names)
+    _check_known("defects.noise", defects.noise, task.measured)
+    _check_known("defects.quantum", defects.quantum, task.measured)
+    by_part = {key: getattr(defects, key) for key in ("dead_zone", "gain", "offset")}
+    for key, value in (by_part | {"push.size": defects.push and defects.push.size}).items():
+        if isinstance(value, list) and len(value) != size:
+            raise InputError(f"defects.{key} needs one number, or one for each of {size} parts.")
+
+
+def _check_known(place: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f'{place} names "{name}", which it cannot. {choices(name, known)}')

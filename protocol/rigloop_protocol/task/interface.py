@@ -1,0 +1,38 @@
+"""Whether two tasks describe the same machine."""
+
+import math
+
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.task.schema import Signal, Task
+from rigloop_protocol.task.units import conversion
+
+
+def check_policy_fits(policy: Task, plant: Task) -> None:
+    """Refuse a plant whose signals, units, commands or period differ from a policy's."""
+    if difference := _difference(policy, plant):
+        raise InputError(
+            f'the policy is for "{policy.name}" and does not fit the plant of "{plant.name}": '
+            f"{difference}. Use a policy that was trained for this plant."
+        )
+
+
+def same_unit(one: Signal, other: Signal) -> bool:
+    return all(map(math.isclose, conversion(one), conversion(other)))
+
+
+def _difference(policy: Task, plant: Task) -> str | None:
+    ours, theirs = (list(task.measured)[: task.reading_size] for task in (policy, plant))
+    if ours != theirs:
+        return f"it reads ({', '.join(ours)}), and the plant gives ({', '.join(theirs)})"
+    for name in ours:
+        if not same_unit(policy.state[name], plant.state[name]):
+            return f'the two give "{name}" in different units'
+    if not math.isclose(policy.period, plant.period):
+        return f"its period is {policy.period} s, and the plant's is {plant.period} s"
+    if policy.action.names != plant.action.names or policy.action.units != plant.action.units:
+        return "the commands have different names or units"
+    if set(policy.action.commands) != set(plant.action.commands):
+        return f"it commands {policy.action.values}, and the plant takes {plant.action.values}"
+    if policy.action.safe_command != plant.action.safe_command:
+        return f"its safe command is {policy.action.safe}, and the plant's is {plant.action.safe}"
+    return None

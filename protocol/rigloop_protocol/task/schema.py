@@ -1,0 +1,170 @@
+"""The keys of a task file. docs/task-file.md explains each."""
+
+from functools import cached_property
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from msgspec import Meta
+
+from rigloop_protocol.validation import Count, NotNegative, Number, Positive, Probability, Settings
+
+TASK_FORMAT = 1
+MAX_SIGNALS = 64
+MAX_ACTIONS = 256
+MAX_HISTORY = 100
+
+T = TypeVar("T")
+Command: TypeAlias = tuple[float, ...]
+Column: TypeAlias = str | Count
+# A list, because msgspec 0.23 crashes on a union of a bounded number and a tuple.
+Range: TypeAlias = Annotated[list[Number], Meta(min_length=2, max_length=2)]
+Ticks: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_HISTORY)]
+
+
+class Signal(Settings, frozen=True):
+    """Measured (a `column` or an `expression` of columns), or derived (`rate_of` or `past`)."""
+
+    column: Column | None = None
+    expression: str | None = None
+    unit: str = ""
+    scale: Number | None = None
+    offset: Number = 0.0
+    wrap: bool = False
+    rate_of: str | None = None
+    window: Ticks = 1
+    past: str | None = None
+    ticks: Ticks = 1
+    limits: Range | None = None
+
+    @property
+    def measured(self) -> bool:
+        return self.rate_of is None and self.past is None
+
+
+class Action(Settings, frozen=True, dict=True):
+    """What can be commanded. A command has one part per column."""
+
+    values: Annotated[list[Number | list[Number]], Meta(min_length=2, max_length=MAX_ACTIONS)]
+    safe: Number | list[Number]
+    column: Column | list[Column] = "action"
+    name: str | list[str] | None = None
+    unit: str | list[str] | None = None
+    allowed_when: list[str] | None = None
+    smooth: bool = False
+
+    @cached_property
+    def columns(self) -> tuple[str | int, ...]:
+        return tuple(self.column) if isinstance(self.column, list) else (self.column,)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """What expressions, logs and plots call the parts."""
+        if self.name is not None:
+            return parts(self.name)
+        return tuple(c if isinstance(c, str) else f"column_{c}" for c in self.columns)
+
+    @cached_property
+    def units(self) -> tuple[str, ...]:
+        return ("",) * len(self.columns) if self.unit is None else parts(self.unit)
+
+    @cached_property
+    def commands(self) -> tuple[Command, ...]:
+        """The command of each action, by index."""
+        return tuple(parts(value) for value in self.values)
+
+    @cached_property
+    def safe_command(self) -> Command:
+        return parts(self.safe)
+
+    @cached_property
+    def ranges(self) -> tuple[tuple[float, float], ...]:
+        """The lowest and highest value of each part."""
+        by_part = zip(*self.commands, self.safe_command, strict=True)
+        return tuple((min(values), max(values)) for values in by_part)
+
+
+class Episode(Settings, frozen=True):
+    reward: str
+    potential: str | None = None
+    fails_when: str | None = None
+    succeeds_when: str | None = None
+    holds_when: str | None = None
+    max_steps: Count = 1000
+    column: Column | None = None
+    time_column: Column | None = None
+
+
+class Collecting(Settings, frozen=True):
+    """How episodes differ while random commands are logged."""
+
+    episodes: Count = 100
+    max_steps: Count | None = None
+    hold: Count = 1
+    start: dict[str, Number | Range] | None = None
+
+
+class Symmetry(Settings, frozen=True):
+    """Changing the sign of these signals and command parts gives another true transition."""
+
+    negate: list[str]
+
+
+class Push(Settings, frozen=True):
+    size: Number | list[Number]
+    every: Positive
+    lasts: Positive | None = None
+
+
+class Defects(Settings, frozen=True):
+    """What real hardware does to readings and commands."""
+
+    noise: dict[str, NotNegative] = {}  # noqa: RUF012 - msgspec copies empty defaults
+    quantum: dict[str, Positive] = {}  # noqa: RUF012
+    delay: Annotated[float, Meta(ge=0, le=MAX_HISTORY)] = 0.0
+    drop: Probability = 0.0
+    lag: NotNegative = 0.0
+    dead_zone: NotNegative | list[NotNegative] = 0.0
+    gain: Number | list[Number] = 1.0
+    offset: Number | list[Number] = 0.0
+    push: Push | None = None
+
+
+class Task(Settings, frozen=True, dict=True):
+    """What is measured, what can be commanded, and what counts as good.
+
+    `plant` and `basis` stay plain tables here: the module that their `kind` names checks the rest.
+    """
+
+    name: str
+    period: Annotated[float, Meta(ge=1e-5, le=1e6)]
+    discount: Probability
+    state: Annotated[dict[str, Signal], Meta(min_length=1, max_length=MAX_SIGNALS)]
+    action: Action
+    episode: Episode
+    extra: Annotated[dict[str, Signal], Meta(max_length=MAX_SIGNALS)] = {}  # noqa: RUF012
+    average_reward: bool = False
+    start: dict[str, Number | Range] = {}  # noqa: RUF012
+    collect: Collecting = Collecting()
+    symmetry: Symmetry | None = None
+    defects: Defects = Defects()
+    plant: dict[str, Any] | None = None
+    basis: dict[str, Any] | None = None
+    format: Count = TASK_FORMAT
+
+    @cached_property
+    def signals(self) -> dict[str, Signal]:
+        """Every signal: those that the policy sees, then the extra ones."""
+        return self.state | self.extra
+
+    @cached_property
+    def measured(self) -> dict[str, Signal]:
+        """The signals of a *row*, which is a reading followed by the measured extra signals."""
+        return {name: signal for name, signal in self.signals.items() if signal.measured}
+
+    @cached_property
+    def reading_size(self) -> int:
+        return sum(signal.measured for signal in self.state.values())
+
+
+def parts(value: T | list[T]) -> tuple[T, ...]:
+    """Return a value that may be written alone or as a list, as a tuple."""
+    return tuple(value) if isinstance(value, list) else (value,)

@@ -1,0 +1,71 @@
+"""Turn parsed TOML or JSON into typed settings, with errors in the user's terms."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar, get_args
+
+import msgspec
+
+from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.files import read_text
+
+T = TypeVar("T")
+MAX_TOML_BYTES = 1_000_000
+
+# TOML can spell nan and inf; any bound refuses the first, and these refuse the second.
+Number: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=1e300)]
+NotNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+Probability: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A table in a user's file. Unknown keys are refused."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` in front of any input error raised in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    """Return the tables of a TOML file."""
+    text = read_text(path, what, MAX_TOML_BYTES)
+    try:
+        return msgspec.toml.decode(text, type=dict[str, Any])
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not a {what}, for it is not valid TOML: {error}. "
+            "Correct that place, or check that it is the right file."
+        ) from None
+
+
+def validate(data: object, kind: type[T], table: str = "") -> T:
+    """Return `data` as a `kind`; `table` is where it stands in its file."""
+    try:
+        return msgspec.convert(data, kind, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, path = str(error).partition(" - at `$")
+        keys = re.findall(r"\.(\w+)", path)
+        place = ".".join(filter(None, [table, *keys])) or "the top level"
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
+            listing = choices(unknown[1], _keys_at(kind, keys), "Its keys are")
+            raise InputError(f'{place} has no key "{unknown[1]}". {listing}') from None
+        if missing := re.fullmatch(r"Object missing required field `(.*)`", cause):
+            raise InputError(f'{place} needs the key "{missing[1]}". Add it.') from None
+        raise InputError(f"{place} has a wrong value. {cause}.") from None
+
+
+def _keys_at(kind: Any, path: list[str]) -> dict[str, Any]:
+    """Return the keys, with their types, of the table that `path` leads to inside `kind`."""
+    if not (isinstance(kind, type) and hasattr(kind, "__struct_fields__")):
+        return {key: t for inner in get_args(kind) for key, t in _keys_at(inner, path).items()}
+    fields = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+    return _keys_at(fields.get(path[0]), path[1:]) if path else fields

@@ -1,0 +1,49 @@
+"""The safety check that every command passes before it reaches the plant."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rigloop_protocol.program.clock import Clock
+from rigloop_protocol.program.graph import Memory, Value
+from rigloop_protocol.program.maths import all_finite, choose, every, where
+from rigloop_protocol.reasons import Reason
+from rigloop_protocol.task.schema import Task
+
+MAX_HELD_TICKS = 2
+
+
+class Verdict(NamedTuple):
+    """The accepted command, why it is not the one requested, and whether it may be held again."""
+
+    command: list[Value]
+    reason: Value
+    may_hold: Value
+
+
+def admit(
+    task: Task, clock: Clock, requested: Sequence[Value], arrived: Value, stopped: Value
+) -> Verdict:
+    """Decide which command drives this tick.
+
+    One that is not finite or out of range gives the safe command at once. When none arrives, the
+    last one holds for two ticks, and then the safe one applies.
+    """
+    safe = task.action.safe_command
+    received = arrived
+    if task.defects.drop:
+        received &= clock.uniform("drop") >= task.defects.drop
+    spans = zip(requested, task.action.ranges, strict=True)
+    in_range = every((part >= low) & (part <= high) for part, (low, high) in spans)
+
+    last, missed = [Memory(part) for part in safe], Memory()
+    missed.next = where(received, 0, where(clock.first, 0, missed) + 1)
+    held = choose(clock.first | (missed.next > MAX_HELD_TICKS), safe, last)
+    command = choose(stopped, safe, choose(received, choose(in_range, requested, safe), held))
+    for memory, part in zip(last, command, strict=True):
+        memory.next = part
+
+    invalid = where(all_finite(requested), Reason.OUT_OF_RANGE, Reason.NOT_FINITE)
+    absent = where(arrived, Reason.DROPPED, Reason.LATE)
+    absent = where(missed.next > MAX_HELD_TICKS, Reason.TIMED_OUT, absent)
+    reason = where(received, where(in_range, Reason.NONE, invalid), absent)
+    return Verdict(command, where(stopped, Reason.STOPPED, reason), missed.next < MAX_HELD_TICKS)

@@ -1,0 +1,90 @@
+"""The two ways to be a plant: equations that compile, or any Python object."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from rigloop_protocol.catalogue import module_named
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.program.clock import Clock
+from rigloop_protocol.program.graph import Value
+from rigloop_protocol.task.schema import Command, Task
+from rigloop_protocol.validation import Settings, located, validate
+
+
+class Plant(ABC):
+    """Anything that takes commands and gives readings, one tick at a time.
+
+    `reset` and `step` return one number for each of `columns`, in the unit that the task declares.
+    """
+
+    columns: Sequence[str]
+    finished = False
+    """Set this in `step` when the plant cannot go on without a reset."""
+
+    @abstractmethod
+    def reset(self, seed: int) -> Sequence[float] | None:
+        """Start an episode. A rig that is not ready returns None, and is asked again next tick."""
+
+    @abstractmethod
+    def step(self, command: Command) -> Sequence[float]:
+        """Return the columns at the end of a tick that `command` drove."""
+
+    def apply(self, command: Command) -> None:  # noqa: B027
+        """Act on a command at once. Hardware needs this; a simulation can wait for `step`."""
+
+    def release(self) -> None:  # noqa: B027
+        """Hear that the user has said to go on."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of whatever was opened. The safe command has been applied."""
+
+
+class Adapter(Settings, frozen=True):
+    """The `[plant]` table of a plant that is a Python object."""
+
+    hardware: ClassVar[bool] = False
+    """Whether it runs on its own clock, so that only real time makes sense."""
+
+    def open(self, task: Task) -> Plant:
+        raise NotImplementedError
+
+
+class Model(Settings, frozen=True):
+    """The `[plant]` table of a plant that is a set of equations. Its state is a list of values."""
+
+    command_parts: ClassVar[int | None] = 1
+    divisible: ClassVar[bool] = False
+    """Whether `step` can advance by part of a tick."""
+
+    def start_variables(self) -> Mapping[str, float]:
+        """Return what a task's `[start]` may set, each with the value it has otherwise."""
+        raise NotImplementedError
+
+    def start(self, chosen: Mapping[str, Value], clock: Clock) -> list[Value]:
+        """Return an episode's first state, given a value for each start variable."""
+        return list(chosen.values())
+
+    def step(
+        self, state: Sequence[Value], command: Sequence[Value], seconds: float, clock: Clock
+    ) -> list[Value]:
+        """Return the state after `command` has been held for `seconds`."""
+        raise NotImplementedError
+
+    def columns(self, state: Sequence[Value]) -> dict[str, Value]:
+        """Return what can be measured, in SI units."""
+        return dict(zip(self.start_variables(), state, strict=True))
+
+
+def plant_of(task: Task) -> Model | Adapter:
+    """Return the checked `[plant]` table. Kind `x` is the class `KIND` in `plants/x.py`."""
+    if task.plant is None:
+        raise InputError(
+            f'the task "{task.name}" names no plant, so there is nothing to run. '
+            "Add a [plant] table to it."
+        )
+    settings = dict(task.plant)
+    with located("plant.kind"):
+        module = module_named(settings.pop("kind", ""), "rigloop_simulator.plants", "plant")
+    plant: Model | Adapter = validate(settings, module.KIND, "plant")
+    return plant

@@ -1,0 +1,126 @@
+"""Any plant, one tick at a time, behind its safety gate and its defects."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.program.clock import Clock
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import Value, inputs
+from rigloop_protocol.program.runner import Runner
+from rigloop_protocol.task.observation import LiveHistory, observe
+from rigloop_protocol.task.outcome import Ending, judge_live
+from rigloop_protocol.task.schema import Command, Task
+from rigloop_simulator.defects import actuate, mean_drive, sense
+from rigloop_simulator.gate import admit
+from rigloop_simulator.plant import Adapter, Model, Plant, plant_of
+from rigloop_simulator.simulation import pick_row, simulate
+
+
+class Step(NamedTuple):
+    """Where a tick led."""
+
+    row: tuple[float, ...]
+    reward: float
+    ending: int
+    holding: bool
+
+
+class Stepper:
+    """Call `reset`, then `accept` and `step` in turn until an episode ends; `close` at last."""
+
+    def __init__(self, task: Task, seed: int, max_steps: float | None = None) -> None:
+        self.task, self._seed = task, seed
+        self._max_steps = max_steps or task.episode.max_steps
+        self.episode, self.tick = -1, 0
+        self.command: Command = task.action.safe_command
+        self._may_hold = False
+        self._no_command = (math.nan,) * len(self.command)
+
+        clock, command = Clock.from_inputs(), inputs(len(self.command))
+        flags = inputs(2)
+        verdict = admit(task, clock, command, *flags)
+        gate_outputs = [verdict.reason, verdict.may_hold, *verdict.command]
+        self._gate = Runner(compile_program([*clock.values, *flags, *command], gate_outputs))
+
+        kind = plant_of(task)
+        self.hardware = isinstance(kind, Adapter) and kind.hardware
+        self.plant: Plant | None = None
+        columns: list[Value] = []
+        if isinstance(kind, Model):
+            row = simulate(task, kind, clock, command)
+        else:
+            drive = mean_drive(actuate(task, clock, command)).command
+            self._actuator = Runner(compile_program([*clock.values, *command], drive))
+            self.plant = kind.open(task)
+            columns = inputs(len(self.plant.columns))
+            named = dict(zip(self.plant.columns, columns, strict=True))
+            row = sense(task, clock, pick_row(task, named))
+        signals = observe(task, LiveHistory(task, clock.first, row, command))
+        outcome = judge_live(task, clock.first, command, signals)
+        self._advance = Runner(
+            compile_program([*clock.values, *command, *columns], [*outcome, *row])
+        )
+
+    def reset(self) -> Step | None:
+        """Start the next episode, or return None if the plant is not ready for it."""
+        self.make_safe()
+        columns: Sequence[float] | None = ()
+        if self.plant is not None:
+            self.plant.finished = False
+            columns = self.plant.reset((self._seed << 32) + self.episode + 1)
+            self._actuator(self._seed, self.episode + 1, 0, *self.command)
+        if columns is None:
+            return None
+        self.episode, self.tick = self.episode + 1, 0
+        return self._measure(columns)
+
+    def accept(self, requested: Sequence[float] | None, stopped: bool = False) -> int:
+        """Pass this tick's command, or its absence, through the gate. Return the `Reason`."""
+        arrived = requested is not None
+        verdict = self._gate(
+            self._seed, self.episode, self.tick, arrived, stopped, *(requested or self._no_command)
+        )
+        self._may_hold, self.command = bool(verdict[1]), verdict[2:]
+        if self.plant is not None:
+            self._drive = self._actuator(self._seed, self.episode, self.tick + 1, *self.command)
+            # An absent command is known only as its tick ends: too late to apply anything.
+            if arrived or stopped:
+                self.plant.apply(self._drive)
+        return int(verdict[0])
+
+    def step(self) -> Step:
+        """End the tick that the accepted command drove."""
+        self.tick += 1
+        if self.plant is None:
+            return self._measure(())
+        step = self._measure(self.plant.step(self._drive))
+        if not self._may_hold:
+            self.plant.apply(self.task.action.safe_command)
+        if self.plant.finished and not step.ending:
+            return step._replace(ending=Ending.TRUNCATED)
+        return step
+
+    def make_safe(self) -> None:
+        """Apply the safe command now, past any defect."""
+        self.command = self._drive = self.task.action.safe_command
+        if self.plant is not None:
+            self.plant.apply(self.command)
+
+    def close(self) -> None:
+        try:
+            self.make_safe()
+        finally:
+            if self.plant is not None:
+                self.plant.close()
+
+    def _measure(self, columns: Sequence[float]) -> Step:
+        if self.plant is not None and len(columns) != len(self.plant.columns):
+            raise InputError(
+                f"the plant gave {len(columns)} numbers for its {len(self.plant.columns)} columns "
+                f"({', '.join(self.plant.columns)}). Return one for each."
+            )
+        results = self._advance(self._seed, self.episode, self.tick, *self.command, *columns)
+        ending = int(results[1]) or (Ending.TRUNCATED if self.tick >= self._max_steps else 0)
+        return Step(results[3:], results[0], ending, bool(results[2]))

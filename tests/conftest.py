@@ -1,0 +1,42 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import rigloop
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("quick")
+
+# No test opens a window, and none needs more than one thread of linear algebra.
+for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+    os.environ.pop(name, None)
+os.environ["MPLBACKEND"] = "agg"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(scope="session")
+def pendulum():
+    return rigloop.load_task("pendulum")
+
+
+@pytest.fixture(scope="session")
+def bicycle():
+    return rigloop.load_task("bicycle")
+
+
+@pytest.fixture(scope="session")
+def pendulum_policy(pendulum):
+    return rigloop.train(pendulum, rigloop.collect(pendulum, seed=0), method="lspi")
+
+
+@pytest.fixture(scope="session")
+def bicycle_policy(bicycle):
+    return rigloop.train(bicycle, rigloop.collect(bicycle, seed=0), method="lspi")
+
+
+@pytest.fixture(scope="session")
+def pendulum_policy_file(pendulum_policy, tmp_path_factory):
+    path = tmp_path_factory.mktemp("policy") / "pendulum.json"
+    pendulum_policy.save(path)
+    return path

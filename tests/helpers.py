@@ -1,0 +1,53 @@
+"""What tests in several folders need."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+
+from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
+from rigloop_protocol.log.writer import LogWriter
+from rigloop_protocol.task.file import task_tables
+
+RIGLOOP = [sys.executable, "-m", "rigloop"]
+
+
+def cli(*arguments, status=0, **options):
+    """Run the real command, and check its exit status."""
+    command = [*RIGLOOP, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def refusal(*arguments, **options):
+    """Run a command that must refuse its input, and return its one-paragraph error."""
+    error = cli(*arguments, status=2, **options).stderr
+    assert "error: " in error
+    assert "\n\n" not in error
+    return error
+
+
+def write_log(path, task, recording, ticks_per_flush=10**9):
+    """Write a recording as the logger would, with no processes."""
+    episode = np.cumsum(recording.starts) - 1
+    tick = np.arange(len(recording)) - np.flatnonzero(recording.starts)[episode]
+    timing = [np.arange(len(recording)) * task.period, *np.zeros((5, len(recording)))]
+    records = np.vstack(
+        [episode, tick, *timing, recording.rows, recording.commands, recording.commands]
+    ).T
+    with path.open("wb") as file:
+        header = RunHeader(LOG_FORMAT, "test", task_tables(task), 0, False)
+        log = LogWriter(file, header, column_names(task))
+        for first in range(0, len(records), step := min(ticks_per_flush, 1024)):
+            log.add_ticks(first, records[first : first + step])
+            if (first + step) % ticks_per_flush == 0:
+                log.flush()
+        log.finish({"records": len(records)})
+    return path

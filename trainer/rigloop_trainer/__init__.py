@@ -1,0 +1,1 @@
+"""From logs to weights: transitions, learning methods and evaluation."""

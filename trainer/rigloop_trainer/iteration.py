@@ -1,0 +1,48 @@
+"""Repeat an improvement of the weights until they settle, cycle or run out of iterations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rigloop_protocol.arrays import Matrix
+
+TOLERANCE = 1e-9  # of the weights' own size, so that the reward's unit does not matter
+
+Progress: TypeAlias = Callable[[int, Matrix], None]
+"""Hears each iteration's number and weights."""
+
+
+@dataclass
+class Fit:
+    """What a method returns. `changes` has the distance moved in each iteration."""
+
+    weights: Matrix
+    converged: bool = False
+    changes: list[float] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def iterate(
+    improve: Callable[[Matrix], Matrix], start: Matrix, cap: int, progress: Progress | None
+) -> Fit:
+    """Return the last of at most `cap` iterates."""
+    fit, earlier = Fit(start), []
+    for iteration in range(1, cap + 1):
+        earlier.append(fit.weights)
+        fit.weights = improve(fit.weights)
+        if progress is not None:
+            progress(iteration, fit.weights)
+        distances = np.sqrt(np.square(np.array(earlier) - fit.weights).sum(axis=(1, 2)))
+        fit.changes.append(float(distances[-1]))
+        repeats = np.flatnonzero(distances <= TOLERANCE * np.linalg.norm(fit.weights))
+        if len(repeats):
+            length = iteration - repeats[-1]
+            fit.converged = bool(length == 1)
+            if not fit.converged:
+                fit.notes.append(f"Stopped in a cycle of {length} policies, and kept the last.")
+            return fit
+    fit.notes.append(f"Stopped at the cap of {cap} iterations, and kept the last.")
+    return fit

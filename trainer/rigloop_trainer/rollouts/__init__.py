@@ -1,0 +1,1 @@
+"""Closed loops in one process, for collecting and for evaluating."""

@@ -1,0 +1,62 @@
+"""How well a policy does its task."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rigloop_controller.exploration import GREEDY
+from rigloop_controller.policy import Policy
+from rigloop_protocol.arrays import Flags
+from rigloop_protocol.task.interface import check_policy_fits
+from rigloop_protocol.task.outcome import Ending
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.rollouts.episodes import Episodes, run_episodes
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Means over the episodes; returns are not discounted. `each` has them one by one."""
+
+    episodes: int
+    mean_steps: float
+    mean_return: float
+    success_rate: float
+    failure_rate: float
+    each: Episodes = field(repr=False, compare=False)
+
+
+def evaluate(
+    policy: Policy,
+    episodes: int = 100,
+    seed: int = 0,
+    *,
+    task: Task | None = None,
+    record: bool = False,
+) -> Evaluation:
+    """Run a policy in closed loop, as fast as possible.
+
+    Args:
+        task: take the plant, its defects, the starts and the endings from this task.
+        record: keep every tick, in `each.recording`.
+    """
+    if task is not None:
+        check_policy_fits(policy.task, task)
+    task = policy.task if task is None else policy.task_on(task)
+    each = run_episodes(task, policy.q_function, GREEDY, episodes, seed, record)
+    return Evaluation(
+        episodes=episodes,
+        mean_steps=float(each.steps.mean()),
+        mean_return=float(each.returns.mean()),
+        success_rate=float(successes(task, each).mean()),
+        failure_rate=float(np.mean(each.endings == Ending.FAILED)),
+        each=each,
+    )
+
+
+def successes(task: Task, each: Episodes) -> Flags:
+    """Return which episodes count as a success."""
+    arrived: Flags = each.endings == Ending.SUCCEEDED
+    lasted: Flags = each.endings == Ending.TRUNCATED
+    if task.episode.holds_when is not None:
+        return arrived | (lasted & (each.last_lapse <= 0.75 * each.steps))
+    return lasted if task.episode.succeeds_when is None else arrived

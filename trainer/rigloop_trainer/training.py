@@ -1,0 +1,73 @@
+"""From a task and transitions to a policy, by any method."""
+
+import time
+
+import numpy as np
+
+from rigloop_controller.basis import basis_of
+from rigloop_controller.policy import Policy
+from rigloop_controller.report import Report
+from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.catalogue import module_named
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.task.interface import check_policy_fits
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.transitions import Transitions
+from rigloop_trainer.iteration import Fit, Progress
+from rigloop_trainer.job import Job
+
+DEFAULT_METHOD = "lspi"
+
+
+def train(
+    task: Task,
+    data: Transitions,
+    method: str | None = None,
+    *,
+    start: Policy | None = None,
+    max_iterations: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Policy:
+    """Return a policy learned from `data` alone. `policy.report` has the details.
+
+    Args:
+        start: begin from this policy's weights, not from zero.
+        progress: called with each iteration's number and weights.
+    """
+    began = time.perf_counter()
+    method = method or DEFAULT_METHOD
+    module = module_named(method, "rigloop_trainer.methods", "method")
+    if max_iterations is not None and max_iterations < 1:
+        raise InputError(f"max_iterations is {max_iterations}. Give 1 or more.")
+    data.check_against(task)
+    job = Job(
+        task, basis_of(task), data, first_weights(task, start), max_iterations, seed, progress
+    )
+    fit: Fit = module.fit(job)
+    report = Report(
+        method=method,
+        transitions=len(data),
+        iterations=len(fit.changes),
+        converged=fit.converged,
+        seconds=time.perf_counter() - began,
+        changes=fit.changes,
+        notes=[note for recording in data.recordings for note in recording.notes] + fit.notes,
+        sources=data.sources,
+        details=fit.details,
+    )
+    return Policy(task, fit.weights, report)
+
+
+def first_weights(task: Task, start: Policy | None) -> Matrix:
+    """Return zeros, or the weights of a policy for the same plant and basis."""
+    basis = basis_of(task)
+    if start is None:
+        return np.zeros((len(task.action.values), basis.size(list(task.state))))
+    check_policy_fits(start.task, task)
+    if start.basis != basis or start.task.state.keys() != task.state.keys():
+        raise InputError(
+            f'the policy to start from has another basis or state than "{task.name}". '
+            "Train with the task that it was made for, or start from zero."
+        )
+    return start.weights[[start.task.action.commands.index(c) for c in task.action.commands]]

@@ -56,3 +56,6 @@ changes = click.option(
 other_task = click.option(
     "--task", "task_name", metavar="TASK", help="Take the plant from this task, not the policy's."
 )
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="Run the jobs on this Dask scheduler, not on local cores."
+)

@@ -1,8 +1,12 @@
 """Spread kernels, which release the GIL, over this machine's cores."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import cache
+from threading import Semaphore
+from typing import Any, TypeVar
 
 import numba
 
@@ -15,9 +19,39 @@ def thread_count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
-def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Return `function` of each item, in order."""
-    if len(items) == 1 or thread_count() == 1:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(thread_count()) as pool:
-        return list(pool.map(function, items))
+def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Return `function` of each item, in order.
+
+    The caller works through the items, helped by whichever threads are idle. So calls may nest,
+    and there are never more threads at work than cores.
+    """
+    waiting = deque(enumerate(items))
+    results: list[Any] = [None] * len(waiting)
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    index, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[index] = function(item)
+        finally:
+            waiting.clear()  # After an error, nobody starts another item.
+
+    pool, idle = _helpers(thread_count(), os.getpid())
+    helpers = []
+    while len(helpers) + 1 < len(waiting) and idle.acquire(blocking=False):
+        helpers.append(pool.submit(work))
+        helpers[-1].add_done_callback(lambda _: idle.release())
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+@cache
+def _helpers(threads: int, process: int) -> tuple[ThreadPoolExecutor, Semaphore]:
+    """Threads are kept between calls, but do not survive a fork."""
+    return ThreadPoolExecutor(threads, "rigloop"), Semaphore(threads - 1)

@@ -1,5 +1,6 @@
 """Repeat an improvement of the weights until they settle, cycle or run out of iterations."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -7,8 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.errors import RunError
 
 TOLERANCE = 1e-9  # of the weights' own size, so that the reward's unit does not matter
+LONGEST_CYCLE = 20
+DIVERGED = 1e100  # Past this, the next squares would overflow.
 
 Progress: TypeAlias = Callable[[int, Matrix], None]
 """Hears each iteration's number and weights."""
@@ -29,20 +33,31 @@ def iterate(
     improve: Callable[[Matrix], Matrix], start: Matrix, cap: int, progress: Progress | None
 ) -> Fit:
     """Return the last of at most `cap` iterates."""
-    fit, earlier = Fit(start), []
+    fit = Fit(start)
+    earlier: deque[Matrix] = deque(maxlen=LONGEST_CYCLE)
     for iteration in range(1, cap + 1):
         earlier.append(fit.weights)
         fit.weights = improve(fit.weights)
+        check_bounded(fit.weights)
         if progress is not None:
             progress(iteration, fit.weights)
         distances = np.sqrt(np.square(np.array(earlier) - fit.weights).sum(axis=(1, 2)))
         fit.changes.append(float(distances[-1]))
         repeats = np.flatnonzero(distances <= TOLERANCE * np.linalg.norm(fit.weights))
         if len(repeats):
-            length = iteration - repeats[-1]
+            length = len(earlier) - repeats[-1]
             fit.converged = bool(length == 1)
             if not fit.converged:
                 fit.notes.append(f"Stopped in a cycle of {length} policies, and kept the last.")
             return fit
     fit.notes.append(f"Stopped at the cap of {cap} iterations, and kept the last.")
     return fit
+
+
+def check_bounded(weights: Matrix) -> None:
+    """Fail if the weights have run away, as those of methods that bootstrap can."""
+    if not np.abs(weights).max() < DIVERGED:
+        raise RunError(
+            "the weights grew without bound. Use a smaller step size if the method has one, a "
+            "lower discount, or the method lspi."
+        )

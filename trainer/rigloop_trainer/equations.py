@@ -1,0 +1,106 @@
+"""The projected Bellman equation, (Σ φφᵀ + δI − γ Σ φφ′ᵀ) w = Σ φr, and two ways to iterate it."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, reduce
+
+import numpy as np
+
+from rigloop_protocol.arrays import Indices, Matrix, Vector
+from rigloop_trainer.iteration import Fit, iterate
+from rigloop_trainer.job import Job
+from rigloop_trainer.linear import Solver
+from rigloop_trainer.lstdq import Sums
+
+POLICY_ITERATIONS = 20
+MAX_SWEEPS = 1000
+HORIZONS = 5  # After this many times 1/(1 − γ) sweeps, under 1% of the value is still to come.
+
+
+class Equations:
+    """The sums of one or more sets of samples, added up.
+
+    Args:
+        ridge: δ; by default, the basis's own.
+        shared: the features that have one weight for all actions. With w = E z, the equation for
+            z is the one for w between Eᵀ and E.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        parts: Sequence[Sums] | None = None,
+        ridge: float | Vector | None = None,
+        shared: Sequence[int] = (),
+        svd: bool = False,
+    ) -> None:
+        self.job, self._svd = job, svd
+        self._parts = parts or [Sums(job.task, job.basis, job.data)]
+        self._owner: Indices | None = None
+        if len(shared):
+            owner = np.arange(job.start.size).reshape(job.start.shape)
+            owner[:, shared] = shared
+            self._owner = np.unique(owner.ravel(), return_inverse=True)[1]
+        self._fixed = self._tied(self._total("gram"), axes=2).copy()
+        self._fixed[np.diag_indices(len(self._fixed))] += (
+            job.basis.ridge if ridge is None else ridge
+        )
+        self._rewards = self._tied(self._total("rewards"))
+        self._solved = self._singular = False
+
+    def policy_iteration(self, start: Matrix | None = None) -> Fit:
+        """Repeat LSTDQ, each time for the policy that is greedy in the last weights."""
+        self._solved, job = False, self.job
+        cap = job.max_iterations or POLICY_ITERATIONS
+        fit = iterate(self.lstdq, job.start if start is None else start, cap, job.progress)
+        if self._singular:
+            fit.notes.append(
+                "The system was singular, so its least-norm solution was used. Some features "
+                "repeat others, or the data never reaches them."
+            )
+        return fit
+
+    def value_iteration(self) -> Fit:
+        """Repeat the regression of r + γ max Q(s′, ·) on the features."""
+        job = self.job
+        horizon = 1 / max(1 - job.task.discount, HORIZONS / MAX_SWEEPS)
+        cap = job.max_iterations or math.ceil(round(HORIZONS * horizon, 6))
+        return iterate(self.sweep, job.start, cap, job.progress)
+
+    def lstdq(self, weights: Matrix) -> Matrix:
+        """Return the weights of the policy that is greedy in `weights`."""
+        if not self._follow(weights) and self._solved:
+            return weights  # The same next actions would give exactly the same system.
+        matrix = self._fixed - self.job.task.discount * self._tied(self._total("cross"), axes=2)
+        solver = Solver(matrix, self._fixed.diagonal(), self._svd)
+        self._solved, self._singular = True, solver.singular
+        return self._untied(solver(self._rewards))
+
+    def sweep(self, weights: Matrix) -> Matrix:
+        """Return the weights that best fit one Bellman backup of `weights`."""
+        self._follow(weights)
+        ahead = self._tied(self._total("cross") @ weights.ravel())
+        return self._untied(self._regression(self._rewards + self.job.task.discount * ahead))
+
+    @cached_property
+    def _regression(self) -> Solver:
+        return Solver(self._fixed, self._fixed.diagonal(), self._svd)
+
+    def _follow(self, weights: Matrix) -> int:
+        return sum(part.follow(weights) for part in self._parts)
+
+    def _total(self, name: str) -> Matrix:
+        total: Matrix = reduce(np.add, (getattr(part, name) for part in self._parts))
+        return total
+
+    def _tied(self, sums: Matrix, axes: int = 1) -> Matrix:
+        if self._owner is not None:
+            for _ in range(axes):
+                merged = np.zeros((self._owner.max() + 1, *sums.shape[1:]))
+                np.add.at(merged, self._owner, sums)
+                sums = merged.T
+        return sums
+
+    def _untied(self, solution: Vector) -> Matrix:
+        weights = solution if self._owner is None else solution[self._owner]
+        return weights.reshape(self.job.start.shape)

@@ -1,0 +1,10 @@
+"""Fitted Q-iteration (Ernst, Geurts & Wehenkel 2005), with linear regression."""
+
+from rigloop_trainer.equations import Equations
+from rigloop_trainer.iteration import Fit
+from rigloop_trainer.job import Job
+
+
+def fit(job: Job) -> Fit:
+    """Repeat (δI + Σ φφᵀ) w ← Σ φ (r + γ max Q(s′, ·)). Its fixed points are LSPI's."""
+    return Equations(job).value_iteration()

@@ -1,11 +1,11 @@
 """Run independent jobs, such as a sweep's seeds: on this machine's cores, or on a Dask cluster."""
 
-import asyncio
 import importlib.util
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from functools import partial
 from itertools import count
+from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -73,23 +73,26 @@ def _connected(address: str) -> Any:
 
 def _results(client: Any, futures: list[Any], count_one: Callable[[], None]) -> list[Any]:
     """Fetch each result as soon as it is ready: one left on a worker would die with it."""
-    from distributed import KilledWorker, wait
+    from distributed import KilledWorker
 
-    results, address = {}, client.scheduler.address
+    ready: SimpleQueue[Any] = SimpleQueue()
+    for future in futures:
+        future.add_done_callback(ready.put)
+    results: dict[str, Any] = {}
+    address = client.scheduler.address
     try:
-        while waiting := [future for future in futures if future not in results]:
+        while len(results) < len(futures):
             try:
-                ready = wait(waiting, PATIENCE, return_when="FIRST_COMPLETED").done
-                for future in ready:
-                    if future.done():
-                        results[future] = future.result()
-                        count_one()
-            except asyncio.TimeoutError:
-                if not client.nthreads():
-                    raise RunError(
-                        f"the cluster at {address} has no workers. Start some with "
-                        f"`dask worker {address}`, where the same rigloop is installed."
-                    ) from None
+                future = ready.get(timeout=PATIENCE)
+            except Empty:
+                if client.nthreads():
+                    continue
+                raise RunError(
+                    f"the cluster at {address} has no workers. Start some with "
+                    f"`dask worker {address}`, where the same rigloop is installed."
+                ) from None
+            results[future.key] = future.result()
+            count_one()
     except KilledWorker as error:
         raise RunError(
             f"one job killed several workers of the cluster at {address} in a row. Check that they "
@@ -97,4 +100,4 @@ def _results(client: Any, futures: list[Any], count_one: Callable[[], None]) -> 
         ) from error
     except CancelledError as error:
         raise RunError(f"the scheduler at {address} went away. Start it again.") from error
-    return [results[future] for future in futures]
+    return [results[future.key] for future in futures]

@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from threading import Semaphore
 from typing import Any, TypeVar
@@ -40,7 +40,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
             waiting.clear()  # After an error, nobody starts another item.
 
     pool, idle = _helpers(thread_count(), os.getpid())
-    helpers = []
+    helpers: list[Future[None]] = []
     while len(helpers) + 1 < len(waiting) and idle.acquire(blocking=False):
         helpers.append(pool.submit(work))
         helpers[-1].add_done_callback(lambda _: idle.release())
@@ -49,6 +49,15 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         if not helper.cancel():
             helper.result()
     return results
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Yield the items, while another thread makes the next one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 @cache

@@ -1,6 +1,7 @@
 """A log's ticks as a recording, for the task that it was made with or for another."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,25 +14,38 @@ from rigloop_protocol.task.units import conversion
 from rigloop_trainer.data.recording import Recording
 
 
-def recording_of(task: Task, log: Log) -> Recording:
-    """Return the rows that `task` asks for, in its units."""
+def pieces_of(task: Task, log: Log) -> Iterator[Recording]:
+    """Yield the rows that `task` asks for, in its units, as consecutive pieces."""
     _check_same_machine(task, log)
     sources = [_logged_name(task, name, log) for name in task.measured]
     commands = [f"command.{name}" for name in log.task.action.names]
-    columns = log.columns(["episode", "tick", *commands, *(f"reading.{s}" for s in sources)])
-    rows = np.array([columns[f"reading.{source}"] for source in sources])
-    for row, wanted, source in zip(rows, task.measured.values(), sources, strict=True):
-        if not same_unit(wanted, logged := log.task.measured[source]):
-            (old_scale, old_offset), (scale, offset) = conversion(logged), conversion(wanted)
-            row[:] = (row * old_scale + old_offset - offset) / scale
-    return Recording(
+    last_episode = last_tick = math.nan
+    for batch in log.batches():
+        rows = np.array([batch[f"reading.{source}"] for source in sources])
+        for row, wanted, source in zip(rows, task.measured.values(), sources, strict=True):
+            if not same_unit(wanted, logged := log.task.measured[source]):
+                (old_scale, old_offset), (scale, offset) = conversion(logged), conversion(wanted)
+                row[:] = (row * old_scale + old_offset - offset) / scale
+        episodes, ticks = (
+            np.append(last_episode, batch["episode"]),
+            np.append(last_tick, batch["tick"]),
+        )
+        last_episode, last_tick = episodes[-1], ticks[-1]
+        accepted = np.array([batch[name] for name in commands])
+        yield Recording(log.path.name, rows, accepted, stretch_starts(episodes, ticks)[1:])
+    yield Recording(  # No rows, but what is known only at the end.
         log.path.name,
-        rows,
-        np.array([columns[name] for name in commands]),
-        stretch_starts(columns["episode"], columns["tick"]),
+        np.empty((len(sources), 0)),
+        np.empty((len(commands), 0)),
+        np.empty(0, np.bool_),
         {"lost by the logger": log.lost_ticks} if log.lost_ticks else {},
         [] if log.summary else [f"{log.path.name} is cut short. All that is whole was read."],
     )
+
+
+def recording_of(task: Task, log: Log) -> Recording:
+    """Return a whole log at once."""
+    return Recording.joined(list(pieces_of(task, log)))
 
 
 def stretch_starts(episodes: Vector, ticks: Vector) -> Flags:

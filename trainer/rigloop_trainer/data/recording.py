@@ -1,6 +1,11 @@
 """Rows as they were measured: what logs, tables and rollouts all become."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
 
 from rigloop_protocol.arrays import Flags, Matrix
 
@@ -8,6 +13,9 @@ from rigloop_protocol.arrays import Flags, Matrix
 @dataclass(frozen=True, eq=False)
 class Recording:
     """One row a tick, for one task.
+
+    A long source is read as consecutive pieces, each a recording. A piece that carries on from
+    the one before has no start on its first row, and each has its own `skipped` and `notes`.
 
     Attributes:
         name: where it came from.
@@ -28,3 +36,25 @@ class Recording:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def __getitem__(self, rows: slice) -> "Recording":
+        """Return a copy of some rows, as if the recording had begun with them."""
+        arrays = {name: array[..., rows].copy() for name, array in self._arrays().items()}
+        arrays["starts"][:1] = True
+        return replace(self, **arrays)
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Recording"]) -> "Recording":
+        """Return consecutive pieces as one."""
+        if len(pieces) == 1:
+            return pieces[0]
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(piece, name) for piece in pieces], axis=-1)
+            for name in pieces[0]._arrays()
+        }
+        skipped = sum((Counter(piece.skipped) for piece in pieces), Counter[str]())
+        notes = dict.fromkeys(note for piece in pieces for note in piece.notes)
+        return replace(pieces[0], **arrays, skipped=dict(skipped), notes=list(notes))
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if isinstance(item, np.ndarray)}

@@ -7,8 +7,8 @@ from rigloop_protocol.errors import InputError
 from rigloop_protocol.files import PathLike
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.data.conversion import transitions_from
-from rigloop_trainer.data.logs import recording_of
+from rigloop_trainer.data.logs import pieces_of
+from rigloop_trainer.data.streaming import transitions_in
 from rigloop_trainer.data.transitions import Transitions
 
 
@@ -17,4 +17,4 @@ def read_logs(task: Task, logs: PathLike | Iterable[PathLike]) -> Transitions:
     paths = [logs] if isinstance(logs, str | os.PathLike) else list(logs)
     if not paths:
         raise InputError("no log was given. Name at least one.")
-    return Transitions.joined([transitions_from(task, recording_of(task, Log(p))) for p in paths])
+    return transitions_in(task, (pieces_of(task, Log(path)) for path in paths))

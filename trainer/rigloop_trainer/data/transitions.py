@@ -1,20 +1,25 @@
 """The samples that every batch method learns from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rigloop_controller.report import Source
+from rigloop_protocol.arrays import Indices
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.recording import Recording
 
-_FIELDS = ("states", "actions", "rewards", "next_states", "terminated")
+FIELDS = ("states", "actions", "rewards", "next_states", "terminated")
+PIECE_BYTES = 1 << 23
 
 
 class Transitions:
     """Samples (s, a, r, s′), one a row.
+
+    There may be more of them than memory holds. Then the arrays are mapped from disk, and
+    `data[start:stop]`, `pieces` and `sample` are the ways to read them in little memory.
 
     Attributes:
         states, next_states: observed states in SI units, shape (n, state size).
@@ -22,7 +27,8 @@ class Transitions:
         terminated: whether s′ has no future. Running out of time is not that.
         second_next_states: an independent second s′ for each (s, a), if there is one.
         sources: the files that they came from.
-        recordings: the rows that they were made of, in order of time.
+        recordings: the rows that they were made of, in order of time. Of very long sources,
+            only the first million rows or so are kept.
     """
 
     def __init__(
@@ -44,11 +50,11 @@ class Transitions:
         given = np.asarray(actions)
         if given.dtype.kind not in "iub" and np.any(given != np.floor(given)):
             raise InputError("actions must be whole numbers: indices into the task's values.")
-        self.actions = given.astype(np.int64, copy=False)
-        self.rewards = np.asarray(rewards, dtype=np.float64)
-        self.terminated = np.asarray(terminated, dtype=np.bool_)
+        self.actions = np.asarray(given, np.int64, order="C")
+        self.rewards = np.asarray(rewards, np.float64, order="C")
+        self.terminated = np.asarray(terminated, np.bool_, order="C")
         self.sources, self.recordings = list(sources), list(recordings)
-        shapes = {name: getattr(self, name).shape for name in _FIELDS}
+        shapes = {name: getattr(self, name).shape for name in FIELDS}
         table, column = self.states.shape, self.states.shape[:1]
         if len(table) != 2 or list(shapes.values()) != [table, column, column, table, column]:
             listing = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
@@ -60,12 +66,42 @@ class Transitions:
     def __repr__(self) -> str:
         return f"<{len(self):,} transitions>"
 
+    def __getitem__(self, rows: slice | Indices) -> "Transitions":
+        """Return some of the samples, in memory."""
+        second = self.second_next_states
+        return Transitions(
+            *(getattr(self, name)[rows] for name in FIELDS),
+            second_next_states=None if second is None else second[rows],
+        )
+
+    def pieces(self) -> Iterator["Transitions"]:
+        """Yield all the samples in order, a few megabytes at a time."""
+        step = PIECE_BYTES // (16 * self.states.shape[1] + 17)
+        for start in range(0, len(self), step):
+            yield self[start : start + step]
+
+    def sample(self, most: int) -> "Transitions":
+        """Return at most this many samples, drawn evenly from all; the same ones every time."""
+        if len(self) <= most:
+            return self
+        # One from each stretch. A fixed stride could fall in step with the episodes.
+        edges = np.arange(most + 1) * len(self) // most
+        rows = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+        drawn = []
+        for piece in self.pieces():
+            here, rows = np.split(rows, [np.searchsorted(rows, len(piece))])
+            drawn.append(piece[here])
+            rows = rows - len(piece)
+        return Transitions.joined(drawn)
+
     @classmethod
     def joined(cls, pieces: Sequence["Transitions"]) -> "Transitions":
         if len(pieces) == 1:
             return pieces[0]
+        seconds = [p.second_next_states for p in pieces if p.second_next_states is not None]
         return cls(
-            *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in _FIELDS),
+            *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in FIELDS),
+            second_next_states=np.concatenate(seconds) if len(seconds) == len(pieces) else None,
             sources=[source for piece in pieces for source in piece.sources],
             recordings=[recording for piece in pieces for recording in piece.recordings],
         )
@@ -79,17 +115,20 @@ class Transitions:
                 f'the states have {self.states.shape[1]} columns, and the task "{task.name}" has '
                 f"{len(task.state)}: {', '.join(task.state)}. Give one column for each."
             )
-        if self.actions.min() < 0 or self.actions.max() >= len(task.action.values):
-            raise InputError(
-                f"actions run from {self.actions.min()} to {self.actions.max()}. They must be "
-                f"indices into the task's values, from 0 to {len(task.action.values) - 1}."
-            )
-        for name in ("states", "rewards", "next_states"):
-            if not (finite := np.isfinite(getattr(self, name))).all():
-                row = np.argwhere(~finite)[0, 0]
-                raise InputError(f"{name}[{row}] is not finite. Remove that transition.")
+        first_row, last_action = 0, len(task.action.values) - 1
+        for piece in self.pieces():
+            if piece.actions.min() < 0 or piece.actions.max() > last_action:
+                raise InputError(
+                    f"actions run from {self.actions.min()} to {self.actions.max()}. They must be "
+                    f"indices into the task's values, from 0 to {last_action}."
+                )
+            for name in ("states", "rewards", "next_states"):
+                if not (finite := np.isfinite(getattr(piece, name))).all():
+                    row = first_row + np.argwhere(~finite)[0, 0]
+                    raise InputError(f"{name}[{row}] is not finite. Remove that transition.")
+            first_row += len(piece)
 
 
 def _as_rows(states: ArrayLike) -> np.typing.NDArray[np.float64]:
-    array = np.asarray(states, dtype=np.float64)
+    array = np.asarray(states, np.float64, order="C")
     return array[:, None] if array.ndim == 1 else array

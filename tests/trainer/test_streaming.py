@@ -1,0 +1,91 @@
+import copy
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import rigloop
+from helpers import write_log
+from rigloop.tasks import changed
+from rigloop_trainer.data import spool, streaming, transitions
+from rigloop_trainer.data.conversion import transitions_from
+from rigloop_trainer.data.transitions import FIELDS
+
+
+def assert_same(one, other):
+    for name in FIELDS:
+        np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
+
+
+@pytest.fixture(scope="module")
+def rows(pendulum):
+    """Episodes, with a few readings and commands that cannot be used."""
+    recording = rigloop.collect(pendulum, 60, seed=2).recordings[0]
+    recording.rows[1, 17::53] = np.nan
+    recording.commands[0, 5::41] = np.nan
+    return recording
+
+
+@pytest.fixture
+def tiny_memory(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(streaming, "PIECE_NUMBERS", 300)
+    monkeypatch.setattr(streaming, "KEPT_NUMBERS", 300)
+    monkeypatch.setattr(transitions, "PIECE_BYTES", 3000)
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
+
+
+@pytest.mark.parametrize("length", [1, 3, 64])
+def test_pieces_of_any_length_give_what_the_whole_does(monkeypatch, pendulum, rows, length):
+    derived = {
+        "state.slope": {"rate_of": "angle", "window": 3},
+        "state.old_slope": {"past": "slope", "ticks": 2},
+        "state.old_force": {"past": "force", "ticks": 2},
+    }
+    task, rows = changed(pendulum, derived), rows[:150]
+    monkeypatch.setattr(streaming, "PIECE_NUMBERS", 1)
+    pieces = [
+        replace(rows[i : i + length], starts=rows.starts[i : i + length])
+        for i in range(0, len(rows), length)
+    ]
+    streamed, whole = streaming.transitions_in(task, [pieces]), transitions_from(task, rows)
+    assert_same(streamed, whole)
+    assert streamed.sources == whole.sources
+    np.testing.assert_array_equal(streamed.recordings[0].rows, rows.rows)
+
+
+def test_logs_too_large_for_memory_give_the_same_policy(request, pendulum, rows, tmp_path):
+    log = write_log(tmp_path / "log.mcap", pendulum, rows, ticks_per_flush=37)
+    in_memory = rigloop.read_logs(pendulum, [log, log])
+    request.getfixturevalue("tiny_memory")
+    on_disk = rigloop.read_logs(pendulum, [log, log])
+
+    assert isinstance(on_disk, spool.Spooled)
+    assert sum(map(len, on_disk.recordings)) < 200
+    assert on_disk.sources == in_memory.sources
+    for copied in (on_disk, pickle.loads(pickle.dumps(on_disk)), copy.deepcopy(on_disk)):
+        assert_same(copied, in_memory)
+    for some in (slice(70, 300), slice(-5, None), slice(0, None, 7), np.array([9, 2])):
+        assert_same(on_disk[some], in_memory[some])
+    np.testing.assert_array_equal(
+        rigloop.train(pendulum, on_disk, "lspi").weights,
+        rigloop.train(pendulum, in_memory, "lspi").weights,
+    )
+    assert not list((tmp_path / "rigloop").iterdir())
+
+
+def test_a_sample_has_one_transition_from_each_stretch(tiny_memory):
+    index = np.arange(1000)
+    data = rigloop.Transitions(index, index % 2, index, index + 1, index % 3 == 0)
+    sample = data.sample(100)
+    np.testing.assert_array_equal(sample.rewards // 10, np.arange(100))
+    assert_same(sample, data[sample.rewards.astype(int)])
+    assert len(set(sample.actions)) == 2
+
+
+def test_a_bad_value_is_found_in_any_piece(pendulum, tiny_memory):
+    data = rigloop.collect(pendulum, 60)
+    data.rewards[333] = np.inf
+    with pytest.raises(rigloop.InputError, match=r"rewards\[333\] is not finite"):
+        rigloop.train(pendulum, data, "lspi")

@@ -1,0 +1,95 @@
+"""Transitions from sources of any length, converted a piece at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from rigloop_controller.report import Source
+from rigloop_protocol.program.graph import Value, inputs
+from rigloop_protocol.task.observation import observe
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.conversion import transitions_from
+from rigloop_trainer.data.recording import Recording
+from rigloop_trainer.data.spool import gathered
+from rigloop_trainer.data.transitions import Transitions
+from rigloop_trainer.threads import read_ahead
+
+PIECE_NUMBERS = 1 << 18  # Enough to dwarf the cost of tracing, and few enough to stay in cache.
+KEPT_NUMBERS = 1 << 22  # of the rows themselves, over all sources
+
+
+def transitions_in(task: Task, sources: Iterable[Iterable[Recording]]) -> Transitions:
+    """Return what converting each source whole would, in bounded memory.
+
+    Args:
+        sources: each yields its consecutive pieces: one at least, of any lengths.
+    """
+    accounts: list[Source] = []
+    recordings: list[Recording] = []
+    width = len(task.signals) + len(task.action.names)
+
+    def converted() -> Iterator[Transitions]:
+        room = KEPT_NUMBERS // width
+        for source in sources:
+            kept, unused, count, tail = [], Counter[str](), 0, None
+            for piece in read_ahead(_at_least(PIECE_NUMBERS // width, source)):
+                data, tail = _continued(task, tail, piece)
+                unused.update(data.sources[0].unused)
+                count += len(data)
+                kept.append(piece if room > 0 else piece[:0])
+                room -= len(piece)
+                yield data
+            accounts.append(Source(piece.name, count + unused.total(), count, dict(+unused)))
+            recordings.append(Recording.joined(kept))
+
+    whole = gathered(converted())
+    whole.sources, whole.recordings = accounts, recordings
+    return whole
+
+
+def _at_least(rows: int, pieces: Iterable[Recording]) -> Iterator[Recording]:
+    """Join short pieces, since each conversion has a fixed cost."""
+    waiting, count = [], 0
+    for piece in pieces:
+        waiting.append(piece)
+        count += len(piece)
+        if count >= rows:
+            yield Recording.joined(waiting)
+            waiting, count = [], 0
+    if waiting:
+        yield Recording.joined(waiting)
+
+
+def _continued(
+    task: Task, tail: Recording | None, piece: Recording
+) -> tuple[Transitions, Recording]:
+    """Return the transitions that `piece` adds to those of the rows before, and its own tail.
+
+    The tail is converted again in front of the piece, as its history. What the tail gives alone
+    has been counted already, so that is taken off.
+    """
+    rows = piece if tail is None else Recording.joined([tail, piece])
+    data = transitions_from(task, rows)
+    unused = Counter(data.sources[0].unused)
+    if tail is not None:
+        repeated = transitions_from(task, tail)
+        unused.subtract(repeated.sources[0].unused)
+        data = data[len(repeated) :]
+    data.sources, data.recordings = [Source(piece.name, len(piece), len(data), unused)], []
+    return data, replace(rows[-1 - _Depth(task).ticks :], skipped={}, notes=[])
+
+
+class _Depth:
+    """A history that finds out how many ticks back the task's signals look."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self.ticks = task, 0
+        observe(task, self)
+
+    def row(self, lag: int) -> Sequence[Value]:
+        self.ticks = max(self.ticks, lag)
+        return inputs(len(self._task.measured))
+
+    def command(self, lag: int) -> Sequence[Value]:
+        self.ticks = max(self.ticks, lag)
+        return inputs(len(self._task.action.names))

@@ -1,14 +1,15 @@
 """The controller's whole tick: from what was measured to a command that is safe to send."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
-from rigloop_controller.exploration import Exploration, explore
+from rigloop_controller.exploration import GREEDY, Exploration, explore
 from rigloop_controller.greedy import best_action, command_of
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import Program, compile_program
-from rigloop_protocol.program.graph import Value, inputs
+from rigloop_protocol.program.graph import FALSE, Memory, Value, as_value, inputs
 from rigloop_protocol.program.maths import all_finite, choose, where
 from rigloop_protocol.reasons import Reason
 from rigloop_protocol.task.observation import LiveHistory, observe, state_of
@@ -45,6 +46,29 @@ def decide(
     # A finite reading can still be so large that Q overflows.
     reason = where(all_finite([*state, *values]), reason, Reason.BAD_READING)
     return Decision(choose(reason, task.action.safe_command, command), reason)
+
+
+class Standalone(NamedTuple):
+    """A greedy controller that sees only readings, and takes its own commands as accepted."""
+
+    first: Value
+    reading: list[Value]
+    signals: dict[str, Value]
+    decision: Decision
+
+
+def standalone(task: Task, q_function: QFunction) -> Standalone:
+    """Return what `Policy.act` computes, and exported C too."""
+    safe = task.action.safe_command
+    first, *reading = inputs(1 + task.reading_size)
+    unknown_extras = [as_value(math.nan)] * (len(task.measured) - len(reading))
+    sent = [Memory() for _ in safe]
+    history = LiveHistory(task, first, reading + unknown_extras, choose(first, safe, sent))
+    signals = observe(task, history)
+    decision = decide(task, q_function, GREEDY, Clock(FALSE, FALSE, FALSE), signals)
+    for memory, part in zip(sent, decision.command, strict=True):
+        memory.next = part
+    return Standalone(first, reading, signals, decision)
 
 
 def controller_program(

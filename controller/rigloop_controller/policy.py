@@ -1,6 +1,5 @@
 """A policy: a task, a basis and weights."""
 
-import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,20 +13,16 @@ from numpy.typing import ArrayLike
 
 from rigloop_controller import greedy
 from rigloop_controller.basis import Basis, basis_of
-from rigloop_controller.decision import decide
-from rigloop_controller.exploration import GREEDY
+from rigloop_controller.decision import standalone
 from rigloop_controller.policy_file import PolicyFile, read_policy_file, write_policy_file
 from rigloop_controller.report import Report
 from rigloop_protocol.arrays import Matrix
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.files import PathLike
-from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import Program, compile_program
-from rigloop_protocol.program.graph import FALSE, Memory, Value, as_value, inputs
-from rigloop_protocol.program.maths import choose
+from rigloop_protocol.program.graph import Value, inputs
 from rigloop_protocol.program.runner import Runner, run_on_columns
 from rigloop_protocol.task.file import task_from_tables, task_tables
-from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_protocol.validation import located
 
@@ -107,16 +102,8 @@ class Policy:
 
     def act_program(self) -> Program:
         """Return the program from (is this the first reading?, the reading) to the command."""
-        task, safe = self.task, self.task.action.safe_command
-        first, *reading = inputs(1 + task.reading_size)
-        unknown_extras = [as_value(math.nan)] * (len(task.measured) - len(reading))
-        sent = [Memory() for _ in safe]
-        history = LiveHistory(task, first, reading + unknown_extras, choose(first, safe, sent))
-        clock = Clock(FALSE, FALSE, FALSE)
-        command = decide(task, self.q_function, GREEDY, clock, observe(task, history)).command
-        for memory, part in zip(sent, command, strict=True):
-            memory.next = part
-        return compile_program([first, *reading], command)
+        alone = standalone(self.task, self.q_function)
+        return compile_program([alone.first, *alone.reading], alone.decision.command)
 
     @cached_property
     def _actor(self) -> Runner:

@@ -26,5 +26,7 @@ class Report(msgspec.Struct, frozen=True):
     notes: list[str] = []
     """What training did, and anything the user should know, in plain words."""
     sources: list[Source] = []
+    spans: dict[str, list[float]] = {}
+    """The lowest and highest value of each state signal in the data, in SI units."""
     details: dict[str, Any] = {}
     """Figures that only one method has."""

@@ -54,6 +54,10 @@ def train(
         changes=fit.changes,
         notes=[note for recording in data.recordings for note in recording.notes] + fit.notes,
         sources=data.sources,
+        spans={
+            name: [float(column.min()), float(column.max())]
+            for name, column in zip(task.state, data.states.T, strict=True)
+        },
         details=fit.details,
     )
     return Policy(task, fit.weights, report)

@@ -13,6 +13,10 @@ from rigloop_protocol.program.maths import clip, dot, floor
 from rigloop_protocol.task.schema import Range
 from rigloop_protocol.validation import Count
 
+# Readings are often round numbers, and so are ranges. Moving the edges by this much of a tile
+# keeps rounding from choosing their tile, so that C's floats choose the same one.
+_OFF_ROUND_NUMBERS = 2.0**-13
+
 
 class Tiles(Basis, frozen=True):
     """One feature of each tiling is 1. A signal outside its range counts as at the edge.
@@ -42,7 +46,7 @@ class Tiles(Basis, frozen=True):
             index = as_value(tiling)
             for axis, (place, count) in enumerate(zip(places, counts, strict=True)):
                 shift = (2 * axis + 1) * tiling % self.tilings / self.tilings
-                index = dot([count + 1], [index], floor(place + shift))
+                index = dot([count + 1], [index], floor(place + (shift + _OFF_ROUND_NUMBERS)))
             indices.append(index)
         return indices
 

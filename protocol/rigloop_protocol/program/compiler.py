@@ -36,10 +36,10 @@ class Program(NamedTuple):
 def compile_program(inputs: Sequence[Value], outputs: Sequence[Operand]) -> Program:
     """Return the program that computes `outputs`, with repeated and unused work left out."""
     results = [as_value(output) for output in outputs]
-    needed = _needed_by(results)
+    needed = needed_by(results)
     # Copying every update first lets one memory be the `next` of another.
     updates = {m: Value(Op.COPY, m.next) for m in needed if isinstance(m, Memory)}
-    twin = _first_twins([*needed, *updates.values()])
+    twin = first_twins([*needed, *updates.values()])
     steps = [value for value, first in twin.items() if value is first and value.op not in _STORED]
 
     register = {value: index for index, value in enumerate(inputs)}
@@ -79,7 +79,7 @@ def compile_program(inputs: Sequence[Value], outputs: Sequence[Operand]) -> Prog
     )
 
 
-def _needed_by(results: list[Value]) -> list[Value]:
+def needed_by(results: list[Value]) -> list[Value]:
     """Return every value that the results depend on, arguments before their users."""
     seen: set[Value] = set()
     waiting = list(results)
@@ -91,7 +91,7 @@ def _needed_by(results: list[Value]) -> list[Value]:
     return sorted(seen, key=lambda value: value.serial)
 
 
-def _first_twins(values: list[Value]) -> dict[Value, Value]:
+def first_twins(values: list[Value]) -> dict[Value, Value]:
     """Map each value to the first one that is computed in the same way."""
     twin: dict[Value, Value] = {}
     by_recipe: dict[object, Value] = {}

@@ -121,7 +121,7 @@ class Value:
         return FALSE if self.is_constant(0) or other.is_constant(0) else self * other
 
     def __or__(self, other: Value) -> Value:
-        if self.is_constant(0):
+        if self.is_constant(0) or other is TRUE:
             return other
         return self if other.is_constant(0) else Value(Op.MAXIMUM, self, other)
 

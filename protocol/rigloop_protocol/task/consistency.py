@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable
 
 from rigloop_protocol.errors import InputError, choices
 from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.task.expressions import evaluate, names_in
 from rigloop_protocol.task.outcome import allowed_actions, judge
 from rigloop_protocol.task.schema import MAX_HISTORY, Action, Signal, Task
-from rigloop_protocol.task.units import conversion
+from rigloop_protocol.task.units import TIME_UNITS, conversion
 from rigloop_protocol.validation import located
 
 _RESERVED = ("action", "failed", "succeeded", "pi")
@@ -27,6 +28,10 @@ def check_task(task: Task) -> None:
     if not task.reading_size:
         raise InputError("state has no measured signal. Add one, with a column.")
     _check_defects(task)
+    if task.table.time_unit is not None:
+        _check_known("table.time_unit", [task.table.time_unit], TIME_UNITS)
+    with located("table.starts_when"):
+        _check_formula(task.table.starts_when)
     if task.symmetry is not None:
         _check_known("symmetry.negate", task.symmetry.negate, [*task.signals, *task.action.names])
     for table, start in (("start", task.start), ("collect.start", task.collect.start or {})):
@@ -68,6 +73,7 @@ def _check_signal(task: Task, signal: Signal, visible: Collection[str]) -> None:
     sources = [key for key in keys if getattr(signal, key) is not None]
     if len(sources) > 1:
         raise InputError(f"it has both {sources[0]} and {sources[1]}. Keep one.")
+    _check_formula(signal.expression)
     if signal.rate_of is not None:
         _check_known("rate_of", [signal.rate_of], visible)
     elif signal.window != 1:
@@ -80,6 +86,14 @@ def _check_signal(task: Task, signal: Signal, visible: Collection[str]) -> None:
         raise InputError("a derived signal is in SI units already. Remove scale, offset and wrap.")
     if conversion(signal)[0] == 0:
         raise InputError("scale is 0, which would erase the signal. Give one count's size in SI.")
+
+
+def _check_formula(text: str | None) -> None:
+    """Refuse an expression of columns that no table or plant could satisfy."""
+    if text is not None:
+        if not (names := names_in(text)):
+            raise InputError(f'"{text}" uses no column. Name at least one.')
+        evaluate(text, dict(zip(names, inputs(len(names)), strict=True)))
 
 
 def _check_action(action: Action) -> None:

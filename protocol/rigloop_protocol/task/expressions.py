@@ -8,7 +8,8 @@ import ast
 import math
 import operator
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache, reduce
 from typing import TypeAlias
 
@@ -66,16 +67,31 @@ def evaluate(text: str, scope: Scope, before: Scope | None = None) -> Value:
         scope: the names that it may use.
         before: the names that it may use inside `before(...)`, if it may use that.
     """
-    try:
+    with _quoting(text):
         return _value(_parse(text), scope, before, depth=0)
-    except InputError as error:
-        shown = text if len(text) <= 80 else f"{text[:77]}..."
-        raise InputError(f'in "{shown}", {error}') from None
 
 
 def condition(text: str, scope: Scope) -> Value:
     """Return 1 where an expression is true, and 0 elsewhere."""
     return abs(evaluate(text, scope)) > 0
+
+
+def names_in(text: str) -> list[str]:
+    """Return the names that an expression takes from its scope."""
+    with _quoting(text):
+        nodes = list(ast.walk(_parse(text)))
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
+    return [name for name in dict.fromkeys(names) if name != "pi"]
+
+
+@contextmanager
+def _quoting(text: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        shown = text if len(text) <= 80 else f"{text[:77]}..."
+        raise InputError(f'in "{shown}", {error}') from None
 
 
 @lru_cache(maxsize=1024)

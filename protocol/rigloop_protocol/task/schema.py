@@ -1,7 +1,7 @@
 """The keys of a task file. docs/task-file.md explains each."""
 
 from functools import cached_property
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta
 
@@ -93,6 +93,19 @@ class Episode(Settings, frozen=True):
     time_column: Column | None = None
 
 
+class TableOptions(Settings, frozen=True):
+    """What settles how a table is read, where the table alone does not."""
+
+    separator: Annotated[str, Meta(pattern=r"^[\t !$&-),/:;=@\\^|~]$")] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header_line: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    time_unit: str | None = None
+    time_format: str | None = None
+    starts_when: str | None = None
+    skip_bad_rows: bool = False
+
+
 class Collecting(Settings, frozen=True):
     """How episodes differ while random commands are logged."""
 
@@ -144,6 +157,7 @@ class Task(Settings, frozen=True, dict=True):
     average_reward: bool = False
     start: dict[str, Number | Range] = {}  # noqa: RUF012
     collect: Collecting = Collecting()
+    table: TableOptions = TableOptions()
     symmetry: Symmetry | None = None
     defects: Defects = Defects()
     plant: dict[str, Any] | None = None

@@ -2,40 +2,65 @@
 
 import math
 import re
+import unicodedata
+from functools import lru_cache
 
 from rigloop_protocol.errors import InputError, choices
 from rigloop_protocol.task.schema import Signal
 
+TIME_UNITS = {
+    **dict.fromkeys(["s", "sec", "secs", "seconds"], 1.0),
+    **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e-3),
+    **dict.fromkeys(["us", "µs", "μs", "usec", "micros", "microseconds"], 1e-6),
+    **dict.fromkeys(["ns", "nsec", "nanoseconds"], 1e-9),
+    **dict.fromkeys(["min", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hours"], 3600.0),
+}
 _FACTORS = {
-    **dict.fromkeys(["1", "m", "s", "rad", "N", "Nm", "V", "A", "W", "J", "Pa", "Hz", "kg"], 1.0),
-    **dict.fromkeys(["K", "degC", "°C", "C", "%"], 1.0),
-    **dict.fromkeys(["mm", "ms", "mrad", "mN", "mV", "mA", "mW", "g", "L"], 1e-3),
-    **dict.fromkeys(["um", "µm", "us", "µs"], 1e-6),
-    **dict.fromkeys(["km", "kN", "kW", "kPa"], 1e3),
-    **dict.fromkeys(["deg", "°"], math.pi / 180),
-    "rev": math.tau,
+    **dict.fromkeys(["1", "m", "rad", "N", "Nm", "V", "A", "W", "J", "Pa", "Hz", "kg"], 1.0),
+    **dict.fromkeys(["radians", "volts", "amps", "K", "degC", "°C", "C", "%"], 1.0),
+    **dict.fromkeys(["mm", "mrad", "mN", "mNm", "mV", "mA", "mW", "g", "L"], 1e-3),
+    **dict.fromkeys(["um", "μm", "mL"], 1e-6),
+    **dict.fromkeys(["km", "kN", "kW", "kPa", "kHz"], 1e3),
+    **dict.fromkeys(["deg", "°", "degree", "degrees", "dps"], math.pi / 180),
+    **dict.fromkeys(["rev", "turns"], math.tau),
+    **dict.fromkeys(["mbar", "hPa"], 100.0),
     "rpm": math.tau / 60,
     "cm": 0.01,
     "in": 0.0254,
     "ft": 0.3048,
-    "min": 60.0,
-    "h": 3600.0,
     "bar": 1e5,
+    "psi": 6894.757293168,
+    **TIME_UNITS,
 }
+# Letter case tells milli from mega, so only words may be written in any case.
+_WORDS = {name: size for name, size in _FACTORS.items() if len(name) > 2 and name.islower()}
 
 
+@lru_cache(maxsize=1024)
 def unit_factor(unit: str) -> float:
     """Return the size of a unit, such as `mm/s^2`, in SI units."""
+    spelled = unicodedata.normalize("NFKC", unit.replace("º", "°")).replace("−", "-").strip()
+    spelled = re.sub(r"\s*([/*·.^])\s*", r"\1", spelled.replace("**", "^"))
     factor = 1.0
-    spelled = unit.replace("²", "^2").replace("³", "^3").replace(" ", "")
-    for joint, name, power in re.findall(r"([/*·]?)([^/*·^]+)(?:\^(\d))?", spelled):
-        if name not in _FACTORS:
+    terms = re.split(r"([/*·. ])", re.sub(r"(°|deg) C", "°C", spelled)) if spelled else []
+    for joint, term in zip(["*", *terms[1::2]], terms[::2], strict=False):
+        powered = re.fullmatch(r"(\D+?)\^?(-?\d)", term)
+        name, power = (powered[1], int(powered[2])) if powered else (term, 1)
+        if (size := _FACTORS.get(name) or _WORDS.get(name.lower())) is None:
             raise InputError(
-                f'"{name}" is not a known unit. Give `scale`, its size in SI units, or choose '
-                f"another. {choices(name, _FACTORS, 'The units are')}"
+                f'"{name or unit}" is not a known unit. Give `scale`, its size in SI units, or '
+                f"choose another. {choices(name, _FACTORS, 'The units are')}"
             )
-        factor *= _FACTORS[name] ** (int(power or 1) * (-1 if joint == "/" else 1))
+        factor *= size ** (-power if joint == "/" else power)
     return factor
+
+
+def is_unit(text: str) -> bool:
+    try:
+        return bool(text) and unit_factor(text) > 0
+    except InputError:
+        return False
 
 
 def conversion(signal: Signal) -> tuple[float, float]:

@@ -30,9 +30,13 @@ class Fit:
 
 
 def iterate(
-    improve: Callable[[Matrix], Matrix], start: Matrix, cap: int, progress: Progress | None
+    improve: Callable[[Matrix], Matrix],
+    start: Matrix,
+    cap: int,
+    progress: Progress | None,
+    settles: bool = True,
 ) -> Fit:
-    """Return the last of at most `cap` iterates."""
+    """Return the last of at most `cap` iterates. A method that never `settles` expects the cap."""
     fit = Fit(start)
     earlier: deque[Matrix] = deque(maxlen=LONGEST_CYCLE)
     for iteration in range(1, cap + 1):
@@ -50,7 +54,8 @@ def iterate(
             if not fit.converged:
                 fit.notes.append(f"Stopped in a cycle of {length} policies, and kept the last.")
             return fit
-    fit.notes.append(f"Stopped at the cap of {cap} iterations, and kept the last.")
+    if settles:
+        fit.notes.append(f"Stopped at the cap of {cap} iterations, and kept the last.")
     return fit
 
 

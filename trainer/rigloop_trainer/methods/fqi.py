@@ -1,6 +1,6 @@
 """Fitted Q-iteration (Ernst, Geurts & Wehenkel 2005), with linear regression."""
 
-from rigloop_trainer.equations import Equations
+from rigloop_trainer.batch.equations import Equations
 from rigloop_trainer.iteration import Fit
 from rigloop_trainer.job import Job
 

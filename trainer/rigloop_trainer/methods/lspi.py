@@ -1,6 +1,6 @@
 """Least-Squares Policy Iteration (Lagoudakis & Parr 2003), and nothing else."""
 
-from rigloop_trainer.equations import Equations
+from rigloop_trainer.batch.equations import Equations
 from rigloop_trainer.iteration import Fit
 from rigloop_trainer.job import Job
 

@@ -1,6 +1,6 @@
 """LSPI with the paper's other cure for a singular system."""
 
-from rigloop_trainer.equations import Equations
+from rigloop_trainer.batch.equations import Equations
 from rigloop_trainer.iteration import Fit
 from rigloop_trainer.job import Job
 

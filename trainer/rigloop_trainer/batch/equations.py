@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, reduce
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +18,18 @@ MAX_SWEEPS = 1000
 HORIZONS = 5  # After this many times 1/(1 − γ) sweeps, under 1% of the value is still to come.
 
 
+class Summed(Protocol):
+    """What `lstdq.Sums` offers."""
+
+    @property
+    def gram(self) -> Matrix: ...
+    @property
+    def cross(self) -> Matrix: ...
+    @property
+    def rewards(self) -> Vector: ...
+    def follow(self, weights: Matrix) -> int: ...
+
+
 class Equations:
     """The sums of one or more sets of samples, added up.
 
@@ -29,13 +42,13 @@ class Equations:
     def __init__(
         self,
         job: Job,
-        parts: Sequence[Sums] | None = None,
+        parts: Sequence[Summed] | None = None,
         ridge: float | Vector | None = None,
         shared: Sequence[int] = (),
         svd: bool = False,
     ) -> None:
         self.job, self._svd = job, svd
-        self._parts = parts or [Sums(job.task, job.basis, job.data)]
+        self._parts: Sequence[Summed] = parts or [Sums(job.task, job.basis, job.data)]
         self._owner: Indices | None = None
         if len(shared):
             owner = np.arange(job.start.size).reshape(job.start.shape)

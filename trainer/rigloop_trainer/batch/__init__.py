@@ -1,0 +1,1 @@
+"""The parts that the methods of `train` are put together from."""

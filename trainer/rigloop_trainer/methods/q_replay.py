@@ -1,0 +1,11 @@
+"""Q-learning with experience replay (Lin 1992): many passes over the same samples."""
+
+from rigloop_trainer.batch.q_learning import q_learning
+from rigloop_trainer.iteration import Fit
+from rigloop_trainer.job import Job
+
+PASSES = 100
+
+
+def fit(job: Job) -> Fit:
+    return q_learning(job, job.max_iterations or PASSES)

@@ -107,7 +107,7 @@ def _against_rules(task: Task, mirror: Mirror, sample: Transitions) -> str | Non
     if not differs.any():
         return None
     what = ["the reward", "the episode's end", "which actions are allowed"][
-        min(differs.argmax(), 2)
+        min(int(differs.argmax()), 2)
     ]
     return f"mirroring changes {what}"
 

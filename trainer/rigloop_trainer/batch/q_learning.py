@@ -4,9 +4,9 @@ from itertools import count
 
 import numpy as np
 
-from rigloop_protocol.arrays import Flags, Indices, Matrix, Vector
+from rigloop_protocol.arrays import Indices, Matrix, Vector
 from rigloop_protocol.kernels import kernel
-from rigloop_trainer.batch.features import features_at
+from rigloop_trainer.batch.features import Features, features_at
 from rigloop_trainer.iteration import Fit, iterate
 from rigloop_trainer.job import Job
 
@@ -21,14 +21,13 @@ def q_learning(job: Job, passes: int) -> Fit:
     # One step size suits all features only if they are of one size.
     scale = np.ones(now.size) if job.basis.sparse else np.abs(now.values).max(axis=0)
     scale[scale == 0] = 1
-    scaled = [x for f in (now, then) for x in (f.places, f.values / scale[f.places])]
+    now, then = (f._replace(values=f.values / scale[f.places]) for f in (now, then))
 
     def one_pass(weights: Matrix) -> Matrix:
         elapsed = (next(done) + np.arange(len(data)) / len(data)) / passes
         steps = FIRST_STEP / (1 + elapsed * (FIRST_STEP / LAST_STEP - 1))
         weights, order = weights * scale, random.permutation(len(data))
-        samples = (*scaled, then.allowed, data.actions, data.rewards)
-        _update(weights, order, steps, job.task.discount, *samples)
+        _update(weights, order, steps, job.task.discount, now, then, data.actions, data.rewards)
         return weights / scale
 
     return iterate(one_pass, job.start, passes, job.progress, settles=False)
@@ -40,15 +39,14 @@ def _update(
     order: Indices,
     steps: Vector,
     discount: float,
-    places: Indices,
-    values: Matrix,
-    next_places: Indices,
-    next_values: Matrix,
-    allowed: Flags,
+    now: Features,
+    then: Features,
     actions: Indices,
     rewards: Vector,
 ) -> None:
     """w ← w + α (r + γ max Q(s′, ·) − Q(s, a)) φ, with α never so large as to pass the target."""
+    places, values, _, _ = now
+    next_places, next_values, allowed, _ = then
     active = places.shape[1]
     for time, row in enumerate(order):
         best = -np.inf

@@ -39,13 +39,13 @@ def fit(job: Job) -> Fit:
 def _sherman_morrison(inverse: Matrix, features: Matrix, differences: Matrix) -> None:
     """For each φ and Δ, B ← B − Bφ ΔᵀB / (1 + ΔᵀBφ). `inverse` holds Bᵀ."""
     size = len(inverse)
-    column: Vector = np.empty(size)
+    column = np.empty(size)
     for sample in range(len(features)):
         column[:] = 0
         for j in range(size):
-            if feature := features[sample, j]:
+            if features[sample, j] != 0:
                 for i in range(size):
-                    column[i] += inverse[j, i] * feature
+                    column[i] += inverse[j, i] * features[sample, j]
         denominator = 1.0
         for i in range(size):
             denominator += differences[sample, i] * column[i]

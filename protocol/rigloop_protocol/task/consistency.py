@@ -24,7 +24,7 @@ def check_task(task: Task) -> None:
                 _check_name(task, name)
                 _check_signal(task, signal, task.state if table == "state" else task.signals)
     for name in task.signals:
-        ticks_remembered(task, name)
+        origin_of(task, name)
     if not task.reading_size:
         raise InputError("state has no measured signal. Add one, with a column.")
     _check_defects(task)
@@ -43,8 +43,8 @@ def check_task(task: Task) -> None:
     allowed_actions(task, inputs(len(task.state)))
 
 
-def ticks_remembered(task: Task, name: str) -> int:
-    """Return how far back a signal looks."""
+def origin_of(task: Task, name: str) -> tuple[str, int]:
+    """Return the measured signal or command part behind a signal, and how far back it looks."""
     ticks, source = 0, name
     while (signal := task.signals.get(source)) is not None and not signal.measured:
         ticks += signal.window if signal.rate_of else signal.ticks
@@ -54,7 +54,7 @@ def ticks_remembered(task: Task, name: str) -> int:
                 f'"{name}" is derived from itself, or looks back more than {MAX_HISTORY} ticks. '
                 "Derive it from a measured signal, over fewer ticks."
             )
-    return ticks
+    return source, ticks
 
 
 def _check_name(task: Task, name: str) -> None:

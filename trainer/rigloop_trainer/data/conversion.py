@@ -6,23 +6,27 @@ import numpy as np
 
 from rigloop_controller.report import Source
 from rigloop_protocol.arrays import Flags, Matrix, Vector
-from rigloop_protocol.program.compiler import compile_program
-from rigloop_protocol.program.graph import FALSE, TRUE, Value, inputs
-from rigloop_protocol.program.maths import all_finite, equal, every, minimum, where
+from rigloop_protocol.program.compiler import Program, compile_program
+from rigloop_protocol.program.graph import FALSE, Value, inputs
+from rigloop_protocol.program.maths import all_finite, where
 from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.consistency import origin_of
+from rigloop_protocol.task.expressions import names_in
 from rigloop_protocol.task.observation import observe, state_of
 from rigloop_protocol.task.outcome import judge
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.recording import Recording
+from rigloop_trainer.data.snapping import nearest_action
 from rigloop_trainer.data.transitions import Transitions
 
-# Why a row begins no transition; 0 is a row that does.
-_UNUSED = (
-    "",
-    "last of an episode, or before a gap",
-    "a reading or reward that is not finite",
-    "a command that is not among the task's values",
-)
+# Why a row begins no transition. Where several hold, the first is given.
+LAST = "last of an episode, or before a gap"
+NO_COMMAND = "no command"
+ENDED = "the task had already failed or succeeded"
+FAR_COMMAND = "a command that is not among the task's values, nor near one"
+NO_HISTORY = "too early in an episode for a rate or a past value"
+NOT_FINITE = "a reading or reward that is missing or not finite"
+_UNUSED = ("", LAST, NO_COMMAND, ENDED, FAR_COMMAND, NO_HISTORY, NOT_FINITE)
 
 
 class RecordedHistory:
@@ -62,55 +66,79 @@ def observed_signals(task: Task, recording: Recording) -> Matrix:
 def transitions_from(task: Task, recording: Recording) -> Transitions:
     """Return the transitions between neighbouring rows, never across a gap or a reset."""
     signals = observed_signals(task, recording)
-    count = len(task.signals)
-    left, reached = (dict(zip(task.signals, inputs(count), strict=True)) for _ in range(2))
-    broken, *command = inputs(1 + len(task.action.names))
-    outcome = judge(task, left, command, reached)
-    action, listed = _nearest_action(task, command)
-    finite = all_finite([*state_of(task, left), *state_of(task, reached), outcome.reward])
-    unused = where(broken, 1, where(listed, where(finite, 0, 2), 3))
-    program = compile_program(
-        [*left.values(), *reached.values(), broken, *command],
-        [unused, action, outcome.reward, outcome.ending],
-    )
-    columns: list[Vector | Flags] = [*signals[:, :-1], *signals[:, 1:], recording.starts[1:]]
+    faults = [recording.starts[1:], _without_history(task, recording, signals)[:-1]]
     why, actions, rewards, endings = run_on_columns(
-        program, [*columns, *recording.commands[:, :-1]]
+        _transition_program(task),
+        [*signals[:, :-1], *signals[:, 1:], *recording.commands[:, :-1], *faults],
     )
-
     used = np.flatnonzero(why == 0)
-    counts = np.bincount(why.astype(np.int64), minlength=len(_UNUSED))
-    counts[1] += min(1, len(recording))
-    reasons = {text: int(n) for text, n in zip(_UNUSED[1:], counts[1:], strict=True) if n}
+    counts = np.bincount(why[why != 0].astype(np.int64), minlength=len(_UNUSED))
+    counts[_UNUSED.index(LAST)] += min(1, len(recording))
+    reasons = {text: int(count) for text, count in zip(_UNUSED, counts, strict=True) if count}
     total = len(recording) + sum(recording.skipped.values())
-    states = signals[: len(task.state)]
+    states = np.stack(list(signals[: len(task.state)]), axis=1)
     return Transitions(
-        states.take(used, axis=1).T,
-        actions[used].astype(np.int64),
-        rewards[used],
-        states.take(used + 1, axis=1).T,
-        endings[used] != 0,
+        states.take(used, axis=0),
+        actions.take(used).astype(np.int64),
+        rewards.take(used),
+        states[1:].take(used, axis=0),
+        endings.take(used) != 0,
         sources=[Source(recording.name, total, len(used), recording.skipped | reasons)],
         recordings=[recording],
     )
 
 
-def _nearest_action(task: Task, command: Sequence[Value]) -> tuple[Value, Value]:
-    """Return the action nearest to a command, and whether the command may stand for it.
+def ticks_needed(task: Task, *, commands: bool = True) -> int:
+    """Return how many earlier rows the signals need: all of them, or those made from readings."""
+    origins = {name: origin_of(task, name) for name in task.signals}
+    return max(ticks for source, ticks in origins.values() if commands or source in task.signals)
 
-    A safe command that is not among the values is never taken for its neighbour.
+
+def _transition_program(task: Task) -> Program:
+    """Return the program from two rows to (why unused, action, reward, ending)."""
+    left, reached = (dict(zip(task.signals, inputs(len(task.signals)), strict=True)) for _ in "ab")
+    command, (last, no_history) = inputs(len(task.action.names)), inputs(2)
+    outcome = judge(task, left, command, reached)
+    action, near = nearest_action(task.action, command)
+    # A condition on a missing reading is false, which would hide a failure.
+    conditions = [task.episode.fails_when, task.episode.succeeds_when]
+    judged = [reached[name] for text in conditions if text for name in names_in(text)]
+    numbers = [*state_of(task, left), *state_of(task, reached), *judged, outcome.reward]
+    faults = {
+        LAST: last,
+        NO_COMMAND: ~all_finite(command),
+        ENDED: ends(task, left),
+        FAR_COMMAND: ~near,
+        NO_HISTORY: no_history,
+        NOT_FINITE: ~all_finite(numbers),
+    }
+    why = FALSE
+    for reason in reversed(faults):
+        why = where(faults[reason], _UNUSED.index(reason), why)
+    return compile_program(
+        [*left.values(), *reached.values(), *command, last, no_history],
+        [why, action, outcome.reward, outcome.ending],
+    )
+
+
+def ends(task: Task, signals: dict[str, Value]) -> Value:
+    """Return whether reaching a state ends the episode."""
+    return judge(task, signals, [FALSE] * len(task.action.names), signals).ending > 0
+
+
+def _without_history(task: Task, recording: Recording, signals: Matrix) -> Flags:
+    """Return the rows whose rates or past values would be made up.
+
+    Before a clean start the command was the safe one. After a gap, or a failure that the
+    recording runs through, even that is unknown.
     """
-    spans = [(high - low) or 1.0 for low, high in task.action.ranges]
-    nearest, *others = [
-        sum(
-            (((u - v) / span) ** 2 for u, v, span in zip(command, value, spans, strict=True)), FALSE
-        )
-        for value in task.action.commands
-    ]
-    action = FALSE
-    for index, distance in enumerate(others, start=1):
-        action = where(distance < nearest, index, action)
-        nearest = minimum(nearest, distance)
-    safe = task.action.safe_command
-    not_safe = TRUE if safe in task.action.commands else ~every(map(equal, command, safe))
-    return action, all_finite(command) & not_safe
+    young = np.zeros(len(recording), np.bool_)
+    if ticks := ticks_needed(task):
+        scope = dict(zip(task.signals, inputs(len(signals)), strict=True))
+        ended = run_on_columns(compile_program([*scope.values()], [ends(task, scope)]), signals)[0]
+        starts = np.flatnonzero(recording.starts | np.append(False, ended[:-1] != 0))
+        unclean = starts[(starts > 0) & np.isfinite(recording.commands[0, starts - 1])]
+        for firsts, count in (starts, ticks_needed(task, commands=False)), (unclean, ticks):
+            rows = (firsts[:, None] + np.arange(count)).ravel()
+            young[rows[rows < len(young)]] = True
+    return young

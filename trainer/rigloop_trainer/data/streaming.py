@@ -1,14 +1,12 @@
 """Transitions from sources of any length, converted a piece at a time."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from rigloop_controller.report import Source
-from rigloop_protocol.program.graph import Value, inputs
-from rigloop_protocol.task.observation import observe
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.data.conversion import transitions_from
+from rigloop_trainer.data.conversion import ticks_needed, transitions_from
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.spool import gathered
 from rigloop_trainer.data.transitions import Transitions
@@ -76,20 +74,5 @@ def _continued(
         unused.subtract(repeated.sources[0].unused)
         data = data[len(repeated) :]
     data.sources, data.recordings = [Source(piece.name, len(piece), len(data), unused)], []
-    return data, replace(rows[-1 - _Depth(task).ticks :], skipped={}, notes=[])
-
-
-class _Depth:
-    """A history that finds out how many ticks back the task's signals look."""
-
-    def __init__(self, task: Task) -> None:
-        self._task, self.ticks = task, 0
-        observe(task, self)
-
-    def row(self, lag: int) -> Sequence[Value]:
-        self.ticks = max(self.ticks, lag)
-        return inputs(len(self._task.measured))
-
-    def command(self, lag: int) -> Sequence[Value]:
-        self.ticks = max(self.ticks, lag)
-        return inputs(len(self._task.action.names))
+    # Twice over: whether a row has its history depends on earlier endings, which have their own.
+    return data, replace(rows[-2 - 2 * ticks_needed(task) :], skipped={}, notes=[])

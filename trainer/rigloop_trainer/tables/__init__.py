@@ -1,0 +1,1 @@
+"""From a user's table, in any of its forms, to recordings."""

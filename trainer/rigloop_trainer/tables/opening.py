@@ -1,0 +1,54 @@
+"""Open whatever the user gave as a table. Polars is loaded only once the limits are met."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.files import check_readable
+from rigloop_protocol.task.schema import TableOptions
+from rigloop_trainer.tables.layout import layout_of
+from rigloop_trainer.tables.table import MAX_BYTES, Table
+
+_HEAD_BYTES = 1 << 18
+_HEAD_LINES = 300
+
+
+def open_table(source: Any, options: TableOptions) -> Table:
+    """Return the table in a file, whatever its name ends in, or in a Python object."""
+    if not isinstance(source, str | os.PathLike):
+        from rigloop_trainer.tables.frames import frame_table
+
+        return frame_table(source, options)
+    path = Path(source)
+    check_readable(path, "table", MAX_BYTES)
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if head.startswith((b"PAR1", b"\x93NUMPY", b"PK\x03\x04")):
+        from rigloop_trainer.tables.frames import numpy_table, parquet_table
+
+        return (parquet_table if head.startswith(b"PAR1") else numpy_table)(path, options)
+
+    encoding = options.encoding or _encoding(path, head)
+    try:
+        with path.open(encoding=encoding, errors="replace") as file:
+            lines = file.read(_HEAD_BYTES).split("\n")
+    except (LookupError, UnicodeError):
+        raise InputError(f'{path} cannot be read as "{encoding}". Check table.encoding.') from None
+    if len(head) == _HEAD_BYTES and len(lines) > 1:
+        lines.pop()  # Probably not whole.
+    layout = layout_of(str(path), lines[: _HEAD_LINES + (options.header_line or 0)], options)
+
+    from rigloop_trainer.tables.text import TextTable
+
+    return TextTable(path, encoding, layout, options)
+
+
+def _encoding(path: Path, head: bytes) -> str:
+    """Return which of the encodings that loggers, spreadsheets and PowerShell write this is in."""
+    usual = ["utf_8", "utf_16", "latin_1"]
+    whole = head if b"\0" in head[:4] else head[: head.rfind(b"\n") + 1] or head
+    match = from_bytes(whole, cp_isolation=usual, threshold=1e9).best()
+    return "utf_8_sig" if match is None or match.encoding == "utf_8" else match.encoding

@@ -1,0 +1,54 @@
+"""A table's rows as recordings, cut wherever one row does not follow from the last."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from rigloop_protocol.arrays import Flags, Vector
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.recording import Recording
+from rigloop_trainer.tables.plan import Plan
+from rigloop_trainer.tables.table import Block, Table
+from rigloop_trainer.tables.thinning import thinned
+from rigloop_trainer.tables.timing import Timing, timing_of
+
+
+def table_recordings(task: Task, table: Table) -> Iterator[Recording]:
+    """Yield a table piece by piece, one row a tick. Each piece goes on from the one before."""
+    plan = Plan(task, table)
+    blocks = table.blocks(plan.wanted)
+    if (first := next(blocks, None)) is None:
+        raise InputError(f"{table.name} has no rows. Log some first.")
+    timing = Timing(np.inf, 1)
+    if plan.time is not None:
+        times = first.columns[plan.time]
+        timing = timing_of(table, plan.time, times, task.period, task.table.time_unit)
+    pieces = _pieces(table.name, plan, timing, chain([first], blocks))
+    yield from pieces if timing.stride == 1 else thinned(task, pieces, timing.stride)
+
+
+def _pieces(name: str, plan: Plan, timing: Timing, blocks: Iterator[Block]) -> Iterator[Recording]:
+    last: dict[str, float] = {}
+
+    def with_last(key: str, column: Vector) -> Vector:
+        """Return a column after the last value that it had in the block before."""
+        joined = np.append(last.get(key, np.nan), column)
+        if key == "episode" and np.isnan(column).any():  # A label may stand on its first row only.
+            joined = joined[np.maximum.accumulate(np.arange(len(joined)) * ~np.isnan(joined))]
+        last[key] = joined[-1]
+        return joined
+
+    for columns, sections, skipped in blocks:
+        starts: Flags = np.diff(with_last("section", sections)) != 0
+        if plan.episode is not None:
+            labels = with_last("episode", columns[plan.episode])
+            starts |= (labels[1:] != labels[:-1]) & ~np.isnan(labels[1:])
+        if plan.tick is not None:
+            starts |= np.diff(with_last("tick", columns[plan.tick])) != 1
+        elif plan.time is not None:
+            starts |= timing.breaks(with_last("time", columns[plan.time]))
+        if plan.marks is not None:
+            starts |= np.abs(plan.marks.of(columns)) > 0
+        yield Recording(name, plan.rows(columns), plan.commands(columns), starts, skipped)

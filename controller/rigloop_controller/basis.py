@@ -1,7 +1,7 @@
 """A basis turns a state into the features φ(s) that Q is linear in."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -16,6 +16,14 @@ from rigloop_protocol.validation import NotNegative, Settings, located, validate
 MAX_WEIGHTS = 10_000  # LSTDQ's matrix is then 800 MB.
 
 
+class Reach(NamedTuple):
+    """Where a basis responds to a signal, and the smallest difference that it resolves there."""
+
+    low: float
+    high: float
+    grain: float
+
+
 class Basis(Settings, frozen=True, kw_only=True):
     """A `[basis]` table. Q(s, a) = φ(s)·w_a, with one row of weights for each action."""
 
@@ -28,6 +36,10 @@ class Basis(Settings, frozen=True, kw_only=True):
     def size(self, names: Sequence[str]) -> int:
         """Return the number of features, for a state of these signals, without building them."""
         raise NotImplementedError
+
+    def reach(self) -> dict[str, Reach]:
+        """Return the reach in each signal that a grid covers; nothing, if there is no grid."""
+        return {}
 
     def features(self, state: Mapping[str, Value]) -> list[Value]:
         raise NotImplementedError

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from rigloop_controller.basis import Basis, signal_named
+from rigloop_controller.basis import Basis, Reach, signal_named
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.program.graph import TRUE, Value
 from rigloop_protocol.program.maths import exp
@@ -22,19 +22,30 @@ class GaussianGrid(Basis, frozen=True):
     def size(self, names: Sequence[str]) -> int:
         return 1 + math.prod(map(len, self.centres.values()))
 
+    def reach(self) -> dict[str, Reach]:
+        """Three widths from its centre, a Gaussian has fallen to a hundredth."""
+        return {
+            name: Reach(min(centres) - 3 * width, max(centres) + 3 * width, width)
+            for (name, centres), width in zip(self.centres.items(), self._widths(), strict=True)
+        }
+
     def features(self, state: Mapping[str, Value]) -> list[Value]:
-        if isinstance(self.width, dict) and set(self.width) != set(self.centres):
-            raise InputError(
-                "basis.width must be one number, or name the signals of basis.centres."
-            )
         # A Gaussian is a product of one factor per signal, so a grid needs few exponentials.
         grid = [TRUE]
-        for name, centres in self.centres.items():
+        for (name, centres), width in zip(self.centres.items(), self._widths(), strict=True):
             signal = signal_named(state, name, "centres")
-            width = self.width[name] if isinstance(self.width, dict) else self.width
             factors = [exp((signal - centre) ** 2 * (-0.5 / width / width)) for centre in centres]
             grid = [product * factor for product in grid for factor in factors]
         return [TRUE, *grid]
+
+    def _widths(self) -> list[float]:
+        if not isinstance(self.width, dict):
+            return [self.width] * len(self.centres)
+        if set(self.width) != set(self.centres):
+            raise InputError(
+                "basis.width must be one number, or name the signals of basis.centres."
+            )
+        return [self.width[name] for name in self.centres]
 
 
 KIND = GaussianGrid

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
-from rigloop_controller.basis import Basis, signal_named
+from rigloop_controller.basis import Basis, Reach, signal_named
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.program.graph import Value, as_value
 from rigloop_protocol.program.maths import clip, dot, floor
@@ -33,6 +33,12 @@ class Tiles(Basis, frozen=True):
 
     def size(self, names: Sequence[str]) -> int:
         return self.tilings * math.prod(count + 1 for count in self._counts())
+
+    def reach(self) -> dict[str, Reach]:
+        return {
+            name: Reach(low, high, (high - low) / count)
+            for (name, (low, high)), count in zip(self.ranges.items(), self._counts(), strict=True)
+        }
 
     def features(self, state: Mapping[str, Value]) -> list[Value]:
         counts, places = self._counts(), []

@@ -15,10 +15,12 @@ from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.iteration import Fit, Progress
 from rigloop_trainer.job import Job
+from rigloop_trainer.threads import one_blas_thread
 
 DEFAULT_METHOD = "lspi"
 
 
+@one_blas_thread()
 def train(
     task: Task,
     data: Transitions,

@@ -91,7 +91,10 @@ def follow(
             start += len(group)
             key = group[0] >> COLUMN_BITS
             old, action, new = key // choices**2 + NONE, key // choices % choices, key % choices
-            now, then = _gathered(table, group, 1, scratch[0]), _gathered(table, group, 0, scratch[1])
+            now, then = (
+                _gathered(table, group, 1, scratch[0]),
+                _gathered(table, group, 0, scratch[1]),
+            )
             if not sparse:
                 np.dot(now, then.T, product)
             for next_action, sign in ((new, 1.0), (old, -1.0)):

@@ -69,9 +69,9 @@ class Sums:
 
         with one_blas_thread():
             grams, rewards = zip(*in_threads(self._fixed_sums, self._shares), strict=True)
-        self.rewards: Matrix = sum(rewards).ravel()
+        self.rewards: Matrix = np.sum(rewards, axis=0).ravel()
         self.gram, self.cross = np.zeros((2, actions * size, actions * size))
-        for action, block in enumerate(sum(grams)):
+        for action, block in enumerate(np.sum(grams, axis=0)):
             self.gram.reshape(*self.shape, *self.shape)[action, :, action] = block
 
     def follow(self, weights: Matrix) -> int:

@@ -45,7 +45,9 @@ def tabulate(
     width = min(BLOCK_COLUMNS, 2 * len(data))
     shape = (2 * len(data) // (width - 1) + 1, width)  # enough if no column is shared
     origins, leading = np.empty(shape, np.int32), np.empty(shape, np.int16)
-    blocks = _lay_out(data.states, data.actions, data.next_states, data.terminated, origins, leading)
+    blocks = _lay_out(
+        data.states, data.actions, data.next_states, data.terminated, origins, leading
+    )
     origins, leading = origins[:blocks], leading[:blocks].copy()
     values = allocate((blocks, program.output_count, width))
     registers = program.registers(LANES + 8)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rigloop.tasks import load_task as load_task
+    from rigloop_controller.export.header import export as export
     from rigloop_controller.policy import Policy as Policy
     from rigloop_controller.policy import load_policy as load_policy
     from rigloop_protocol.errors import InputError as InputError
@@ -29,6 +30,7 @@ _MODULE_OF = {
     "Transitions": "rigloop_trainer.data.transitions",
     "collect": "rigloop_trainer.rollouts.collection",
     "evaluate": "rigloop_trainer.rollouts.evaluation",
+    "export": "rigloop_controller.export.header",
     "load_policy": "rigloop_controller.policy",
     "load_task": "rigloop.tasks",
     "read_logs": "rigloop_trainer.data.sources",

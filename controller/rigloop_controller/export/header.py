@@ -1,0 +1,172 @@
+"""The whole header around a translated policy."""
+
+import re
+from pathlib import Path
+from string import Template
+from typing import NamedTuple
+
+from rigloop_controller.decision import standalone
+from rigloop_controller.export.helpers import HELPERS
+from rigloop_controller.export.precision import ENOUGH, agreement_in_floats
+from rigloop_controller.export.rearranged import rearranged
+from rigloop_controller.export.syntax import (
+    Expression,
+    Real,
+    braced,
+    comment,
+    folded,
+    infix,
+    literal,
+)
+from rigloop_controller.export.translation import Translation
+from rigloop_controller.policy import Policy
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.files import PathLike, replacing
+from rigloop_protocol.task.schema import Task
+
+_BANNER = "/* Written by `rigloop export`."
+_HEADER = """\
+$banner Export again, rather than edit it.
+ *
+ * A policy for $task. Call ${name}_reset at the start of an episode, and then
+ * ${name}_act every $period s. If the reading is not finite, or the task has
+ * failed, the command is the safe one: $safe.
+ *
+$interface
+ */
+#ifndef RIGLOOP_POLICY_${name}_H
+#define RIGLOOP_POLICY_${name}_H
+
+#include <math.h>
+
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "Bad readings would go unnoticed. Add -fno-finite-math-only after -ffast-math or -Ofast."
+#endif
+$needs
+#define ${name}_READING_SIZE $reading_size
+#define ${name}_COMMAND_SIZE $command_size
+#define ${name}_PERIOD $period_literal /* seconds */
+
+typedef struct {
+$fields
+} ${name}_state;
+$definitions
+static inline void ${name}_reset(${name}_state *state) {
+$reset
+}
+
+static inline void ${name}_act(${name}_state *state, const float *reading, float *command) {
+$act
+}
+
+#endif
+"""
+_NEEDS_DOUBLES = """
+/* Floats would change this policy's commands, and on some boards a double is only a float. */
+typedef char ${name}_needs_doubles_of_64_bits[sizeof(double) >= 8 ? 1 : -1];
+"""
+
+
+class Export(NamedTuple):
+    """What was written."""
+
+    name: str
+    """What the header's names begin with."""
+    arithmetic: Real
+    agreement_in_floats: float
+    """The share of sampled states at which floats give Python's command."""
+
+
+def export(policy: Policy, path: PathLike) -> Export:
+    """Write a policy as a C header, which computes in doubles only if floats are too coarse."""
+    path = Path(path)
+    name = re.sub(r"[-. ]", "_", path.stem)
+    if path.suffix not in (".h", ".hpp") or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+        raise InputError(
+            f"{path} cannot name a C header and its functions. Give a name like balance.h, "
+            "of letters, digits and _, with a letter first."
+        )
+    with replacing(path) as draft:
+        if path.exists() and not _is_replaceable(path):
+            raise InputError(f"{path} is not an export, and would be lost. Choose another name.")
+        agreement = agreement_in_floats(policy)
+        real: Real = "float" if agreement >= ENOUGH else "double"
+        draft.write_text(_header(policy, name, real), encoding="utf-8")
+    return Export(name, real, agreement)
+
+
+def _is_replaceable(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_BANNER)) in (b"", _BANNER.encode())
+
+
+def _header(policy: Policy, name: str, real: Real) -> str:
+    task = policy.task
+    code = _translated(policy, name, real)
+    fields, reset = ["int started;"], ["state->started = 0;"]
+    if code.past:
+        fields.append(f"{real} past[{len(code.past)}];")
+        reset += [f"state->past[{i}] = {literal(x, real)};" for i, x in enumerate(code.past)]
+    act = list(code.statements)
+    for part, result in enumerate(code.results):
+        text = result.text if real == "float" else f"(float)({result.text})"
+        act.append(f"command[{part}] = {text};")
+    definitions = [text for helper, text in HELPERS.items() if helper in code.helpers]
+    for numbers, table in code.tables.items():
+        items = braced(literal(number, real) for number in numbers)
+        definitions += [
+            "\n",
+            folded(f"static const {real} {table}[] {name}_FLASH = {items};"),
+            "\n",
+        ]
+
+    def filled(text: str) -> str:
+        return Template(text).substitute(name=name, real=real)
+
+    return Template(_HEADER).substitute(
+        banner=_BANNER,
+        name=name,
+        task=comment(task.name),
+        period=f"{task.period:g}",
+        period_literal=literal(task.period),
+        safe=task.action.safe,
+        interface=_interface(task),
+        needs=filled(_NEEDS_DOUBLES) * (real == "double"),
+        reading_size=task.reading_size,
+        command_size=len(task.action.names),
+        fields=_block(fields),
+        definitions=filled("".join(definitions)),
+        reset=_block(reset),
+        act=_block([*act, "state->started = 1;"]),
+    )
+
+
+def _translated(policy: Policy, name: str, real: Real) -> Translation:
+    task, q_function, zeros = rearranged(policy)
+    first, reading, signals, decision = standalone(task, q_function)
+    given = {first: Expression("!state->started", flag=True)}
+    for place, (value, zero) in enumerate(zip(reading, zeros, strict=True)):
+        read = Expression("(double)" * (real == "double") + f"reading[{place}]")
+        given[value] = infix(read, "-", Expression(literal(zero, real))) if zero else read
+    names = {decision.reason: "why_safe"}
+    # With a prefix, no signal can be a keyword or one of a board's many macros.
+    names |= {signals[signal]: f"si_{signal}" for signal in task.state if signal.isascii()}
+    return Translation(decision.command, given, names, name, real)
+
+
+def _interface(task: Task) -> str:
+    """Return the lines of comment that say what each number in and out is."""
+    reading = [
+        (name, signal.unit or ("SI" if signal.scale is None else f"steps of {signal.scale:g}"))
+        for name, signal in list(task.measured.items())[: task.reading_size]
+    ]
+    command = list(zip(task.action.names, task.action.units, strict=True))
+    return "\n".join(
+        f" *   {array}[{place}]  " + comment(f"{name} ({unit})" if unit else name)
+        for array, parts in (("reading", reading), ("command", command))
+        for place, (name, unit) in enumerate(parts)
+    )
+
+
+def _block(statements: list[str]) -> str:
+    return "\n".join(folded(statement, indent=4) for statement in statements)

@@ -1,0 +1,113 @@
+"""Whether 32-bit floats are enough for a policy."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rigloop_controller.decision import QFunction, decide
+from rigloop_controller.exploration import GREEDY
+from rigloop_controller.export.rearranged import nearest_floats, rearranged
+from rigloop_controller.policy import Policy
+from rigloop_protocol.arrays import Vector
+from rigloop_protocol.program.clock import Clock
+from rigloop_protocol.program.compiler import compile_program, needed_by
+from rigloop_protocol.program.graph import FALSE, Op, Value, as_value, inputs
+from rigloop_protocol.program.maths import where
+from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.observation import observe
+from rigloop_protocol.task.schema import Task
+from rigloop_protocol.task.units import conversion
+
+SAMPLES = 20_000
+ENOUGH = 0.9995  # Half of the promised 0.1% is left for what samples miss.
+_SAME_COMMAND = 1e-3  # Of the command's range, which matters only to smooth commands.
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+def agreement_in_floats(policy: Policy) -> float:
+    """Return the share of readings, from where it was trained, at which floats act alike."""
+    samples, exported = _Samples(policy), rearranged(policy)
+    wanted = _command(policy.task, policy.q_function, samples)
+    samples.zeros = exported.zeros
+    given = _in_floats(_command(exported.task, exported.q_function, samples))
+    program = compile_program(list(samples.columns), [*wanted, *given])
+    errors = np.subtract(*np.split(run_on_columns(program, list(samples.columns.values())), 2))
+    tolerance = _SAME_COMMAND * np.diff(policy.task.action.ranges)
+    return float(np.mean((np.abs(errors) <= tolerance).all(axis=0)))
+
+
+class _Samples:
+    """Random histories, in which each signal moves steadily through its span."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._task, self._spans = policy.task, policy.report.spans
+        self._random = np.random.default_rng(0)
+        names = list(self._task.measured)[: self._task.reading_size]
+        self._motions = {name: (self._drawn(name), self._step(name)) for name in names}
+        self._rows: dict[int, list[Value]] = {}
+        self._commands: dict[int, list[Value]] = {}
+        self.columns: dict[Value, Vector] = {}
+        self.zeros = [0.0] * len(names)
+
+    def row(self, lag: int) -> Sequence[Value]:
+        if lag not in self._rows:
+            self._rows[lag] = []
+            for name, (now, step) in self._motions.items():
+                scale, offset = conversion(self._task.state[name])
+                self._rows[lag].append(self._input((now - lag * step - offset) / scale))
+        reading = [x - zero for x, zero in zip(self._rows[lag], self.zeros, strict=True)]
+        return reading + [as_value(math.nan)] * (len(self._task.measured) - len(reading))
+
+    def command(self, lag: int) -> Sequence[Value]:
+        if lag not in self._commands:
+            parts = self._random.choice(self._task.action.commands, SAMPLES).T
+            self._commands[lag] = [self._input(part) for part in parts]
+        return self._commands[lag]
+
+    def _drawn(self, name: str) -> Vector:
+        low, high = self._spans.get(name) or self._task.state[name].limits or (-1, 1)
+        return self._random.uniform(low, high, SAMPLES)
+
+    def _step(self, name: str) -> Vector:
+        """Return how far a signal moves in a tick: as its rate says, or else a little."""
+        for other, signal in self._task.state.items():
+            if signal.rate_of == name:
+                return self._drawn(other) * self._task.period
+        return (self._drawn(name) - self._drawn(name)) / 100
+
+    def _input(self, column: Vector) -> Value:
+        (value,) = inputs(1)
+        self.columns[value] = nearest_floats(column)
+        return value
+
+
+def _command(task: Task, q_function: QFunction, samples: _Samples) -> list[Value]:
+    clock = Clock(FALSE, FALSE, FALSE)
+    return decide(task, q_function, GREEDY, clock, observe(task, samples)).command
+
+
+def _in_floats(results: list[Value]) -> list[Value]:
+    """Return the same computation, with every number in it rounded to a float."""
+    copy: dict[Value, Value] = {}
+    tables: dict[int, list[float]] = {}
+    for value in needed_by(results):
+        number = float(nearest_floats([value.number])[0]) if value.number else 0.0
+        arguments = [copy[argument] for argument in value.arguments]
+        if value.op is Op.INPUT:
+            copy[value] = value
+        elif value.op is Op.CONSTANT:
+            copy[value] = as_value(number)
+        elif value.op is Op.SCALE_ADD:
+            copy[value] = _rounded(_rounded(arguments[0] * number) + arguments[1])
+        else:
+            if id(value.table) not in tables:
+                tables[id(value.table)] = nearest_floats(value.table).tolist()
+            copy[value] = _rounded(Value(value.op, *arguments, table=tables[id(value.table)]))
+    return [copy[result] for result in results]
+
+
+def _rounded(x: Value) -> Value:
+    """Return x with 24 significant bits (Veltkamp's split), or infinite if no float holds it."""
+    scaled = x * (2.0**29 + 1)
+    return where(abs(x) <= _LARGEST_FLOAT, scaled - (scaled - x), x * np.inf)

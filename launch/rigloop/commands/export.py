@@ -1,0 +1,30 @@
+"""rigloop export"""
+
+from pathlib import Path
+
+import click
+
+import rigloop
+from rigloop import options
+from rigloop.console import check_output, show_result
+
+
+@click.command("export")
+@options.policy
+@click.option(
+    "-o", "--output", type=options.PATH, required=True, metavar="NAME.h", help="The file to write."
+)
+@options.as_json
+def command(policy_file: Path, output: Path, as_json: bool) -> None:
+    """Write a policy as one C header, for a microcontroller."""
+    check_output(output, policy_file)
+    result = rigloop.export(rigloop.load_policy(policy_file), output)
+    name = result.name
+    text = f"Saved {output}, which declares {name}_state, {name}_reset and {name}_act."
+    if result.arithmetic == "double":
+        text += (
+            f"\nFloats would change {1 - result.agreement_in_floats:.2%} of this policy's "
+            "commands, so it computes in 64-bit doubles, which an AVR lacks. To get floats, "
+            "bring each signal near zero with `offset`, or give the basis a ridge, and train again."
+        )
+    show_result(as_json, result._asdict(), text)

@@ -1,0 +1,200 @@
+import ctypes
+import math
+import subprocess
+
+import numpy as np
+import pytest
+
+import rigloop
+from compilers import STRICT, build, needs_c
+from helpers import cli, cli_json, refusal
+from rigloop_controller.basis import basis_of
+from rigloop_controller.report import Report
+from rigloop_protocol.catalogue import names_in
+from rigloop_protocol.task.expressions import FUNCTIONS
+from rigloop_protocol.task.file import task_from_tables, task_tables
+from rigloop_protocol.task.outcome import Ending
+from rigloop_simulator.stepper import Stepper
+
+pytestmark = needs_c
+
+WRAPPER = """
+#include "exported.h"
+static exported_state state;
+void reset(void) { exported_reset(&state); }
+void act(const float *readings, float *commands, int count) {
+    for (int i = 0; i < count; i++)
+        exported_act(&state, readings + i * exported_READING_SIZE,
+                     commands + i * exported_COMMAND_SIZE);
+}
+"""
+BASES = {
+    "fourier": {"count": 60, "angles": ["angle"], "scale": {"angle_rate": 3}},
+    "gaussian": {"centres": {"angle": [-0.8, 0, 0.8], "angle_rate": [-2, -1, 0, 1, 2]}},
+    "polynomial": {"degree": 4},
+    "tabular": {"values": {"angle": [-0.9, -0.3, 0, 0.3, 0.9], "angle_rate": [-2, 0, 2]}},
+    "terms": {"terms": ["1", "angle", "angle_rate", "angle * angle_rate", "cos(angle)"]},
+    "tiles": {"ranges": {"angle": [-1.5, 1.5], "angle_rate": [-5, 5]}, "tiles": 6, "tilings": 5},
+}
+
+
+class Compiled:
+    """An exported policy, compiled strictly as C++ and as C, and loaded."""
+
+    def __init__(self, policy, folder):
+        self.policy, self.result = policy, rigloop.export(policy, folder / "exported.h")
+        self.source = (folder / "exported.h").read_text()
+        (folder / "wrapper.c").write_text(WRAPPER)
+        flags = [*STRICT, "-Wconversion", "-Wdouble-promotion", "-Wshadow", folder / "wrapper.c"]
+        build("c++", "-x", "c++", "-fsyntax-only", *flags)
+        build("cc", "-std=c99", "-O1", "-shared", "-fPIC", *flags, "-o", folder / "lib.so", "-lm")
+        self.library = ctypes.CDLL(str(folder / "lib.so"))
+        self.library.reset()
+
+    def act(self, readings):
+        readings = np.ascontiguousarray(readings, np.float32)
+        commands = np.empty((len(readings), len(self.policy.task.action.names)), np.float32)
+        self.library.act(readings.ctypes, commands.ctypes, len(readings))
+        return commands
+
+    def differences(self, readings):
+        """Return, for each reading of one episode, whether C and Python disagree."""
+        self.library.reset()
+        self.policy.reset()
+        wanted = [np.atleast_1d(self.policy.act(reading)) for reading in readings.tolist()]
+        assert len(np.unique(wanted, axis=0)) > 1
+        tolerance = 1e-3 * np.diff(self.policy.task.action.ranges).T
+        return ~(np.abs(self.act(readings) - wanted) <= tolerance).all(axis=1)
+
+
+def random_policy(state, basis, spans=(), name="rig", **action):
+    tables = {"name": name, "period": 0.02, "discount": 0.9, "state": state, "basis": basis}
+    tables |= {"action": {"column": "u", "values": [-1, 0, 1], "safe": 0.5} | action}
+    task = task_from_tables(tables | {"episode": {"reward": "0"}})
+    shape = len(task.action.values), basis_of(task).size(list(state))
+    weights = np.random.default_rng(0).normal(size=shape)
+    return rigloop.Policy(task, weights, Report(spans=dict(spans)))
+
+
+@pytest.fixture(scope="module")
+def poked(pendulum):
+    return rigloop.collect(pendulum, episodes=500, seed=0)
+
+
+@pytest.mark.parametrize("kind", names_in("rigloop_controller.bases"))
+def test_every_basis_gives_pythons_command(kind, poked, tmp_path):
+    basis = {"kind": kind, "ridge": 1e-3, **BASES[kind]}
+    task = rigloop.load_task("pendulum", {"basis": None})
+    task = task_from_tables(task_tables(task) | {"basis": basis})
+    policy = rigloop.train(task, poked, method="lspi")
+    compiled = Compiled(policy, tmp_path)
+    assert compiled.result.arithmetic == "float"
+
+    readings = np.random.default_rng(1).uniform([-1.5, -5], [1.5, 5], (20_000, 2))
+    readings[::2] = readings[::2].round(1)  # As encoders give, and on the edges of tiles.
+    differ = compiled.differences(readings)
+    assert differ.mean() <= 0.001
+    q = np.sort(policy.q_values(readings))
+    assert (q[differ, -1] - q[differ, -2] < 1e-4 * np.abs(q).max()).all()
+
+
+def test_the_exported_bicycle_rides_to_its_goal(bicycle, bicycle_policy, tmp_path):
+    compiled, plant = Compiled(bicycle_policy, tmp_path), Stepper(bicycle, seed=3)
+    step = plant.reset()
+    while not step.ending:
+        assert not plant.accept(compiled.act([step.row[:6]])[0].tolist())
+        step = plant.step()
+    assert step.ending == Ending.SUCCEEDED
+
+
+def test_units_rates_wrapping_and_past_commands(tmp_path):
+    state = {
+        "angle": {"unit": "deg", "wrap": True},
+        "x": {"scale": 1e-3, "offset": -8000.0004},
+        "spin": {"rate_of": "angle", "window": 7},
+        "speed": {"rate_of": "x"},
+        "was": {"past": "x", "ticks": 3},
+        "pushed": {"past": "u", "ticks": 2},
+    }
+    policy = random_policy(state, {"kind": "polynomial", "degree": 2})
+    compiled = Compiled(policy, tmp_path)
+    assert compiled.result.arithmetic == "float"
+    steps = np.random.default_rng(2).integers(-5, 6, (10_000, 2))
+    walk = np.add([170.25, 8e6], steps.cumsum(axis=0))
+    for episode in np.split(walk, 2):
+        assert compiled.differences(episode).mean() <= 0.001
+
+
+def test_smooth_commands(tmp_path):
+    basis = {"kind": "polynomial", "degree": 2}
+    policy = random_policy({"x": {}, "y": {}}, basis, smooth=True)
+    readings = np.random.default_rng(3).uniform(-1, 1, (5000, 2))
+    assert Compiled(policy, tmp_path).differences(readings).mean() <= 0.001
+
+
+def test_every_function_and_operator(tmp_path):
+    arguments = ["x / 2 + 0.5", "y", "x - (y - -x)"]
+    terms = [f"{name}({', '.join(arguments[: n or 3])})" for name, (_, n) in FUNCTIONS.items()]
+    terms += ["x % 0.3", "(x + 2) ** y", "x / (2 * (y + 2))", "-x - -2 * y", "1e60 > x", "not x"]
+    terms += ["x > 0 and y > 0 or x != y and y <= -0.5", "(x < 0) - (y < 0)", "(x < 0) == (y < 0)"]
+    policy = random_policy({"x": {}, "y": {}}, {"kind": "terms", "terms": terms})
+    # Terms with no mean, so that each of them sways the choice.
+    readings = np.random.default_rng(4).uniform(-1, 1, (5000, 2))
+    single = np.eye(len(terms))
+    means = [rigloop.Policy(policy.task, [row] * 3).q_values(readings).mean() for row in single]
+    weights = policy.weights.copy()
+    weights[:, terms.index("1e60 > x")] -= weights @ means
+    compiled = Compiled(rigloop.Policy(policy.task, weights), tmp_path)
+    assert compiled.result.arithmetic == "float"
+    assert compiled.differences(readings).mean() <= 0.001
+
+
+def test_bad_readings_and_forbidden_actions_give_the_safe_command(tmp_path):
+    state = {"x": {}, "speed": {"rate_of": "x"}}
+    basis = {"kind": "tiles", "ranges": {"x": [0, 1]}}
+    policy = random_policy(state, basis, allowed_when=["x < 1", "0 < x < 1", "x < 0"])
+    compiled = Compiled(policy, tmp_path)
+    readings = np.array([[0.5, math.nan, 0.5, 0.4, math.inf, -math.inf, 0.2, 0.2, 2, -3]]).T
+    assert not compiled.differences(readings).any()
+    compiled.library.reset()
+    assert np.flatnonzero(compiled.act(readings) == 0.5).tolist() == [1, 2, 4, 5, 6, 8]
+
+
+def test_weights_that_cancel_get_doubles(tmp_path):
+    basis = {"kind": "polynomial", "degree": 3}
+    task = random_policy({"kelvin": {}}, basis, values=[0, 1]).task
+    cubic = np.polynomial.polynomial.polyfromroots([299.5, 300, 300.5])
+    policy = rigloop.Policy(task, [0 * cubic, cubic], Report(spans={"kelvin": [299, 301]}))
+    compiled = Compiled(policy, tmp_path)
+    assert compiled.result.arithmetic == "double"
+    assert compiled.differences(np.linspace([299], [301], 5000)).mean() <= 0.001
+    policy.save(tmp_path / "oven.json")
+    assert "doubles" in cli("export", tmp_path / "oven.json", "-o", tmp_path / "oven.h").stdout
+
+
+def test_names_stay_text(tmp_path):
+    breakout = "*/\n#error out /* ??/\n\\\n$name \u202e"
+    state = {"int": {}, "θ": {"unit": breakout, "scale": 1}, "state": {}, "v1": {}, "NAN": {}}
+    basis = {"kind": "polynomial", "degree": 1}
+    compiled = Compiled(
+        random_policy(state, basis, name=breakout, column=breakout, unit=breakout), tmp_path
+    )
+    assert not compiled.differences(np.random.default_rng(5).normal(size=(200, 5))).any()
+    assert compiled.source.count("#include") == 1
+
+
+def test_the_command_and_its_refusals(pendulum_policy_file, tmp_path):
+    for name in ("my-rig.h", "other.h", "other.h"):
+        result = cli_json("export", pendulum_policy_file, "-o", tmp_path / name)
+    assert result == {"name": "other", "arithmetic": "float", "agreement_in_floats": 1.0}
+    both = tmp_path / "both.c"
+    both.write_text('#include "my-rig.h"\n#include "other.h"\nmy_rig_state a; other_state b;\n')
+    build("cc", *STRICT, "-fsyntax-only", both)
+    fast = subprocess.run(["cc", "-ffast-math", "-fsyntax-only", both], capture_output=True)
+    assert b"Bad readings would go unnoticed" in fast.stderr
+
+    mine = tmp_path / "mine.h"
+    mine.write_text("int mine;\n")
+    assert "would be lost" in refusal("export", pendulum_policy_file, "-o", mine)
+    assert mine.read_text() == "int mine;\n"
+    assert "letter first" in refusal("export", pendulum_policy_file, "-o", tmp_path / "2nd.h")

@@ -1,6 +1,5 @@
 """The projected Bellman equation, (Σ φφᵀ + δI − γ Σ φφ′ᵀ) w = Σ φr, and two ways to iterate it."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from typing import Protocol
@@ -8,14 +7,15 @@ from typing import Protocol
 import numpy as np
 
 from rigloop_protocol.arrays import Indices, Matrix, Vector
+from rigloop_protocol.task.schema import Task
 from rigloop_trainer.iteration import Fit, iterate
 from rigloop_trainer.job import Job
 from rigloop_trainer.linear import Solver
 from rigloop_trainer.lstdq import Sums
 
 POLICY_ITERATIONS = 20
-MAX_SWEEPS = 1000
-HORIZONS = 5  # After this many times 1/(1 − γ) sweeps, under 1% of the value is still to come.
+SWEEPS_PER_HORIZON = 5  # Then under 1% of the value is still to come.
+SHORTEST_HORIZON, LONGEST_HORIZON = 20, 200
 
 
 class Summed(Protocol):
@@ -28,6 +28,11 @@ class Summed(Protocol):
     @property
     def rewards(self) -> Vector: ...
     def follow(self, weights: Matrix) -> int: ...
+
+
+def horizon(task: Task) -> float:
+    """Return about how many ticks ahead the task looks, 1/(1 − γ), within limits."""
+    return max(SHORTEST_HORIZON, 1 / max(1 - task.discount, 1 / LONGEST_HORIZON))
 
 
 class Equations:
@@ -54,10 +59,11 @@ class Equations:
             owner = np.arange(job.start.size).reshape(job.start.shape)
             owner[:, shared] = shared
             self._owner = np.unique(owner.ravel(), return_inverse=True)[1]
+        ridges = np.full(job.start.size, job.basis.ridge if ridge is None else ridge)
         self._fixed = self._tied(self._total("gram"), axes=2).copy()
-        self._fixed[np.diag_indices(len(self._fixed))] += (
-            job.basis.ridge if ridge is None else ridge
-        )
+        # A shared weight gets its ridge once, not once for each action.
+        ridges = self._tied(ridges) / self._tied(np.ones(job.start.size))
+        self._fixed[np.diag_indices(len(ridges))] += ridges
         self._rewards = self._tied(self._total("rewards"))
         self._solved = self._singular = False
 
@@ -76,8 +82,7 @@ class Equations:
     def value_iteration(self) -> Fit:
         """Repeat the regression of r + γ max Q(s′, ·) on the features."""
         job = self.job
-        horizon = 1 / max(1 - job.task.discount, HORIZONS / MAX_SWEEPS)
-        cap = job.max_iterations or math.ceil(round(HORIZONS * horizon, 6))
+        cap = job.max_iterations or SWEEPS_PER_HORIZON * round(horizon(job.task))
         return iterate(self.sweep, job.start, cap, job.progress)
 
     def lstdq(self, weights: Matrix) -> Matrix:
@@ -91,9 +96,18 @@ class Equations:
 
     def sweep(self, weights: Matrix) -> Matrix:
         """Return the weights that best fit one Bellman backup of `weights`."""
+        return self._untied(self._regression(self._targets(weights)))
+
+    def explained(self, weights: Matrix) -> float:
+        """Return the sum of squares that `sweep` accounts for."""
+        targets = self._targets(weights)
+        return float(targets @ self._regression(targets))
+
+    def _targets(self, weights: Matrix) -> Vector:
+        """Return Σ φ (r + γ max Q(s′, ·))."""
         self._follow(weights)
-        ahead = self._tied(self._total("cross") @ weights.ravel())
-        return self._untied(self._regression(self._rewards + self.job.task.discount * ahead))
+        ahead = np.sum([part.cross @ weights.ravel() for part in self._parts], axis=0)
+        return self._rewards + self.job.task.discount * self._tied(ahead)
 
     @cached_property
     def _regression(self) -> Solver:

@@ -1,0 +1,101 @@
+"""The default: LSPI, with whatever else makes the same log go further."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rigloop_controller.policy import Policy
+from rigloop_protocol.arrays import Matrix, Vector
+from rigloop_protocol.errors import RunError
+from rigloop_trainer.batch.equations import Equations, Summed, horizon
+from rigloop_trainer.batch.mirror import Mirror, MirroredSums, mirror_of
+from rigloop_trainer.batch.sharing import lost_by_sharing, product_terms
+from rigloop_trainer.iteration import Fit
+from rigloop_trainer.job import Job
+from rigloop_trainer.lstdq import Sums
+
+SAMPLE = 20_000  # The checks and the sweeps use no more transitions than this.
+RIDGE = 1e-3  # of one transition's mean square, so that no unit matters
+DAMPING = (0, 10, 100)  # times that are added in turn, while the sweeps diverge
+SCARCE = 300  # Weights are shared only with fewer transitions than this for each,
+MOST_LOST = 0.08  # and only if that loses less than this share of what the actions do.
+
+
+def fit(job: Job) -> Fit:
+    """Mirror the samples, share weights, start by fitted Q-iteration, and finish by LSPI."""
+    small = replace(job, data=job.data.sample(SAMPLE), max_iterations=None, progress=None)
+    whole = len(small.data) == len(job.data)
+    mirror, notes = _checked_mirror(small)
+    parts = _sums(small, mirror)
+    swept, ridge, shared = _first_fit(small, parts, scarce=len(job.data) < SCARCE * job.start.size)
+    if shared:
+        notes.append(f"Shared the weights of {len(shared)} higher-order terms among the actions.")
+    sweeps = 0 if swept is None else len(swept.changes)
+    notes.append(
+        f"Started LSPI from {sweeps} sweeps of fitted Q-iteration."
+        if sweeps
+        else "Fitted Q-iteration diverged, so LSPI started without it."
+    )
+
+    equations = Equations(job, parts if whole else _sums(job, mirror), ridge, shared)
+    result = equations.policy_iteration(None if swept is None else swept.weights)
+    if swept is not None and whole and not result.converged:
+        result.weights = swept.weights
+        result.notes = ["LSPI did not settle, so the weights from the sweeps were kept."]
+    result.notes[:0] = notes
+    result.details = {"mirrored": mirror is not None, "shared": shared, "sweeps": sweeps}
+    return result
+
+
+def _first_fit(
+    job: Job, parts: list[Summed], scarce: bool
+) -> tuple[Fit | None, float | Vector, list[int]]:
+    """Return fitted Q-iteration's result if it has one, its ridge, and the features it shared."""
+    slight = RIDGE * _mean_squares(job, parts)
+    ridge = job.basis.ridge or slight
+    if scarce and (shared := product_terms(job)):
+        swept = _swept(Equations(job, parts, ridge, shared))
+        if swept and lost_by_sharing(job, parts, slight, shared, swept.weights) < MOST_LOST:
+            return swept, ridge, shared
+    for more in DAMPING:
+        if swept := _swept(Equations(job, parts, ridge + more * slight)):
+            return swept, ridge + more * slight, []
+    return None, ridge, []
+
+
+def _checked_mirror(job: Job) -> tuple[Mirror | None, list[str]]:
+    if job.task.symmetry is None:
+        return None, []
+    mirror = mirror_of(job.task, job.data)
+    if isinstance(mirror, str):
+        return None, [f"Did not use the symmetry: {mirror}. Check symmetry.negate."]
+    return mirror, ["Used each transition's mirror image too."]
+
+
+def _sums(job: Job, mirror: Mirror | None) -> list[Summed]:
+    plain = Sums(job.task, job.basis, job.data)
+    return [plain] if mirror is None else [plain, MirroredSums(job, mirror)]
+
+
+def _mean_squares(job: Job, parts: list[Summed]) -> Vector:
+    """Return each feature's mean square over the samples, once for each action."""
+    squares = np.mean([part.gram.diagonal() for part in parts], axis=0).reshape(job.start.shape)
+    return np.tile(squares.sum(axis=0) / len(job.data), len(squares))
+
+
+def _swept(equations: Equations) -> Fit | None:
+    """Return fitted Q-iteration's result, unless its values are beyond any possible return."""
+    job = equations.job
+    states = job.data.sample(1000).states
+
+    def largest_value(weights: Matrix) -> float:
+        return float(np.abs(Policy(job.task, weights).q_values(states)).max())
+
+    try:
+        swept = equations.value_iteration()
+    except RunError:
+        return None
+    possible = np.abs(job.data.rewards).max() * horizon(job.task)
+    if job.start.any():
+        possible += largest_value(job.start)
+    return swept if largest_value(swept.weights) <= 10 * possible else None

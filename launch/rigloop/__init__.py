@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rigloop_protocol.errors import RunError as RunError
     from rigloop_protocol.task.schema import Task as Task
     from rigloop_simulator.plant import Plant as Plant
+    from rigloop_trainer.batch.successors import doubled as doubled
     from rigloop_trainer.data.sources import read_logs as read_logs
     from rigloop_trainer.data.transitions import Transitions as Transitions
     from rigloop_trainer.rollouts.collection import collect as collect
@@ -29,6 +30,7 @@ _MODULE_OF = {
     "Task": "rigloop_protocol.task.schema",
     "Transitions": "rigloop_trainer.data.transitions",
     "collect": "rigloop_trainer.rollouts.collection",
+    "doubled": "rigloop_trainer.batch.successors",
     "evaluate": "rigloop_trainer.rollouts.evaluation",
     "export": "rigloop_controller.export.header",
     "load_policy": "rigloop_controller.policy",

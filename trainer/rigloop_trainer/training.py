@@ -17,7 +17,7 @@ from rigloop_trainer.iteration import Fit, Progress
 from rigloop_trainer.job import Job
 from rigloop_trainer.threads import one_blas_thread
 
-DEFAULT_METHOD = "lspi"
+DEFAULT_METHOD = "recipe"
 
 
 @one_blas_thread()

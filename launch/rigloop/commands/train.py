@@ -8,16 +8,20 @@ import click
 import rigloop
 from rigloop import options
 from rigloop.console import check_output, progress, say, show_result
+from rigloop_protocol.catalogue import names_in
 
 if TYPE_CHECKING:
     from rigloop_controller.report import Report
+
+METHODS = names_in("rigloop_trainer.methods")
 
 
 @click.command("train")
 @options.task
 @click.argument("logs", metavar="LOG...", type=options.PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=options.PATH, required=True, help="The policy file to write.")
-@click.option("--method", help="How to learn, such as lspi.")
+@click.option("--method", help=f"How to learn: {', '.join(METHODS)}. The default is recipe.")
+@click.option("--doubled", is_flag=True, help="Draw second next states from the plant, for brm.")
 @click.option("--from", "start", type=options.PATH, help="Start from this policy's weights.")
 @click.option("--max-iterations", type=click.IntRange(1, 100_000), help="Stop after this many.")
 @options.seed
@@ -28,6 +32,7 @@ def command(
     logs: tuple[Path, ...],
     output: Path,
     method: str | None,
+    doubled: bool,
     start: Path | None,
     max_iterations: int | None,
     seed: int,
@@ -41,6 +46,8 @@ def command(
     task = rigloop.load_task(task_name, changes)
     first = None if start is None else rigloop.load_policy(start)
     data = rigloop.read_logs(task, logs)
+    if doubled:
+        data = rigloop.doubled(task, data, seed)
     say(f"Training on {len(data):,} transitions.")
     with progress("Iterations") as show:
         policy = rigloop.train(

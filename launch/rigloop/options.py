@@ -59,3 +59,20 @@ other_task = click.option(
 cluster = click.option(
     "--cluster", metavar="ADDRESS", help="Run the jobs on this Dask scheduler, not on local cores."
 )
+keys = click.option("--keys", type=PATH, metavar="FOLDER", help="CURVE keys, for TCP.")
+node_address = click.option(
+    "--address", default="default", help="The loop's name on this machine, or tcp://HOST:PORT."
+)
+running_address = click.option(
+    "--address", help="The loop's name, or tcp://HOST:PORT. By default, the only one running."
+)
+patience = click.option(
+    "--patience", type=POSITIVE, default=5.0, help="Seconds of silence before a node is given up."
+)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace the log if it exists.")
+duration = click.option("--duration", type=POSITIVE, metavar="SECONDS", help="End after this long.")
+hold = click.option(
+    "--hold",
+    type=click.IntRange(1, 1_000_000),
+    help="Keep each random command for 1 to this many ticks. By default, the task's collect.hold.",
+)

@@ -1,0 +1,1 @@
+"""The controller node: answers each state with a command."""

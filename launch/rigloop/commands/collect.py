@@ -1,0 +1,53 @@
+"""rigloop collect"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rigloop import options
+from rigloop.console import show_result
+from rigloop_protocol.errors import RunError
+
+
+@click.command("collect")
+@options.task
+@click.option("-o", "--output", type=options.PATH, required=True, help="The log to write.")
+@click.option("--episodes", type=options.EPISODES, help="By default, the task's collect.episodes.")
+@options.duration
+@click.option("--policy", type=options.PATH, help="Follow this policy, with some exploration.")
+@click.option(
+    "--epsilon", type=options.PROBABILITY, default=0.1, help="With --policy: share that is random."
+)
+@options.hold
+@click.option("--real-time", is_flag=True, help="Keep to the period, as hardware always does.")
+@options.seed
+@options.overwrite
+@options.changes
+@options.as_json
+def command(
+    task_name: str,
+    output: Path,
+    real_time: bool,
+    changes: dict[str, Any],
+    as_json: bool,
+    **arguments: Any,
+) -> None:
+    """Log a plant while it is poked at random."""
+    import msgspec
+
+    from rigloop.launching.supervisor import launch
+    from rigloop.summaries import describe_run
+
+    arguments |= {"task": task_name, "log": output, "lockstep": not real_time}
+    summary, interrupted = launch("collect", arguments, changes)
+    if summary.ticks:
+        show_result(
+            as_json,
+            {"transitions": summary.ticks, **msgspec.to_builtins(summary)},
+            f"{describe_run(summary)}\nLogged {summary.ticks:,} transitions in {output}.",
+        )
+    if interrupted:
+        raise click.Abort
+    if not summary.ticks:
+        raise RunError("the plant was never ready to start, so nothing was logged.")

@@ -1,0 +1,84 @@
+"""rigloop demo"""
+
+from itertools import count
+from pathlib import Path
+
+import click
+
+import rigloop
+from rigloop import options
+from rigloop.console import say
+from rigloop_protocol.errors import InputError
+
+
+@click.command("demo")
+@click.argument("task_name", metavar="[TASK]", default="pendulum")
+@click.option(
+    "-o", "--output", type=options.PATH, help="The folder to fill. By default, a new rigloop-demo."
+)
+@click.option("--duration", type=options.POSITIVE, default=10.0, help="Seconds of control.")
+@options.seed
+@options.overwrite
+def command(
+    task_name: str, output: Path | None, duration: float, seed: int, overwrite: bool
+) -> None:
+    """Collect, train, then control in real time, with a live plot.
+
+    TASK is pendulum, bicycle, another built-in task, or a task file.
+    """
+    from rigloop.commands.train import describe
+    from rigloop.launching.supervisor import launch
+    from rigloop.summaries import describe_run
+
+    task = rigloop.load_task(task_name)
+    folder = _made(output or _unused_folder())
+    log, policy_file = folder / "random.mcap", folder / "policy.json"
+
+    say(f"1/3 Poking the {task.name} at random, and logging it over ZeroMQ.")
+    arguments = {"task": task_name, "log": log, "seed": seed, "overwrite": overwrite}
+    summary, interrupted = launch("collect", arguments)
+    if interrupted:
+        raise click.Abort
+    say(f"Logged {summary.ticks:,} transitions in {summary.seconds:.1f} s.")
+
+    say("2/3 Training on that log.")
+    policy = rigloop.train(task, rigloop.read_logs(task, log))
+    policy.save(policy_file)
+    say(describe(policy.report))
+
+    say(f"3/3 Controlling in real time, at {1 / task.period:g} Hz, for {duration:g} s.")
+    arguments = {"policy": policy_file, "duration": duration, "picture": folder / "live.png"}
+    summary, interrupted = launch("run", arguments | {"seed": seed})
+    click.echo(describe_run(summary))
+    if interrupted:
+        raise click.Abort
+    if task.episode.succeeds_when is not None:
+        _draw_whole_episode(policy, seed, folder / "episode.png")
+    click.echo(f"The log, the policy and the pictures are in {folder}.")
+
+
+def _draw_whole_episode(policy: "rigloop.Policy", seed: int, path: Path) -> None:
+    """A goal may be minutes away, so the way there comes from a fast rollout."""
+    from rigloop.plots.recorded import draw_recording
+
+    result = rigloop.evaluate(policy, episodes=1, seed=seed, record=True)
+    assert result.each.recording is not None
+    verdict = "reached the goal" if result.success_rate else "ended short of the goal"
+    status = f"{verdict} after {result.mean_steps * policy.task.period:,.0f} s"
+    draw_recording(policy.task, result.each.recording, status, path)
+    click.echo(f"A whole episode, in a fast rollout, {status}. Saved {path}.")
+
+
+def _unused_folder() -> Path:
+    names = (Path(f"rigloop-demo-{n}" if n > 1 else "rigloop-demo") for n in count(1))
+    return next(folder for folder in names if not folder.exists())
+
+
+def _made(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot make the folder {folder}: {error.strerror}. Choose another with -o."
+        ) from None
+    return folder

@@ -1,0 +1,21 @@
+"""rigloop release"""
+
+from pathlib import Path
+
+import click
+
+from rigloop import options
+
+
+@click.command("release")
+@options.running_address
+@options.keys
+def command(address: str | None, keys: Path | None) -> None:
+    """Undo `rigloop stop`, or tell a rig that is waiting to go."""
+    from rigloop.requests import request
+    from rigloop_protocol.wire.address import running_address
+    from rigloop_protocol.wire.messages import Release
+
+    loop = running_address(address, keys)
+    request(loop, Release)
+    click.echo(f"Released {loop}.")

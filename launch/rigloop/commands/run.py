@@ -1,0 +1,41 @@
+"""rigloop run"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rigloop import options
+from rigloop.console import show_result
+
+
+@click.command("run")
+@options.policy
+@options.duration
+@click.option("--record", "log", type=options.PATH, metavar="LOG", help="Log the run.")
+@click.option("--plot/--no-plot", default=True, help="Draw the run as it goes.")
+@click.option("--picture", type=options.PATH, help="Save the plot's last frame here.")
+@options.other_task
+@options.seed
+@options.overwrite
+@options.changes
+@options.as_json
+def command(
+    policy_file: Path,
+    task_name: str | None,
+    changes: dict[str, Any],
+    as_json: bool,
+    **arguments: Any,
+) -> None:
+    """Control a plant in real time, until Ctrl-C or for a duration."""
+    import msgspec
+
+    from rigloop.launching.supervisor import launch
+    from rigloop.summaries import describe_run
+
+    arguments |= {"policy": policy_file, "task": task_name}
+    summary, interrupted = launch("run", arguments, changes)
+    if summary.ticks or not interrupted:
+        show_result(as_json, msgspec.to_builtins(summary), describe_run(summary))
+    if interrupted and (arguments["duration"] or not summary.ticks):
+        raise click.Abort

@@ -1,0 +1,24 @@
+"""rigloop swap"""
+
+from pathlib import Path
+
+import click
+
+from rigloop import options
+
+
+@click.command("swap")
+@options.policy
+@options.running_address
+@options.keys
+def command(policy_file: Path, address: str | None, keys: Path | None) -> None:
+    """Give a running controller another policy, between two ticks."""
+    from rigloop.requests import request
+    from rigloop_protocol.files import read_text
+    from rigloop_protocol.wire.address import running_address
+    from rigloop_protocol.wire.messages import MAX_MESSAGE_BYTES, Swap
+
+    text = read_text(policy_file, "policy file", MAX_MESSAGE_BYTES - 8192)
+    loop = running_address(address, keys)
+    request(loop, lambda run: Swap(run, str(policy_file), text))
+    click.echo(f"The controller of {loop} now follows {policy_file}.")

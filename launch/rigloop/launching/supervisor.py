@@ -1,0 +1,138 @@
+"""Run a launch file to its end, and judge how it went."""
+
+import math
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rigloop.console import say
+from rigloop.launching.file import launch_path, read_launch
+from rigloop.launching.processes import Processes
+from rigloop.launching.programs import Program, address_of, programs_of
+from rigloop.summaries import describe_run
+from rigloop_protocol.errors import InputError, RunError
+from rigloop_protocol.interrupts import stop_requests
+from rigloop_protocol.validation import located
+from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.messages import Summary
+
+WIND_DOWN = 15.0  # How long our nodes get to finish by themselves once the run is over.
+ERROR = "error: "
+
+
+class Result(NamedTuple):
+    summary: Summary
+    interrupted: bool
+
+
+def launch(
+    name: str, arguments: Mapping[str, Any], changes: Mapping[str, Any] | None = None
+) -> Result:
+    """Run a launch file. Arguments that are None keep their defaults."""
+    path = launch_path(name)
+    given = {key: str(v) if isinstance(v, Path) else v for key, v in arguments.items()}
+    file = read_launch(path, {key: value for key, value in given.items() if value is not None})
+    with located(path):
+        address = address_of(file)
+        programs = programs_of(file, address, changes or {})
+    with stop_requests() as stop:
+        supervisor = Supervisor(address)
+        try:
+            supervisor.run(programs, stop.is_set)
+        finally:
+            supervisor.end()
+    if supervisor.failure is not None:
+        if supervisor.summary.ticks:
+            say(describe_run(supervisor.summary))
+        raise supervisor.failure
+    return Result(supervisor.summary, stop.is_set())
+
+
+class Supervisor:
+    """The first required node to fail gives the run its error; later ones are only shown."""
+
+    def __init__(self, address: Address) -> None:
+        self.summary = Summary()
+        self.failure: InputError | RunError | None = None
+        self._errors: dict[str, str] = {}
+        self._respawned: Counter[str] = Counter()
+        self._due: list[tuple[float, Program]] = []
+        self._give_up = math.inf
+        environment = {
+            "RIGLOOP_CONTROL": address.endpoint("control"),
+            "RIGLOOP_TOPICS": address.endpoint("topics"),
+            "RIGLOOP_KEYS": str(address.keys or ""),
+            "PYTHONUNBUFFERED": "1",
+            "OPENBLAS_NUM_THREADS": "1",  # Its idle threads spin, on cores that the loop needs.
+        }
+        self._processes = Processes(environment, self._hear)
+
+    def run(self, programs: list[Program], interrupted: Callable[[], bool]) -> None:
+        """Return when the run is over, or must be ended."""
+        self._due = [(0.0, program) for program in programs]
+        while not interrupted() and self.failure is None and not self._finished():
+            now = time.monotonic()
+            for _, program in (item for item in self._due if item[0] <= now):
+                self._processes.start(program)
+            self._due = [item for item in self._due if item[0] > now]
+            for program, status in self._processes.watch(0.02):
+                self._ended(program, status)
+
+    def end(self) -> None:
+        for program, status in self._processes.end_all():
+            # Dying of the signal that it was just sent is no failure.
+            if status > 0 and status != 128 + signal.SIGINT and program.kind is not None:
+                self._judge(program, status)
+
+    def _finished(self) -> bool:
+        waited_for = [child.program for child in self._processes.running]
+        if self._give_up == math.inf:
+            return not waited_for and not self._due
+        ours = [program for program in waited_for if program.kind is not None]
+        return not ours or time.monotonic() > self._give_up
+
+    def _ended(self, program: Program, status: int) -> None:
+        over = self._give_up < math.inf
+        if status not in (0, 2) and not over and self._respawned[program.name] < program.respawns:
+            self._respawned[program.name] += 1
+            say(f"[{program.name}] {self._errors.pop(program.name, _how(status))} Respawning it.")
+            self._due.append((time.monotonic() + program.respawn_delay, program))
+        elif status != 0:
+            self._judge(program, status)
+        elif program.required:
+            # Usually it has heard the run end, and the plant is about to exit too.
+            wait = WIND_DOWN if program.kind == "plant" or self.summary.ticks else 1.0
+            self._give_up, self._due = time.monotonic() + wait, []
+
+    def _judge(self, program: Program, status: int) -> None:
+        message = self._errors.pop(program.name, None)
+        bad_input = status == 2 and program.kind is not None
+        if self.failure is not None or not (program.required or bad_input):
+            if not isinstance(self.failure, InputError):
+                say(f"[{program.name}] {message or _how(status)}")
+        elif bad_input:
+            self.failure = InputError(message)
+        else:
+            self.failure = RunError(f'the node "{program.name}" failed: {message or _how(status)}')
+
+    def _hear(self, program: Program, line: str) -> None:
+        if program.kind is not None and line.startswith(ERROR):
+            self._errors[program.name] = line.removeprefix(ERROR)
+            return
+        if program.kind == "plant" and line.startswith('{"ticks"'):
+            with suppress(msgspec.DecodeError):
+                self.summary = msgspec.json.decode(line, type=Summary)
+                return
+        say(f"[{program.name}] {line}")
+
+
+def _how(status: int) -> str:
+    if status < 0:
+        return f"it was ended by a signal ({signal.strsignal(-status)})."
+    return f"it exited with status {status}."

@@ -1,0 +1,1 @@
+"""Writing logs, and looking at them."""

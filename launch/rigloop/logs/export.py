@@ -1,0 +1,58 @@
+"""A log as a table that other programs read, and that `train` reads back."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.files import replacing
+from rigloop_protocol.log.reader import Log
+from rigloop_protocol.task.schema import Task
+
+KINDS = (".csv", ".parquet", ".npz", ".npy")
+_WHOLE_NUMBERS = ("episode", "tick", "ending", "reason")
+
+
+def export_log(log: Log, path: Path) -> int:
+    """Write a log in the format that the name's ending says. Return the number of rows."""
+    if (kind := path.suffix.lower()) not in KINDS:
+        raise InputError(f"cannot tell which format {path} is. {choices(kind, KINDS)}")
+    headings = _headings(log.task)
+    columns = {
+        headings[name]: values.astype(np.int64) if name in _WHOLE_NUMBERS else values
+        for name, values in log.columns(list(headings)).items()
+    }
+    table = pl.DataFrame(columns)
+    with replacing(path) as draft, draft.open("wb") as file:
+        if kind == ".csv":
+            table.fill_nan(None).write_csv(file)
+        elif kind == ".parquet":
+            table.fill_nan(None).write_parquet(file)
+        elif kind == ".npy":
+            np.save(file, table.to_numpy(structured=True))
+        else:
+            np.savez(file, allow_pickle=False, **columns)
+    return len(table)
+
+
+def _headings(task: Task) -> dict[str, str]:
+    """Return each log column's heading. The task's own names win over ours."""
+    signals = {f"reading.{n}": _heading(n, signal.column) for n, signal in task.measured.items()}
+    parts = dict(zip(task.action.names, task.action.columns, strict=True))
+    signals |= {f"command.{name}": _heading(name, column) for name, column in parts.items()}
+    first = {name: name for name in ("episode", "tick", "time")}
+    last = {name: name for name in ("reward", "ending", "reason", "round_trip", "lateness")}
+    last |= {f"requested.{name}": f"requested_{name}" for name in parts}
+    headings: dict[str, str] = {}
+    for name, heading in (signals | first | last).items():
+        while heading in headings.values():
+            heading += "_"
+        headings[name] = heading
+    return {name: headings[name] for name in first | signals | last}
+
+
+def _heading(name: str, column: str | int | None) -> str:
+    heading = column if isinstance(column, str) else name
+    # A spreadsheet would run a cell that begins like a formula.
+    return f"'{heading}" if heading.lstrip().startswith(("=", "+", "-", "@")) else heading

@@ -1,0 +1,64 @@
+"""Feed a recorded run to a policy, and find where its commands differ."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rigloop_controller.exploration import GREEDY
+from rigloop_controller.node.agent import PolicyAgent
+from rigloop_controller.policy import Policy
+from rigloop_protocol.log.reader import Log
+from rigloop_protocol.validation import located
+from rigloop_protocol.wire.messages import State
+
+MAX_LISTED = 10
+
+
+@dataclass
+class Replay:
+    """`ticks` counts those on which a controller answered; `first` lists the first differences."""
+
+    ticks: int = 0
+    differing: int = 0
+    first: list[dict[str, Any]] = field(default_factory=list)
+
+    def describe(self) -> str:
+        lines = [f"The policy's command differs on {self.differing:,} of {self.ticks:,} ticks."]
+        lines += [
+            "  episode {episode}, tick {tick}: logged {logged}, policy {policy}".format(**entry)
+            for entry in self.first
+        ]
+        return "\n".join(lines)
+
+
+def replay(log: Log, policy: Policy) -> Replay:
+    """Show the controller node's own agent the states that the run's controller saw."""
+    task, result = log.task, Replay()
+    with located(log.path):
+        agent = PolicyAgent(task, policy, GREEDY, seed=0)
+    place, last_command, size = (-1, -1), task.action.safe_command, task.reading_size
+    for batch in log.batches():
+        groups = [
+            np.column_stack([batch[f"{group}.{name}"] for name in names]).tolist()
+            for group, names in (
+                ("reading", task.measured),
+                ("command", task.action.names),
+                ("requested", task.action.names),
+            )
+        ]
+        places = np.column_stack([batch["episode"], batch["tick"]]).astype(np.int64).tolist()
+        for (episode, tick), row, accepted, requested in zip(places, *groups, strict=True):
+            last_command = last_command if tick else task.action.safe_command
+            state = State("", episode, tick, 0, row[:size], row[size:], last_command, 0, 0)
+            _, *command = agent.decide(state, place == (episode, tick - 1))
+            place, last_command = (episode, tick), accepted
+            if math.isnan(requested[0]):
+                continue
+            result.ticks += 1
+            result.differing += command != requested
+            if command != requested and len(result.first) < MAX_LISTED:
+                where = {"episode": episode, "tick": tick}
+                result.first.append(where | {"logged": requested, "policy": command})
+    return result

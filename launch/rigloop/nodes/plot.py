@@ -1,0 +1,31 @@
+"""rigloop node plot"""
+
+import os
+from pathlib import Path
+
+import click
+
+from rigloop import options
+from rigloop.console import check_output
+
+
+@click.command("plot")
+@click.option(
+    "--picture",
+    type=options.PATH,
+    help="Save the last frame here. With no display, the default is TASK.png.",
+)
+@options.node_address
+@options.keys
+@options.patience
+def command(picture: Path | None, address: str, keys: Path | None, patience: float) -> None:
+    """Draw a running loop. With no display, save a picture at its end instead."""
+    os.nice(19)  # Drawing must never take a core from the loop.
+    from rigloop.plots.live import serve_plot
+    from rigloop.plots.pictures import check_picture
+    from rigloop_protocol.wire.address import Address
+
+    if picture is not None:
+        check_output(picture)
+        check_picture(picture)
+    serve_plot(Address(address, keys), picture, patience)

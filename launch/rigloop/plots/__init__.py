@@ -1,0 +1,1 @@
+"""Pictures of a loop, live or recorded."""

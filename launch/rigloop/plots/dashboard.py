@@ -1,0 +1,88 @@
+"""One figure for a run: the plant drawn, beside traces of its readings and commands."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rigloop.plots.pictures import COMMAND, FAINT, LIMIT, READING, label
+from rigloop.plots.scenes import scene_for
+from rigloop_protocol.arrays import Flags, Matrix, Vector
+from rigloop_protocol.task.schema import Task
+from rigloop_protocol.task.units import conversion
+
+MAX_TRACED_SIGNALS = 10
+MAX_ROWS = 5
+
+
+class Dashboard:
+    def __init__(self, figure: Figure, task: Task) -> None:
+        self._task = task
+        signals = list(task.measured.items())[: min(task.reading_size, MAX_TRACED_SIGNALS)]
+        count = len(signals) + len(task.action.names)
+        columns = math.ceil(count / MAX_ROWS)
+        rows = math.ceil(count / columns)
+        scene = scene_for(task)
+        figure.set_size_inches(7.5 + 3.5 * bool(scene) + 2 * (columns - 1), max(5.2, 1.6 * rows))
+        self._title = figure.suptitle(task.name, size=13, x=0.01, ha="left")
+        grid = figure.add_gridspec(
+            rows,
+            columns + bool(scene),
+            width_ratios=[0.6 * columns + 0.3] * bool(scene) + [1] * columns,
+        )
+        self._scene = scene and scene(figure.add_subplot(grid[:, 0]), task)
+
+        self._axes: list[Axes] = []
+        for index in range(count):
+            axes = figure.add_subplot(grid[index % rows, bool(scene) + index // rows])
+            lowest = index % rows == rows - 1 or index == count - 1
+            axes.set_xlabel("time (s)" if lowest else "")
+            axes.tick_params(labelbottom=lowest)
+            self._axes.append(axes)
+        self._traces = []
+        for axes, (name, signal) in zip(self._axes, signals, strict=False):
+            axes.set_ylabel(label(name, signal.unit))
+            for limit in signal.limits or ():
+                axes.axhline(limit, color=LIMIT, lw=1, ls="--")
+            self._traces += axes.plot([], [], color=READING, lw=1.5)
+        parts = zip(task.action.names, task.action.units, task.action.ranges, strict=True)
+        for axes, (name, unit, limits) in zip(self._axes[len(signals) :], parts, strict=True):
+            axes.set_ylabel(label(name, unit))
+            for limit in limits:
+                axes.axhline(limit, color=FAINT, lw=1, ls="--")
+            self._traces += axes.plot([], [], color=COMMAND, lw=1.3, drawstyle="steps-post")
+        self._traced = len(signals)
+        figure.align_ylabels(self._axes)
+
+    def show(
+        self,
+        times: Vector,
+        rows: Matrix,
+        commands: Matrix,
+        starts: Flags,
+        status: str,
+        last_seconds: float | None = None,
+    ) -> None:
+        """Draw ticks, laid out as in a recording. Traces scroll if `last_seconds` is given."""
+        self._title.set_text(f"{self._task.name}:  {status}")
+        if not len(times):
+            return
+        breaks = np.flatnonzero(starts[1:]) + 1
+        times = np.insert(times, breaks, times[breaks])
+        rows, commands = (np.insert(table, breaks, np.nan, axis=1) for table in (rows, commands))
+        begin = times[0] if last_seconds is None else max(0.0, times[-1] - last_seconds)
+        end = max(times[-1], begin + (last_seconds or self._task.period))
+        shown = slice(int(np.searchsorted(times, begin)), None)
+        series = [*rows[: self._traced], *commands]
+        for axes, trace, values in zip(self._axes, self._traces, series, strict=True):
+            trace.set_data(times[shown], values[shown])
+            axes.relim()
+            axes.autoscale_view(scalex=False)
+            axes.set_xlim(begin, end)
+        if self._scene is not None:
+            columns = {}
+            for (name, signal), values in zip(self._task.measured.items(), rows, strict=True):
+                scale, offset = conversion(signal)
+                columns[str(signal.column or name)] = values * scale + offset
+            self._scene(columns, np.nan_to_num(commands[:, -2:][:, 0]))

@@ -1,0 +1,89 @@
+"""The plot node."""
+
+import math
+import time
+from collections import deque
+from contextlib import closing
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from rigloop.console import say
+from rigloop.plots.dashboard import Dashboard
+from rigloop.plots.pictures import save_picture, use_style
+from rigloop_protocol.interrupts import stop_requests
+from rigloop_protocol.reasons import Reason
+from rigloop_protocol.task.file import task_from_tables
+from rigloop_protocol.task.outcome import Ending
+from rigloop_protocol.task.schema import Task
+from rigloop_protocol.wire import topics
+from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.messages import Accepted, End, Message, State
+
+FRAME_SECONDS = 0.08
+TICKS_KEPT = 20_000
+
+
+def serve_plot(address: Address, picture: Path | None, patience: float) -> None:
+    """Draw one run, until it ends or the window is closed."""
+    use_style()
+    figure = plt.figure("rigloop")
+    on_screen = figure.canvas.required_interactive_framework is not None
+    with stop_requests() as stop, closing(topics.Listener(address, patience)) as listener:
+        if (info := listener.meet(stop)) is None:
+            return
+        task = task_from_tables(info.task)
+        dashboard, ticks = Dashboard(figure, task), RecentTicks(task)
+        if on_screen:
+            plt.show(block=False)
+            figure.canvas.flush_events()
+        listener.subscribe([topics.STATE, topics.COMMAND, topics.READY])
+        next_frame = 0.0
+        while not stop.is_set() and plt.fignum_exists("rigloop"):
+            if isinstance(message := listener.receive()[1], End):
+                break
+            ticks.add(message)
+            # Frames are skipped, not messages, so the picture is never behind the plant.
+            if on_screen and time.monotonic() > next_frame and not listener.more_waiting():
+                next_frame = time.monotonic() + FRAME_SECONDS
+                ticks.show_on(dashboard)
+                figure.canvas.draw_idle()
+                figure.canvas.flush_events()
+        if ticks.table and (picture is not None or not on_screen):
+            plain_name = "".join(c if c.isalnum() else "-" for c in task.name[:40])
+            picture = picture or Path(f"{plain_name}.png")
+            ticks.show_on(dashboard)
+            save_picture(figure, picture)
+            say(f"Saved {picture}." if on_screen else f"No window can be opened. Saved {picture}.")
+
+
+class RecentTicks:
+    """Each entry of `table` is: time, whether it starts a stretch, the row, the command."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._parts = task, len(task.action.names)
+        self.table: deque[list[float]] = deque(maxlen=TICKS_KEPT)
+        self._place, self._reason, self._failures = (-1, -1), 0, 0
+
+    def add(self, message: Message | None) -> None:
+        if isinstance(message, State):
+            starts = self._place != (message.episode, message.tick - 1)
+            row = (*message.reading, *message.extra)
+            self.table.append([message.time, starts, *row, *[math.nan] * self._parts])
+            self._place = (message.episode, message.tick)
+            self._failures += message.ending == Ending.FAILED
+        elif isinstance(message, Accepted) and self._place == (message.episode, message.tick):
+            self.table[-1][-self._parts :] = message.command
+            self._reason = message.reason
+
+    def show_on(self, dashboard: Dashboard) -> None:
+        if not self.table:
+            return
+        table = np.array(self.table).T
+        status = f"{table[0, -1]:.1f} s,  {1 / self._task.period:g} Hz,  {self._failures} failures"
+        if self._reason >= Reason.TIMED_OUT:
+            status += f",  SAFE COMMAND ({Reason(self._reason).name.lower().replace('_', ' ')})"
+        window = max(100 * self._task.period, min(5.0, 1000 * self._task.period))
+        rows, commands = table[2 : -self._parts], table[-self._parts :]
+        dashboard.show(table[0], rows, commands, table[1] != 0, status, window)

@@ -1,0 +1,50 @@
+"""The look that every figure shares, and saving one."""
+
+from pathlib import Path
+
+import matplotlib
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+
+from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.files import replacing
+
+INK, FAINT = "#22303c", "#c9d1d9"
+READING, COMMAND, LIMIT, GOAL = "#1f6fb2", "#e08a1e", "#c8372d", "#2e9e5b"
+
+
+def use_style() -> None:
+    matplotlib.rcParams.update(
+        {
+            "text.parse_math": False,  # Names from a task file stay text.
+            "figure.constrained_layout.use": True,
+            "font.size": 10,
+            "text.color": INK,
+            "axes.labelcolor": INK,
+            "axes.edgecolor": FAINT,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.grid": True,
+            "grid.color": "#edf0f3",
+            "xtick.color": "#5b6975",
+            "ytick.color": "#5b6975",
+            "agg.path.chunksize": 10_000,
+            "toolbar": "none",
+        }
+    )
+
+
+def label(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
+def check_picture(path: Path) -> None:
+    kinds = FigureCanvasBase.get_supported_filetypes().keys() & {"png", "pdf", "svg", "jpg"}
+    if (kind := path.suffix.lower().lstrip(".")) not in kinds:
+        listing = choices(kind, sorted(kinds), "End its name with one of")
+        raise InputError(f"cannot tell what kind of picture {path} is. {listing}")
+
+
+def save_picture(figure: Figure, path: Path) -> None:
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=110)

@@ -1,0 +1,129 @@
+"""Where a plant listens: a private folder on this machine, or a TCP port."""
+
+import fcntl
+import ipaddress
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rigloop_protocol.errors import InputError
+
+DEFAULT_NAME = "default"
+
+
+@dataclass(frozen=True)
+class Address:
+    """A loop's name on this machine, or `tcp://HOST:PORT`; `keys` is a folder of CURVE keys."""
+
+    text: str = DEFAULT_NAME
+    keys: Path | None = None
+
+    def __post_init__(self) -> None:
+        if re.fullmatch(r"\w[\w.-]{0,39}", self.text, re.ASCII):
+            return
+        if self._tcp is None or not 0 < self._tcp[1] < 65535:
+            raise InputError(
+                f'"{self.text}" is not an address. Give tcp://HOST:PORT, or a name of up to 40 '
+                "letters, digits, dots and dashes."
+            )
+        if self.keys is None and not _is_loopback(self._tcp[0]):
+            raise InputError(
+                f"{self.text} reaches beyond this machine, so it needs keys. Make them with "
+                "`rigloop keys FOLDER`, and give --keys FOLDER to every node."
+            )
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def _tcp(self) -> tuple[str, int] | None:
+        found = re.fullmatch(r"tcp://([\w.-]+|\*):(\d{1,5})", self.text, re.ASCII)
+        return (found[1], int(found[2])) if found else None
+
+    def endpoint(self, socket: Literal["control", "topics"], binding: bool = False) -> str:
+        """Return a ZeroMQ endpoint. Over TCP, the topics are on the port after the control's."""
+        if self._tcp is None:
+            return f"ipc://{_loops_folder() / self.text}.{socket}"
+        host, port = self._tcp
+        if host == "localhost" or (host in ("*", "0.0.0.0") and not binding):
+            host = "127.0.0.1"
+        return f"tcp://{host}:{port + (socket == 'topics')}"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the address for one plant. ZeroMQ would let a second take a local one over."""
+        if self._tcp is not None:
+            yield
+            return
+        with (_loops_folder() / f"{self.text}.lock").open("w") as lock:
+            try:
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                raise InputError(
+                    f'a plant is already running at "{self}". Stop it, or give another --address.'
+                ) from None
+            try:
+                yield
+            finally:
+                _remove(self.text)
+
+
+def running_loops() -> list[str]:
+    """Return the names of this user's plants on this machine, and tidy up after dead ones."""
+    names = []
+    for path in sorted(_loops_folder().glob("*.control")):
+        with suppress(FileNotFoundError), path.with_suffix(".lock").open("r+") as lock:
+            try:
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                names.append(path.stem)
+            else:
+                _remove(path.stem)
+    return names
+
+
+def running_addresses(text: str | None, keys: Path | None) -> list[Address]:
+    """Return the address given, or else those of all loops that are running here."""
+    names = running_loops() if text is None else [text]
+    if not names:
+        raise InputError("no loop is running here. Start one, or give --address tcp://HOST:PORT.")
+    return [Address(name, keys) for name in names]
+
+
+def running_address(text: str | None, keys: Path | None) -> Address:
+    """Return the address given, or else that of the only loop that is running here."""
+    first, *others = found = running_addresses(text, keys)
+    if others:
+        names = ", ".join(map(str, found))
+        raise InputError(f"several loops are running: {names}. Choose one with --address.")
+    return first
+
+
+def _remove(name: str) -> None:
+    for suffix in ("control", "topics", "lock"):
+        (_loops_folder() / f"{name}.{suffix}").unlink(missing_ok=True)
+
+
+def _loops_folder() -> Path:
+    # Not under TMPDIR: every shell must agree on it, and a socket's path may hold only 107 bytes.
+    folder = Path(os.environ.get("RIGLOOP_SOCKETS", f"/tmp/rigloop-{os.getuid()}"))
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if found.st_uid != os.getuid() or stat.S_IMODE(found.st_mode) & 0o077:
+        raise InputError(
+            f"{folder} is open to other users, who could then drive the plant. Remove it, or set "
+            "RIGLOOP_SOCKETS to a folder of your own."
+        )
+    return folder
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

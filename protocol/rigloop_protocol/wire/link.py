@@ -1,0 +1,65 @@
+"""A node's line to the plant's control socket."""
+
+import secrets
+import threading
+from contextlib import suppress
+
+import zmq
+
+from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.messages import Hello, Info, Message, Role, decode, encode
+from rigloop_protocol.wire.silence import Silence
+from rigloop_protocol.wire.sockets import NOBLOCK, PATIENCE, Connection, readable
+
+
+class Link:
+    """Call `meet`, get ready, then call `join`. The link says hello whenever the line is quiet."""
+
+    def __init__(self, address: Address, role: Role, patience: float = PATIENCE) -> None:
+        self._role: Role = role
+        self._connection = Connection(address, "control", secrets.token_hex(8).encode())
+        self._socket = self._connection.socket
+        self.silence = Silence(address, patience, self._connection.renew)
+        self.run = ""
+
+    def meet(self, stop: threading.Event) -> Info | None:
+        """Wait for a plant, and return what it says of itself; None if told to stop first."""
+        self.send(Hello(self._role))
+        while not stop.is_set():
+            if isinstance(message := self.receive(), Info):
+                self.silence.expects_plant = True
+                return message
+        return None
+
+    def join(self, run: str) -> None:
+        """Tell the plant that this node is ready."""
+        self.run = run
+        self.send(Hello(self._role, run))
+
+    def receive(self) -> Message | None:
+        """Return the next message; None after a quiet heartbeat, or for a malformed one.
+
+        Raises:
+            RunError: the plant has gone.
+        """
+        try:
+            message = decode(self._socket.recv())
+        except zmq.Again:
+            self.silence.missed_beat()
+            self.send(Hello(self._role, self.run))
+            return None
+        if message is not None and self.run in ("", getattr(message, "run", None)):
+            self.silence.beats = 0
+            return message
+        return None
+
+    def more_waiting(self) -> bool:
+        return readable(self._socket)
+
+    def send(self, message: Message) -> None:
+        """Send without ever blocking. If the queue is full, the message is dropped."""
+        with suppress(zmq.Again):
+            self._socket.send(encode(message), NOBLOCK)
+
+    def close(self) -> None:
+        self._connection.close()

@@ -1,0 +1,170 @@
+"""Every message: a MessagePack map with a `type` and a `version`."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+
+WIRE_VERSION = 1
+MAX_MESSAGE_BYTES = 4 << 20
+
+Role: TypeAlias = Literal["controller", "logger", "operator"]
+Counter: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+
+class Message(msgspec.Struct, tag=str.lower, kw_only=True, gc=False):
+    version: int = WIRE_VERSION
+
+
+class Hello(Message):
+    """From a node, whenever the line is quiet. With the plant's `run` in it, it says "ready"."""
+
+    role: Role
+    run: str = ""
+
+
+class Info(Message):
+    """The plant's answer to a hello that does not know the run."""
+
+    run: str
+    task: dict[str, Any]
+    seed: Counter
+    real_time: bool
+
+
+class State(Message):
+    """The start of a tick. It asks for a command, unless it has an `ending`."""
+
+    run: str
+    episode: Counter
+    tick: Counter
+    time: float
+    reading: tuple[float, ...]
+    extra: tuple[float, ...]
+    last_command: tuple[float, ...]
+    reward: float
+    ending: int
+
+
+class Command(Message):
+    run: str
+    episode: Counter
+    tick: Counter
+    command: tuple[float, ...]
+    reason: Literal[0, 7, 8, 9] = 0
+    """The controller's own `Reason`, when it sends the safe command."""
+
+
+class Accepted(Message):
+    """What the plant made of a tick's command."""
+
+    run: str
+    episode: Counter
+    tick: Counter
+    command: tuple[float, ...]
+    requested: tuple[float, ...]
+    reason: int
+
+
+class Event(Message):
+    run: str
+    episode: Counter
+    tick: Counter
+    kind: str
+    count: Counter = 1
+
+
+class Spread(msgspec.Struct):
+    p50: float = 0.0
+    p99: float = 0.0
+    max: float = 0.0
+
+
+class Summary(msgspec.Struct):
+    """A run so far. `reasons` counts ticks by their `Reason`, and `events` counts by kind."""
+
+    ticks: int = 0
+    episodes: int = 0
+    failures: int = 0
+    successes: int = 0
+    missed_deadlines: int = 0
+    seconds: float = 0.0
+    real_time: bool = True
+    latency_us: Spread = msgspec.field(default_factory=Spread)
+    jitter_us: Spread = msgspec.field(default_factory=Spread)
+    reasons: dict[str, int] = {}
+    events: dict[str, int] = {}
+
+
+class Status(Message):
+    """The plant's heartbeat, and its answer to a hello that knows the run."""
+
+    run: str
+    episode: Counter
+    tick: Counter
+    phase: Literal["waiting", "running", "stopped"]
+
+
+class End(Message):
+    """The plant is safe and the run is over. It failed if there is an `error`."""
+
+    run: str
+    records: Counter
+    summary: Summary
+    error: str = ""
+
+
+class Ticks(Message):
+    """Records for the logger, numbered from `first`, as rows of little-endian 64-bit floats."""
+
+    run: str
+    first: Counter
+    data: bytes
+
+
+class Written(Message):
+    """The logger's receipt for the first `records` records, and for the end if `closed`."""
+
+    run: str
+    records: Counter
+    closed: bool = False
+
+
+class Stop(Message):
+    """Latch the safe command. Alone among requests, it is obeyed whatever run it names."""
+
+    run: str = ""
+
+
+class Release(Message):
+    run: str
+
+
+class Swap(Message):
+    """Give the controller another policy: the name and the text of its file."""
+
+    run: str
+    name: str
+    policy: str
+
+
+class Reply(Message):
+    """The answer to a request, or a refusal. An empty `error` means done."""
+
+    run: str
+    error: str = ""
+
+
+encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(
+    Hello | Info | State | Command | Accepted | Event | Status | End
+    | Ticks | Written | Stop | Release | Swap | Reply
+).decode  # fmt: skip
+
+
+def decode(frame: bytes) -> Message | None:
+    """Return the message in a frame, or None if it is malformed or of another version."""
+    try:
+        message: Message = _decode(frame)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    return message if message.version == WIRE_VERSION else None

@@ -1,0 +1,29 @@
+"""Notice that the plant has gone quiet."""
+
+from collections.abc import Callable
+
+from rigloop_protocol.errors import RunError
+from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.sockets import QUIET
+
+BEATS_BEFORE_RECONNECTING = 10
+
+
+class Silence:
+    """Counts heartbeats missed in a row, so time that this node spent frozen is never counted."""
+
+    def __init__(self, address: Address, patience: float, reconnect: Callable[[], None]) -> None:
+        self._address, self._patience, self._reconnect = address, patience, reconnect
+        self.beats = 0
+        self.expects_plant = False
+        """Until this is set, the node waits for a plant for as long as it takes."""
+
+    def missed_beat(self) -> None:
+        self.beats += 1
+        if self.expects_plant and self.beats * QUIET >= self._patience:
+            raise RunError(
+                f"the plant at {self._address} has not answered for {self._patience:g} s. "
+                "Check that it is running, and that the address and the keys are right."
+            )
+        if self.beats % BEATS_BEFORE_RECONNECTING == 0:
+            self._reconnect()

@@ -1,0 +1,239 @@
+"""The plant node's ticks, on absolute deadlines or in lockstep."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
+
+from rigloop_protocol.errors import RunError
+from rigloop_protocol.reasons import Reason
+from rigloop_protocol.task.outcome import Ending
+from rigloop_protocol.wire import topics
+from rigloop_protocol.wire.messages import Accepted, Command, Info, State, Summary, encode
+from rigloop_protocol.wire.sockets import HEARTBEAT, PATIENCE
+from rigloop_simulator.node.peers import Peers
+from rigloop_simulator.node.switchboard import Switchboard
+from rigloop_simulator.stepper import Step, Stepper
+
+LISTENER_WAIT = 20.0  # A first import of matplotlib builds its font cache.
+LOCKSTEP_LAPSE = 1.0
+MAX_CATCH_UP = 1.0
+MESSAGES_PAST_DEADLINE = 20  # They may have come in time, while this process was not running.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """When a run begins and ends. It needs a controller, and a logger if `logged`."""
+
+    episodes: float = math.inf
+    ticks: float = math.inf
+    logged: bool = False
+    listeners: int = 0
+    patience: float = PATIENCE
+
+
+class PlantLoop:
+    def __init__(
+        self,
+        board: Switchboard,
+        stepper: Stepper,
+        info: Info,
+        plan: Plan,
+        stop: threading.Event,
+        say: Callable[[str], None],
+    ) -> None:
+        self._board, self._stepper, self._plan = board, stepper, plan
+        self._stop, self._say = stop, say
+        self._run, self._real_time = info.run, info.real_time
+        self._period = stepper.task.period
+        self._no_command = (math.nan,) * len(stepper.command)
+        self.peers = Peers(board, stepper, info, plan.patience, say)
+        self._tally = self.peers.tally
+        self._began = monotonic()
+        self._periods = 0  # since the run began, whether or not the plant was ready in them
+
+    def run(self) -> None:
+        self._wait_for_nodes()
+        self._began, self.peers.running = monotonic(), True
+        waiting = False
+        while self._tally.endings.total() < self._plan.episodes and not self._over():
+            if (first := self._stepper.reset()) is not None:
+                waiting = False
+                self._run_episode(first)
+                continue
+            if not waiting:
+                self._say("Holding the safe command until the plant is back at its start.")
+            waiting = True
+            self._idle_until(self._deadline() if self._real_time else 0.0)
+            self._periods += self._real_time
+
+    def summary(self) -> Summary:
+        seconds = monotonic() - self._began if self.peers.running else 0.0
+        return self._tally.summary(seconds, self._real_time)
+
+    def _wait_for_nodes(self) -> None:
+        peers, plan, began = self.peers, self._plan, monotonic()
+        told = False
+        while not self._stop.is_set():
+            peers.beat_if_due(now := monotonic())
+            needs = {
+                "a controller": peers.controller is None,
+                "a logger": plan.logged and peers.log is None,
+                "the plot": peers.listeners < plan.listeners and now < began + LISTENER_WAIT,
+            }
+            if not any(needs.values()):
+                return
+            if not told and now > began + plan.patience:
+                self._say(f"Waiting for {' and '.join(n for n in needs if needs[n])}.")
+                told = True
+            peers.next_command(now + HEARTBEAT)
+
+    def _run_episode(self, step: Step) -> None:
+        while not step.ending:
+            if self._over() or not self._run_tick(step):
+                step = step._replace(ending=Ending.TRUNCATED)
+                break
+            step = self._stepper.step()
+            self._skip_lost_time()
+        self._end_episode(step)
+
+    def _end_episode(self, step: Step) -> None:
+        """Make the plant safe, then report the episode's last row, which has no command."""
+        now = monotonic()
+        state = self._state(step, now)
+        self._stepper.make_safe()
+        self._tally.endings[step.ending] += 1
+        if self.peers.controller is not None:
+            self._board.send(self.peers.controller, state)
+        self._board.publish(topics.STATE, state)
+        self._record(step, now, Reason.NONE, math.nan, math.nan, self._no_command, self._no_command)
+
+    def _run_tick(self, step: Step) -> bool:
+        """Get a command for this state and wait the tick out. Return False if interrupted."""
+        stepper, peers, tally = self._stepper, self.peers, self._tally
+        deadline, sent = self._deadline(), monotonic()
+        state = self._state(step, sent)
+        if peers.controller is not None:
+            self._board.send(peers.controller, state)
+        answer = self._await_command(deadline) if self._real_time else self._await_lockstep(state)
+        round_trip = monotonic() - sent if answer else math.nan
+        if self._stop.is_set():
+            return False
+
+        reason = stepper.accept(answer.command if answer else None, peers.stopped)
+        reason = reason or (answer.reason if answer else 0)
+        requested, accepted = answer.command if answer else self._no_command, stepper.command
+        peers.controller_lapsed = not answer and reason >= Reason.TIMED_OUT
+        self._board.publish(topics.STATE, state)
+        told = Accepted(self._run, stepper.episode, stepper.tick, accepted, requested, reason)
+        self._board.publish(topics.COMMAND, encode(told))
+        self._idle_until(deadline if self._real_time else 0.0)
+        if self._stop.is_set():
+            return False
+
+        if stepper.command != accepted:
+            reason = Reason.STOPPED
+        if reason >= Reason.TIMED_OUT and reason != Reason.STOPPED and not tally.reasons[reason]:
+            self._say(f"The safe command was applied: {Reason(reason).name.lower()}.")
+        lateness = sent - (deadline - self._period) if self._real_time else math.nan
+        self._record(step, sent, reason, round_trip, lateness, stepper.command, requested)
+        self._periods += 1
+        tally.ticks += 1
+        tally.reasons[reason] += 1
+        if self._real_time:
+            tally.lateness.add(lateness)
+        if answer:
+            tally.round_trips.add(round_trip)
+        else:
+            tally.missed_deadlines += 1
+        return True
+
+    def _await_command(self, deadline: float) -> Command | None:
+        """Return the first command that answers this very tick, if one comes in time."""
+        stepper, peers, late = self._stepper, self.peers, 0
+        while late < MESSAGES_PAST_DEADLINE and not self._stop.is_set():
+            answer = peers.next_command(min(deadline, monotonic() + HEARTBEAT))
+            if answer is None:
+                pass
+            elif answer.tick != stepper.tick or answer.episode != stepper.episode:
+                peers.note("stale")
+            elif len(answer.command) != len(self._no_command):
+                peers.note("malformed")
+            else:
+                return answer
+            peers.beat_if_due(now := monotonic())
+            late += now >= deadline
+        return None
+
+    def _await_lockstep(self, state: bytes) -> Command | None:
+        peers, waited = self.peers, 0.0
+        peers.unanswered = state
+        while not (answer := self._await_command(monotonic() + HEARTBEAT)):
+            waited += HEARTBEAT
+            peers.controller_lapsed = waited > LOCKSTEP_LAPSE
+            if self._stop.is_set():
+                break
+            if waited > self._plan.patience:
+                raise RunError(f"no controller has answered for {self._plan.patience:g} s.")
+        peers.unanswered = None
+        return answer
+
+    def _idle_until(self, deadline: float) -> None:
+        """Serve the other nodes. In lockstep, that lasts only while the logger is behind."""
+        peers = self.peers
+        while not self._stop.is_set():
+            peers.beat_if_due(now := monotonic())
+            if not self._real_time and peers.log is not None and peers.log.backed_up:
+                until = now + HEARTBEAT
+            elif now < deadline:
+                until = min(deadline, now + HEARTBEAT)
+            else:
+                return
+            if peers.next_command(until) is not None:
+                peers.note("stale")
+
+    def _skip_lost_time(self) -> None:
+        """Give up ticks that this process slept through, leaving a gap in their numbers.
+
+        A simulation catches up with a short stall. Hardware has moved on, and hurried readings
+        would pass for a period apart.
+        """
+        behind = int((monotonic() - self._began) / self._period) - self._periods
+        if not self._real_time or behind < 1:
+            return
+        if self._stepper.hardware or behind * self._period > MAX_CATCH_UP:
+            self._periods += behind
+            self._stepper.tick += behind
+            self._tally.missed_deadlines += behind
+            self.peers.note("plant_stalled")
+
+    def _deadline(self) -> float:
+        return self._began + (self._periods + 1) * self._period
+
+    def _over(self) -> bool:
+        return self._stop.is_set() or self._periods >= self._plan.ticks
+
+    def _state(self, step: Step, now: float) -> bytes:
+        stepper, size = self._stepper, self._stepper.task.reading_size
+        place = (self._run, stepper.episode, stepper.tick, self._time(now))
+        row = (step.row[:size], step.row[size:])
+        return encode(State(*place, *row, stepper.command, step.reward, step.ending))
+
+    def _time(self, now: float) -> float:
+        return now - self._began if self._real_time else self._periods * self._period
+
+    def _record(
+        self,
+        step: Step,
+        now: float,
+        reason: int,
+        round_trip: float,
+        lateness: float,
+        accepted: tuple[float, ...],
+        requested: tuple[float, ...],
+    ) -> None:
+        if (log := self.peers.log) is not None:
+            place = (self._stepper.episode, self._stepper.tick, self._time(now))
+            outcome = (step.reward, step.ending, reason, round_trip, lateness)
+            log.add_record(*place, *outcome, *step.row, *accepted, *requested)

@@ -1,0 +1,179 @@
+"""Who is connected to the plant, and everything that they say except commands."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from rigloop_protocol.errors import RunError
+from rigloop_protocol.log.format import column_names
+from rigloop_protocol.wire import messages, topics
+from rigloop_protocol.wire.messages import Command, End, Hello, Info, Message, Reply, encode
+from rigloop_protocol.wire.sockets import HEARTBEAT
+from rigloop_simulator.node.log_feed import LogFeed
+from rigloop_simulator.node.switchboard import Switchboard
+from rigloop_simulator.node.tally import Tally
+from rigloop_simulator.stepper import Stepper
+
+
+class Peers:
+    """One controller is in charge at a time. Another takes over only when it has lapsed.
+
+    Attributes:
+        controller_lapsed: set by the loop when the controller has stopped answering.
+        unanswered: a state to send again if the controller turns out not to have it.
+        listeners: how many plots have said that they are up.
+    """
+
+    def __init__(
+        self,
+        board: Switchboard,
+        stepper: Stepper,
+        info: Info,
+        patience: float,
+        say: Callable[[str], None],
+    ) -> None:
+        self._board, self._stepper, self._patience, self._say = board, stepper, patience, say
+        self._run, self._info = info.run, encode(info)
+        self.tally = Tally()
+        self.controller: bytes | None = None
+        self.log: LogFeed | None = None
+        self.running = self.stopped = self.controller_lapsed = False
+        self.unanswered: bytes | None = None
+        self.listeners = 0
+        self._swapper: bytes | None = None
+        self._new_events: Counter[str] = Counter()
+        self._next_beat = 0.0
+        self._quiet_beats = 0  # since the logger last spoke
+
+    def next_command(self, until: float) -> Command | None:
+        """Return the next command of this run from the controller in charge.
+
+        Returns None at time `until`, or sooner after dealing with any other message.
+        """
+        if (received := self._board.receive(until)) is None:
+            return None
+        sender, message = received
+        if type(message) is Command and sender == self.controller and message.run == self._run:
+            return message
+        self._handle(sender, message)
+        return None
+
+    def note(self, kind: str) -> None:
+        """Count an event. It is logged and published with the next heartbeat."""
+        self._new_events[kind] += 1
+        self.tally.events[kind] += 1
+
+    def beat_if_due(self, now: float) -> None:
+        """Do the chores that recur ten times a second."""
+        if now < self._next_beat:
+            return
+        self._next_beat = now + HEARTBEAT
+        subscribed = self._board.new_subscriptions()
+        self.listeners += subscribed.count(topics.READY)
+        if any(topics.INFO.startswith(prefix) for prefix in subscribed):
+            self._board.publish(topics.INFO, self._info)
+        self._board.publish(topics.STATUS, self._status())
+        self._send_events()
+        self._quiet_beats += self.log is not None
+        if self._quiet_beats * HEARTBEAT > self._patience:
+            self.log = None
+            raise RunError(
+                f"the logger has not answered for {self._patience:g} s, so the run was stopped. "
+                "The log holds what came before."
+            )
+
+    def finish(self, summary: messages.Summary, error: str) -> None:
+        """Tell everyone that the run is over, and wait until the log is closed."""
+        self._send_events()
+        end = End(self._run, self.log.records if self.log else 0, summary, error)
+        self._board.publish(topics.STATUS, encode(end))
+        if self.controller is not None:
+            self._board.send(self.controller, encode(end))
+        if self.log is None:
+            return
+        self.log.flush(end)
+        give_up = time.monotonic() + self._patience
+        while not self.log.closed and (now := time.monotonic()) < give_up:
+            self.next_command(now + HEARTBEAT)
+            self.log.flush()
+        if not self.log.closed or self.log.written != self.log.records:
+            raise RunError(
+                f"the logger confirmed {self.log.written:,} of {self.log.records:,} records"
+                f"{'' if self.log.closed else ' and did not close the log'}. Its end may be lost."
+            )
+
+    def _handle(self, sender: bytes, message: Message | None) -> None:
+        if self.log is not None and sender == self.log.logger:
+            self._quiet_beats = 0
+        match message:
+            case Hello(run=run) if run != self._run:
+                self._board.send(sender, self._info)
+            case Hello(role):
+                self._greet(sender, role)
+            case messages.Stop():
+                self._stepper.make_safe()
+                self._latch(sender, stopped=True)
+            case None:
+                self.note("malformed")
+            case _ if getattr(message, "run", None) != self._run:
+                self.note("other_run")
+            case messages.Release():
+                if self._stepper.plant is not None:
+                    self._stepper.plant.release()
+                self._latch(sender, stopped=False)
+            case messages.Written(_, records, closed) if self.log and sender == self.log.logger:
+                self.log.written, self.log.closed = records, closed
+            case messages.Swap():
+                self._swapper = sender
+                if not (self.controller and self._board.send(self.controller, encode(message))):
+                    self._reply(sender, "no controller is running.")
+            case Reply(_, error) if sender == self.controller and self._swapper is not None:
+                self.note("policy_refused" if error else "policy_changed")
+                self._reply(self._swapper, error)
+                self._swapper = None
+            case Command():
+                self.note("not_in_charge")
+            case _:
+                self.note("unexpected")
+
+    def _greet(self, sender: bytes, role: messages.Role) -> None:
+        self._board.send(sender, self._status())
+        if role == "logger" and self.log is None:
+            columns = len(column_names(self._stepper.task))
+            self.log = LogFeed(self._board, sender, self._run, columns)
+        elif role == "logger" and self.log is not None and sender != self.log.logger:
+            self._reply(sender, "this plant already has a logger.")
+        elif role == "controller":
+            if sender != self.controller and (self.controller is None or self.controller_lapsed):
+                if self.running:
+                    self.note("controller_took_over")
+                    self._say("A controller has taken over.")
+                self.controller, self.controller_lapsed = sender, False
+            if sender == self.controller and self.unanswered is not None:
+                self._board.send(sender, self.unanswered)
+
+    def _latch(self, sender: bytes, stopped: bool) -> None:
+        if stopped != self.stopped:
+            self._say("Stopped: the safe command holds until release." if stopped else "Released.")
+        self.stopped = stopped
+        self.note("stop" if stopped else "release")
+        self._reply(sender)
+
+    def _reply(self, node: bytes, error: str = "") -> None:
+        self._board.send(node, encode(Reply(self._run, error)))
+
+    def _place(self) -> tuple[str, int, int]:
+        return self._run, max(0, self._stepper.episode), self._stepper.tick
+
+    def _status(self) -> bytes:
+        if self.stopped:
+            return encode(messages.Status(*self._place(), "stopped"))
+        return encode(messages.Status(*self._place(), "running" if self.running else "waiting"))
+
+    def _send_events(self) -> None:
+        events = [messages.Event(*self._place(), *item) for item in self._new_events.items()]
+        self._new_events.clear()
+        for event in events:
+            self._board.publish(topics.EVENT, encode(event))
+        if self.log is not None:
+            self.log.flush(*events)

@@ -1,0 +1,52 @@
+"""Run a plant node from start to end, leaving the plant safe whatever happens."""
+
+import math
+import secrets
+from collections.abc import Callable
+from contextlib import closing
+
+from rigloop_protocol.interrupts import stop_requests
+from rigloop_protocol.scheduling import prompt_wakeups
+from rigloop_protocol.task.file import task_tables
+from rigloop_protocol.task.schema import Task
+from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.messages import Info, Summary
+from rigloop_protocol.wire.sockets import bound
+from rigloop_simulator.node.loop import Plan, PlantLoop
+from rigloop_simulator.node.switchboard import Switchboard
+from rigloop_simulator.plant import Adapter, plant_of
+from rigloop_simulator.stepper import Stepper
+
+
+def serve_plant(
+    task: Task,
+    address: Address,
+    plan: Plan,
+    seed: int,
+    lockstep: bool,
+    say: Callable[[str], None],
+    report: Callable[[Summary], None],
+) -> None:
+    """Serve one run. `report` hears its summary, even if it fails."""
+    kind = plant_of(task)
+    hardware = isinstance(kind, Adapter) and kind.hardware
+    info = Info(secrets.token_hex(8), task_tables(task), seed, real_time=hardware or not lockstep)
+    # A time limit would drop a real pendulum that is balancing well.
+    max_steps = math.inf if hardware and plan.episodes == math.inf else None
+    with stop_requests() as stop, bound(address) as sockets:
+        stepper = Stepper(task, seed, max_steps)
+        loop = PlantLoop(Switchboard(*sockets), stepper, info, plan, stop, say)
+        error = ""
+        try:
+            with closing(stepper):
+                prompt_wakeups()
+                loop.run()
+        except Exception as failure:
+            error = str(failure) or type(failure).__name__
+            raise
+        finally:
+            summary = loop.summary()
+            try:
+                loop.peers.finish(summary, error)
+            finally:
+                report(summary)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rigloop_controller.report import Source
-from rigloop_protocol.arrays import Flags, Matrix, Vector
+from rigloop_protocol.arrays import Flags, Indices, Matrix, Vector
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import FALSE, Value, inputs
 from rigloop_protocol.program.maths import all_finite, where
@@ -65,6 +65,11 @@ def observed_signals(task: Task, recording: Recording) -> Matrix:
 
 def transitions_from(task: Task, recording: Recording) -> Transitions:
     """Return the transitions between neighbouring rows, never across a gap or a reset."""
+    return transitions_and_rows(task, recording)[0]
+
+
+def transitions_and_rows(task: Task, recording: Recording) -> tuple[Transitions, Indices]:
+    """Return the transitions, and the row at which each begins."""
     signals = observed_signals(task, recording)
     faults = [recording.starts[1:], _without_history(task, recording, signals)[:-1]]
     why, actions, rewards, endings = run_on_columns(
@@ -77,7 +82,7 @@ def transitions_from(task: Task, recording: Recording) -> Transitions:
     reasons = {text: int(count) for text, count in zip(_UNUSED, counts, strict=True) if count}
     total = len(recording) + sum(recording.skipped.values())
     states = np.stack(list(signals[: len(task.state)]), axis=1)
-    return Transitions(
+    data = Transitions(
         states.take(used, axis=0),
         actions.take(used).astype(np.int64),
         rewards.take(used),
@@ -86,6 +91,7 @@ def transitions_from(task: Task, recording: Recording) -> Transitions:
         sources=[Source(recording.name, total, len(used), recording.skipped | reasons)],
         recordings=[recording],
     )
+    return data, used
 
 
 def ticks_needed(task: Task, *, commands: bool = True) -> int:

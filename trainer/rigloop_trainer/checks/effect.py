@@ -1,0 +1,109 @@
+"""Whether the log shows what the command does, apart from what the plant does by itself."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.task.consistency import origin_of
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.checks.evidence import PREDICTABLE, Evidence, plainly_excited
+from rigloop_trainer.checks.reading import GLANCE
+from rigloop_trainer.data.conversion import transitions_and_rows
+from rigloop_trainer.data.transitions import Transitions
+
+FEWEST = 100  # With fewer transitions, even a real effect may not stand out.
+CERTAIN = 3.5  # Standard errors. Noise alone seldom gives this, in the few dozen tests made.
+HORIZONS = (1, 2, 4, 8, 16, 32, 64)
+LASTING = 8  # Ticks.
+_STRETCHES, _STRETCH = 8, 1000
+
+_EXCITE = (
+    "Log again with random commands, or with random ones mixed into the controller's: a third of "
+    "the ticks is plenty."
+)
+
+
+def check_varied(task: Task, data: Transitions, glance: Transitions) -> None:
+    """Refuse a log that holds one command throughout."""
+    first = glance.actions[0]
+    if (glance.actions == first).all() and all((p.actions == first).all() for p in data.pieces()):
+        commands = _stretches(task, data)[1]
+        if (commands == commands[0]).all():
+            raise InputError(
+                f"the command never varies: it is {', '.join(f'{u:g}' for u in commands[0])} "
+                "throughout. Check action.column, or log again with random commands."
+            )
+
+
+def check_effect(task: Task, data: Transitions, glance: Transitions) -> Iterator[str]:
+    """Refuse a log whose command follows from the state, or is followed by no change."""
+    if len(data) < FEWEST:
+        return
+    first = data.actions[:GLANCE]
+    restless = np.count_nonzero(first[1:] != first[:-1]) > 0.4 * len(first)
+    if restless and plainly_excited(task, glance, _values(task, glance)):
+        return
+    sample, commands = _stretches(task, data)
+    evidence, delays = Evidence(task, sample), {}
+    for name, command in zip(task.action.names, commands.T, strict=True):
+        if evidence.follows_from_state(command):
+            raise InputError(
+                f'the command "{name}" follows from the state, as in the log of a controller, so '
+                f"its effect cannot be told from the plant's own motion. {_EXCITE}"
+            )
+        # Under feedback, sensor noise and vibration reach the command too, and pass for an effect.
+        # A true one lasts.
+        doubtful = evidence.explained(command) > PREDICTABLE
+        doubtful &= len(evidence.runs(LASTING)) >= 120 * LASTING
+        answered = (ticks for ticks in HORIZONS if evidence.answer(command, ticks) > CERTAIN)
+        soonest = next(answered, 0)
+        if soonest and (not doubtful or soonest >= LASTING or max(answered, default=0) >= LASTING):
+            delays[name] = soonest
+    if not delays:
+        raise InputError(
+            f"the effect of the command ({', '.join(task.action.names)}) cannot be told from the "
+            f"plant's own motion: in {len(data):,} transitions, no signal shows a lasting answer "
+            "to it. Check that action.column is the command applied from each row to the next, "
+            f"and that the state shows what it moves. {_EXCITE}"
+        )
+    remembered = {origin_of(task, name)[0] for name in task.state}
+    for name in task.action.names:
+        if name not in delays:
+            yield f'No signal answers the command "{name}" in this log. Vary it more, or remove it.'
+        elif delays[name] > 1 and name not in remembered:
+            yield (
+                f'The command "{name}" shows no effect until about {delays[name]} ticks on. For a '
+                f'delay, add it to the state, as in last = {{ past = "{name}" }}. For a slow '
+                "plant, lengthen the period."
+            )
+
+
+def _stretches(task: Task, data: Transitions) -> tuple[Transitions, Matrix]:
+    """Return a few runs of transitions, with their commands as logged if those are known."""
+    shape = (len(task.measured), len(task.action.names))
+    recordings = [r for r in data.recordings if (len(r.rows), len(r.commands)) == shape]
+    if sum(map(len, recordings)) > len(data):  # They hold all of it, not only the beginning.
+        most = max(1, _STRETCHES // len(recordings))
+        parts = [r[rows] for r in recordings for rows in _spread(len(r), most)]
+        pairs = [transitions_and_rows(task, part) for part in parts]
+        commands = np.hstack(
+            [p.commands[:, rows] for p, (_, rows) in zip(parts, pairs, strict=True)]
+        )
+        if commands.shape[1] >= min(len(data), FEWEST):
+            return Transitions.joined([piece for piece, _ in pairs]), commands.T
+    sample = Transitions.joined([data[rows] for rows in _spread(len(data), _STRETCHES)])
+    return sample, _values(task, sample)
+
+
+def _spread(rows: int, stretches: int) -> list[slice]:
+    if rows <= stretches * _STRETCH:
+        return [slice(0, rows)]
+    firsts = np.linspace(0, rows - _STRETCH, stretches).astype(int)
+    return [slice(first, first + _STRETCH) for first in firsts]
+
+
+def _values(task: Task, data: Transitions) -> Matrix:
+    commands: Matrix = np.array(task.action.commands)[data.actions]
+    return commands

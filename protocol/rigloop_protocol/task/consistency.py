@@ -12,7 +12,7 @@ from rigloop_protocol.task.schema import MAX_HISTORY, Action, Signal, Task
 from rigloop_protocol.task.units import TIME_UNITS, conversion
 from rigloop_protocol.validation import located
 
-_RESERVED = ("action", "failed", "succeeded", "pi")
+RESERVED = ("action", "failed", "succeeded", "pi")
 
 
 def check_task(task: Task) -> None:
@@ -59,10 +59,10 @@ def origin_of(task: Task, name: str) -> tuple[str, int]:
 
 def _check_name(task: Task, name: str) -> None:
     plain = name.isidentifier() and name == unicodedata.normalize("NFKC", name)
-    if not plain or keyword.iskeyword(name) or name in _RESERVED:
+    if not plain or keyword.iskeyword(name) or name in RESERVED:
         raise InputError(
             "expressions could not use this name. Choose one of letters, digits and _, other than "
-            f"{', '.join(_RESERVED)} or a Python keyword, and put the table's own name in `column`."
+            f"{', '.join(RESERVED)} or a Python keyword, and put the table's own name in `column`."
         )
     if name in task.action.names or (name in task.state and name in task.extra):
         raise InputError("another signal or the command has the same name. Rename one.")

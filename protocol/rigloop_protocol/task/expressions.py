@@ -96,6 +96,8 @@ def _quoting(text: str) -> Iterator[None]:
 
 @lru_cache(maxsize=1024)
 def _parse(text: str) -> ast.expr:
+    if not text.strip():
+        raise InputError("nothing is written yet. Give an expression, such as -x ** 2.")
     if len(text) > MAX_LENGTH:
         raise InputError(f"there are more than {MAX_LENGTH} characters. Shorten it.")
     try:

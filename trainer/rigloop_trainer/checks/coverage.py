@@ -19,7 +19,8 @@ def check_commands_tried(task: Task, data: Transitions, glance: Transitions) -> 
     values = task.action.values
     counts = np.bincount(glance.actions, minlength=len(values))
     if not counts.all():
-        counts = sum(np.bincount(piece.actions, minlength=len(values)) for piece in data.pieces())
+        for piece in data.pieces():
+            counts += np.bincount(piece.actions, minlength=len(values))
     if not counts.all():
         untried = ", ".join(_shown(values[action]) for action in np.flatnonzero(counts == 0)[:10])
         raise InputError(
@@ -100,7 +101,7 @@ def _check_snapping(task: Task, data: Transitions) -> Iterator[str]:
 def _logged(data: Transitions, part: int, most: int = sys.maxsize) -> Vector:
     """Return one part of the commands as they were logged: about `most` from each source."""
     pieces = [r.commands[part, :: len(r) // most + 1] for r in data.recordings]
-    commands = np.concatenate([np.empty(0), *pieces])
+    commands: Vector = np.concatenate([np.empty(0), *pieces])
     return commands[np.isfinite(commands)]
 
 

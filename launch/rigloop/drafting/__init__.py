@@ -1,0 +1,1 @@
+"""Draft a task file from what a table shows."""

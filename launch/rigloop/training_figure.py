@@ -1,0 +1,127 @@
+"""The picture of `train --report`: what the log covers, how training went, and the policy."""
+
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from rigloop_controller.policy import Policy
+from rigloop_protocol.arrays import Indices, Matrix
+from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.files import PathLike, replacing
+from rigloop_trainer.data.conversion import transitions_from
+from rigloop_trainer.data.transitions import Transitions
+
+_POINTS = 5000
+_HISTOGRAMS = 8
+
+
+def check_figure_name(path: Path) -> None:
+    kinds = [kind for kind in FigureCanvasBase.get_supported_filetypes() if kind != "pgf"]
+    if (kind := path.suffix[1:].lower()) not in kinds:
+        raise InputError(f"{path} is not named as a picture. {choices(kind, kinds, 'End it in')}")
+
+
+def draw_training(policy: Policy, data: Transitions, path: PathLike) -> None:
+    """Draw a policy and the data that it was trained on, as PNG, SVG or PDF by the path's end."""
+    check_figure_name(Path(path))
+    with mpl.rc_context({"text.parse_math": False}), replacing(Path(path)) as unfinished:
+        training_figure(policy, data).savefig(unfinished, dpi=110)
+
+
+def training_figure(policy: Policy, data: Transitions) -> Figure:
+    task, report = policy.task, policy.report
+    if data.states.shape[1] != len(task.state):  # Training added past values to the state.
+        data = Transitions.joined([transitions_from(task, rows) for rows in data.recordings])
+    sample = data.sample(_POINTS)
+    ranked = _by_influence(policy, sample.states)
+    count = len(task.action.values)
+    colours = mpl.colormaps["tab10" if count <= 10 else "turbo"](
+        np.arange(count) if count <= 10 else np.linspace(0, 1, count)
+    )
+
+    figure = Figure(figsize=(14, 7.5), layout="constrained")
+    figure.suptitle(f"{task.name}: {report.method} on {report.transitions:,} transitions")
+    top, bottom = figure.subfigures(2, height_ratios=[2, 1])
+    coverage, choice, convergence = top.subplots(1, 3)
+    _draw_coverage(coverage, policy, sample, sorted(ranked[:2]), colours)
+    _draw_policy(choice, policy, sample.states, sorted(ranked[:2]), colours)
+    _draw_convergence(convergence, report.changes, report.converged)
+    shown, reach = sorted(ranked[:_HISTOGRAMS]), policy.basis.reach()
+    for axes, column in zip(np.ravel(bottom.subplots(1, len(shown))), shown, strict=True):
+        name = list(task.state)[column]
+        by_action = [sample.states[sample.actions == action, column] for action in range(count)]
+        axes.hist(by_action, bins=40, stacked=True, color=colours, histtype="stepfilled")
+        axes.set(xlabel=name, yticks=[], xlim=axes.get_xlim())
+        if name in reach:
+            axes.axvspan(*reach[name][:2], color="0.92", zorder=0)
+    bottom.suptitle("Readings, in SI units" + (", over the basis's reach in grey" if reach else ""))
+    shares = np.bincount(sample.actions, minlength=count) / len(sample)
+    keys = [
+        Patch(color=colour, label=f"{', '.join(f'{u:g}' for u in command)} ({share:.0%})")
+        for colour, command, share in zip(colours, task.action.commands, shares, strict=True)
+    ]
+    title = f"{', '.join(task.action.names)}\n(share of the log)"
+    figure.legend(handles=keys[:: count // 25 + 1], title=title, loc="outside right upper")
+    return figure
+
+
+def _by_influence(policy: Policy, states: Matrix) -> list[int]:
+    """Return the state's columns, first the one whose shuffling changes the most choices."""
+    chosen, changed = _choices(policy, states), []
+    for column in range(states.shape[1]):
+        shuffled = states.copy()
+        shuffled[:, column] = np.random.default_rng(0).permutation(states[:, column])
+        changed.append(np.count_nonzero(_choices(policy, shuffled) != chosen))
+    return [int(column) for column in np.argsort(changed, kind="stable")[::-1]]
+
+
+def _choices(policy: Policy, states: Matrix) -> Indices:
+    chosen: Indices = policy.q_values(states).argmax(axis=1)
+    return chosen
+
+
+def _draw_coverage(
+    axes: Axes, policy: Policy, sample: Transitions, columns: list[int], colours: Matrix
+) -> None:
+    names = [list(policy.task.state)[column] for column in columns]
+    x, y = [*sample.states[:, columns].T, sample.rewards][:2]
+    axes.scatter(x, y, s=5, c=colours[sample.actions], linewidths=0, rasterized=True)
+    if sample.terminated.any():
+        ends = sample.terminated
+        axes.scatter(x[ends], y[ends], s=14, marker="x", c="k", lw=0.5, label="ends the episode")
+        axes.legend(loc="upper left")
+    axes.set(title="Commands tried", xlabel=names[0], ylabel=[*names, "reward"][1])
+
+
+def _draw_policy(
+    axes: Axes, policy: Policy, states: Matrix, columns: list[int], colours: Matrix
+) -> None:
+    names = [list(policy.task.state)[column] for column in columns]
+    spans = [np.linspace(states[:, c].min(), states[:, c].max(), 150) for c in columns]
+    grid = np.tile(np.median(states, axis=0), (150 ** len(columns), 1))
+    grid[:, columns] = np.reshape(np.meshgrid(*spans), (len(columns), -1)).T
+    if len(columns) == 1:
+        for values, colour in zip(policy.q_values(grid).T, colours, strict=True):
+            axes.plot(spans[0], values, color=colour)
+        axes.set(title="Policy: the highest Q is chosen", xlabel=names[0], ylabel="Q")
+        return
+    image = colours[_choices(policy, grid).reshape(150, 150)]
+    axes.pcolormesh(*spans, image, alpha=0.6, rasterized=True)
+    axes.scatter(*states[:, columns].T, s=1, c="k", alpha=0.3, linewidths=0, rasterized=True)
+    rest = ", other signals at their medians" if states.shape[1] > 2 else ""
+    axes.set(title=f"Policy{rest}", xlabel=names[0], ylabel=names[1])
+
+
+def _draw_convergence(axes: Axes, changes: list[float], converged: bool) -> None:
+    axes.plot(np.arange(1, len(changes) + 1), changes, marker="o")
+    if moves := [change for change in changes if change > 0]:
+        axes.set_yscale("symlog", linthresh=min(moves))  # An exact fixed point moves by 0.
+    axes.set_ylim(bottom=0)
+    axes.locator_params(axis="x", integer=True)
+    outcome = "Converged" if converged else "Did not converge"
+    axes.set(title=outcome, xlabel="iteration", ylabel="how far the weights moved")

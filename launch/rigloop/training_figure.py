@@ -36,7 +36,7 @@ def draw_training(policy: Policy, data: Transitions, path: PathLike) -> None:
 def training_figure(policy: Policy, data: Transitions) -> Figure:
     task, report = policy.task, policy.report
     if data.states.shape[1] != len(task.state):  # Training added past values to the state.
-        data = Transitions.joined([transitions_from(task, rows) for rows in data.recordings])
+        data = Transitions.joined([transitions_from(task, each) for each in data.recordings])
     sample = data.sample(_POINTS)
     ranked = _by_influence(policy, sample.states)
     count = len(task.action.values)
@@ -46,7 +46,8 @@ def training_figure(policy: Policy, data: Transitions) -> Figure:
 
     figure = Figure(figsize=(14, 7.5), layout="constrained")
     figure.suptitle(f"{task.name}: {report.method} on {report.transitions:,} transitions")
-    top, bottom = figure.subfigures(2, height_ratios=[2, 1])
+    rows = figure.add_gridspec(2, height_ratios=[2, 1])
+    top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     coverage, choice, convergence = top.subplots(1, 3)
     _draw_coverage(coverage, policy, sample, sorted(ranked[:2]), colours)
     _draw_policy(choice, policy, sample.states, sorted(ranked[:2]), colours)
@@ -112,7 +113,8 @@ def _draw_policy(
         return
     image = colours[_choices(policy, grid).reshape(150, 150)]
     axes.pcolormesh(*spans, image, alpha=0.6, rasterized=True)
-    axes.scatter(*states[:, columns].T, s=1, c="k", alpha=0.3, linewidths=0, rasterized=True)
+    x, y = states[:, columns].T
+    axes.scatter(x, y, s=1, c="k", alpha=0.3, linewidths=0, rasterized=True)
     rest = ", other signals at their medians" if states.shape[1] > 2 else ""
     axes.set(title=f"Policy{rest}", xlabel=names[0], ylabel=names[1])
 

@@ -12,6 +12,7 @@ from rigloop_protocol.catalogue import module_named
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.checks.checking import check_data
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.iteration import Fit, Progress
 from rigloop_trainer.job import Job
@@ -30,19 +31,21 @@ def train(
     max_iterations: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    check: bool = True,
 ) -> Policy:
     """Return a policy learned from `data` alone. `policy.report` has the details.
 
     Args:
         start: begin from this policy's weights, not from zero.
         progress: called with each iteration's number and weights.
+        check: first refuse data that cannot give a sound policy.
     """
     began = time.perf_counter()
     method = method or DEFAULT_METHOD
     module = module_named(method, "rigloop_trainer.methods", "method")
     if max_iterations is not None and max_iterations < 1:
         raise InputError(f"max_iterations is {max_iterations}. Give 1 or more.")
-    data.check_against(task)
+    notes = check_data(task, data, strict=check)
     job = Job(
         task, basis_of(task), data, first_weights(task, start), max_iterations, seed, progress
     )
@@ -54,7 +57,7 @@ def train(
         converged=fit.converged,
         seconds=time.perf_counter() - began,
         changes=fit.changes,
-        notes=[note for recording in data.recordings for note in recording.notes] + fit.notes,
+        notes=notes + fit.notes,
         sources=data.sources,
         spans={
             name: [float(column.min()), float(column.max())]

@@ -24,6 +24,8 @@ METHODS = names_in("rigloop_trainer.methods")
 @click.option("--doubled", is_flag=True, help="Draw second next states from the plant, for brm.")
 @click.option("--from", "start", type=options.PATH, help="Start from this policy's weights.")
 @click.option("--max-iterations", type=click.IntRange(1, 100_000), help="Stop after this many.")
+@click.option("--report", type=options.PATH, help="Draw coverage, convergence and the policy here.")
+@click.option("--no-check", is_flag=True, help="Train even on data that the check would refuse.")
 @options.seed
 @options.changes
 @options.as_json
@@ -35,14 +37,21 @@ def command(
     doubled: bool,
     start: Path | None,
     max_iterations: int | None,
+    report: Path | None,
+    no_check: bool,
     seed: int,
     changes: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Learn a policy from one log or several."""
+    """Learn a policy from logs or tables (CSV, Parquet, NumPy)."""
     import msgspec
 
     check_output(output, task_name, *logs)
+    if report is not None:
+        from rigloop.training_figure import check_figure_name
+
+        check_figure_name(report)
+        check_output(report, task_name, *logs)
     task = rigloop.load_task(task_name, changes)
     first = None if start is None else rigloop.load_policy(start)
     data = rigloop.read_logs(task, logs)
@@ -58,8 +67,11 @@ def command(
             max_iterations=max_iterations,
             seed=seed,
             progress=lambda iteration, _: show(iteration),
+            check=not no_check,
         )
     policy.save(output)
+    if report is not None:
+        rigloop.draw_training(policy, data, report)
     text = f"{describe(policy.report)}\nSaved {output}."
     show_result(as_json, msgspec.to_builtins(policy.report), text)
 

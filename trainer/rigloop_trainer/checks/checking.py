@@ -9,16 +9,22 @@ from rigloop_trainer.checks.reading import GLANCE, check_accounts, check_sizes
 from rigloop_trainer.data.transitions import Transitions
 
 
-def check_data(task: Task, data: Transitions, *, coverage: bool = True) -> list[str]:
+def check_data(
+    task: Task, data: Transitions, *, coverage: bool = True, strict: bool = True
+) -> list[str]:
     """Refuse data that cannot give a sound policy. Return notes on what else the user should know.
 
     Args:
         coverage: also judge whether the log itself holds the rewards, commands and states that
             the task and its basis need. Without it, only that the log was read rightly and that
             it shows what the command does.
+        strict: without it, refuse only what is malformed.
     """
-    notes = list(check_accounts(task, data))
+    notes = [note for recording in data.recordings for note in recording.notes]
+    notes += check_accounts(task, data) if strict else []
     data.check_against(task)
+    if not strict:
+        return notes
     count = min(len(data), GLANCE)
     glance = data[np.arange(count) * len(data) // count]
     check_sizes(task, data, glance)

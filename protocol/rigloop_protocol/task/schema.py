@@ -115,6 +115,18 @@ class Collecting(Settings, frozen=True):
     start: dict[str, Number | Range] | None = None
 
 
+class Learning(Settings, frozen=True):
+    """How `rigloop learn` goes about it. docs/methods.md explains each key."""
+
+    method: str | None = None
+    episodes: Count = 100
+    epsilon: Probability = 0.1
+    step_size: Annotated[float, Meta(gt=0, le=1)] = 0.1
+    average_step: Annotated[float, Meta(gt=0, le=1)] = 0.01
+    forgetting: Annotated[float, Meta(ge=0.5, le=1)] = 0.999
+    solve_every: Count = 10
+
+
 class Symmetry(Settings, frozen=True):
     """Changing the sign of these signals and command parts gives another true transition."""
 
@@ -158,6 +170,7 @@ class Task(Settings, frozen=True, dict=True):
     start: dict[str, Number | Range] = {}  # noqa: RUF012
     collect: Collecting = Collecting()
     table: TableOptions = TableOptions()
+    learn: Learning = Learning()
     symmetry: Symmetry | None = None
     defects: Defects = Defects()
     plant: dict[str, Any] | None = None

@@ -104,6 +104,21 @@ def _transition_program(task: Task) -> Program:
     """Return the program from two rows to (why unused, action, reward, ending)."""
     left, reached = (dict(zip(task.signals, inputs(len(task.signals)), strict=True)) for _ in "ab")
     command, (last, no_history) = inputs(len(task.action.names)), inputs(2)
+    return compile_program(
+        [*left.values(), *reached.values(), *command, last, no_history],
+        transition(task, left, command, reached, last, no_history),
+    )
+
+
+def transition(
+    task: Task,
+    left: dict[str, Value],
+    command: Sequence[Value],
+    reached: dict[str, Value],
+    last: Value,
+    no_history: Value,
+) -> list[Value]:
+    """Return why two rows make no transition (0 if they do), then its action, reward and ending."""
     outcome = judge(task, left, command, reached)
     action, near = nearest_action(task.action, command)
     # A condition on a missing reading is false, which would hide a failure.
@@ -121,10 +136,7 @@ def _transition_program(task: Task) -> Program:
     why = FALSE
     for reason in reversed(faults):
         why = where(faults[reason], _UNUSED.index(reason), why)
-    return compile_program(
-        [*left.values(), *reached.values(), *command, last, no_history],
-        [why, action, outcome.reward, outcome.ending],
-    )
+    return [why, action, outcome.reward, outcome.ending]
 
 
 def ends(task: Task, signals: dict[str, Value]) -> Value:

@@ -7,8 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rigloop.plots.training import draw_training as draw_training
     from rigloop.tasks import load_task as load_task
-    from rigloop.training_figure import draw_training as draw_training
     from rigloop_controller.export.header import export as export
     from rigloop_controller.policy import Policy as Policy
     from rigloop_controller.policy import load_policy as load_policy
@@ -32,7 +32,7 @@ _MODULE_OF = {
     "Transitions": "rigloop_trainer.data.transitions",
     "collect": "rigloop_trainer.rollouts.collection",
     "doubled": "rigloop_trainer.batch.successors",
-    "draw_training": "rigloop.training_figure",
+    "draw_training": "rigloop.plots.training",
     "evaluate": "rigloop_trainer.rollouts.evaluation",
     "export": "rigloop_controller.export.header",
     "load_policy": "rigloop_controller.policy",

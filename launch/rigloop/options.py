@@ -1,11 +1,16 @@
 """Arguments and options that mean the same in every command."""
 
 import math
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
+from rigloop_protocol.errors import InputError
+
+F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -34,7 +39,37 @@ def _changes(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
     for key, equals, _ in pairs:
         if not equals:
             raise click.BadParameter(f'"{key}" has no value. Write it as KEY=VALUE.')
-    return {key.strip(): typed_value(value) for key, _, value in pairs}
+    own_plant: dict[str, Any] = ctx.meta.pop("rigloop.plant", {})
+    return own_plant | {key.strip(): typed_value(value) for key, _, value in pairs}
+
+
+def plant_changes(name: str) -> dict[str, Any]:
+    """Return the keys of a task that `FILE.py`, `FILE.py:CLASS` or `gym:ID` stands for."""
+    if name.startswith("gym:"):
+        return {"plant.kind": "gym", "plant.id": name.removeprefix("gym:")}
+    if not (named := re.fullmatch(r"(.+\.py)(?::(\w+))?", name)):
+        raise InputError(
+            f'the plant "{name}" is not FILE.py, FILE.py:CLASS or gym:ID. Write it so.'
+        )
+    keys = {"plant.kind": "python", "plant.file": str(Path(named[1]).absolute())}
+    return keys | ({"plant.class": named[2]} if named[2] else {})
+
+
+def _plant(ctx: click.Context, param: click.Parameter, name: str | None) -> None:
+    ctx.meta["rigloop.plant"] = plant_changes(name) if name else {}
+
+
+def changes(command: F) -> F:
+    """Add --set and --plant, which both arrive as `changes`."""
+    own_plant = click.option(
+        "--plant",
+        metavar="FILE.py[:CLASS]",
+        callback=_plant,
+        is_eager=True,
+        expose_value=False,
+        help="Use your own plant, or gym:ID for a Gymnasium environment.",
+    )
+    return own_plant(settings(command))
 
 
 POSITIVE = FiniteRange(0, min_open=True)
@@ -45,7 +80,7 @@ task = click.argument("task_name", metavar="TASK")
 policy = click.argument("policy_file", metavar="POLICY", type=PATH)
 seed = click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="Settles every draw.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-changes = click.option(
+settings = click.option(
     "--set",
     "changes",
     multiple=True,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rigloop.options import plant_changes
 from rigloop_controller.basis import basis_of, feature_program
 from rigloop_controller.policy import Policy
 from rigloop_protocol.files import PathLike
@@ -16,15 +17,19 @@ from rigloop_simulator.plant import Model, plant_of
 from rigloop_simulator.simulation import simulate
 
 
-def load_task(name: PathLike, changes: Mapping[str, Any] | None = None) -> Task:
+def load_task(
+    name: PathLike, changes: Mapping[str, Any] | None = None, *, plant: PathLike | None = None
+) -> Task:
     """Return a built-in task by name, or the task in a TOML file.
 
     Args:
         changes: keys to set, such as `{"defects.delay": 0.5}` or `{"defects": {"delay": 0.5}}`.
+        plant: your own, as `FILE.py`, `FILE.py:CLASS` or `gym:ID`.
     """
     task = read_task(name)
+    own_plant = {} if plant is None else plant_changes(str(plant))
     with located(name):
-        return changed(task, changes or {})
+        return changed(task, {**own_plant, **(changes or {})})
 
 
 def task_to_run(
@@ -42,7 +47,7 @@ def task_to_run(
 def changed(task: Task, changes: Mapping[str, Any]) -> Task:
     """Return a task with some keys set, fully checked."""
     if changes:
-        task = task_from_tables(_merged(task_tables(task), changes))
+        task = task_from_tables(_merged(task_tables(task), changes), trusted=True)
     if task.basis is not None:
         feature_program(task, basis_of(task))
     if task.plant is not None and isinstance(model := plant_of(task), Model):

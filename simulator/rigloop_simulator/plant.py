@@ -8,6 +8,7 @@ from rigloop_protocol.catalogue import module_named
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Value
+from rigloop_protocol.task.expressions import names_in
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_protocol.validation import Settings, located, validate
 
@@ -16,6 +17,7 @@ class Plant(ABC):
     """Anything that takes commands and gives readings, one tick at a time.
 
     `reset` and `step` return one number for each of `columns`, in the unit that the task declares.
+    Without `columns`, they are those that the task reads, in its order.
     """
 
     columns: Sequence[str]
@@ -76,12 +78,21 @@ class Model(Settings, frozen=True):
         return dict(zip(self.start_variables(), state, strict=True))
 
 
+def columns_named(task: Task) -> list[str]:
+    """Return the columns that a task reads, in order: those of a plant that names none itself."""
+    named: list[str] = []
+    for name, signal in task.measured.items():
+        column = signal.column if isinstance(signal.column, str) else name
+        named += [column] if signal.expression is None else names_in(signal.expression)
+    return list(dict.fromkeys(named))
+
+
 def plant_of(task: Task) -> Model | Adapter:
     """Return the checked `[plant]` table. Kind `x` is the class `KIND` in `plants/x.py`."""
     if task.plant is None:
         raise InputError(
             f'the task "{task.name}" names no plant, so there is nothing to run. '
-            "Add a [plant] table to it."
+            "Add a [plant] table to it, or name your own with --plant."
         )
     settings = dict(task.plant)
     with located("plant.kind"):

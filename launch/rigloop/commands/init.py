@@ -13,9 +13,9 @@ from rigloop_protocol.errors import InputError
 @click.command("init")
 @click.argument("table", type=options.PATH)
 @click.option("-o", "--output", type=options.PATH, help="The task file to write; else it is shown.")
-@click.option("--force", is_flag=True, help="Replace the task file if it exists.")
-@options.changes
-def command(table: Path, output: Path | None, force: bool, changes: dict[str, Any]) -> None:
+@click.option("--overwrite", is_flag=True, help="Replace the task file if it exists.")
+@options.settings
+def command(table: Path, output: Path | None, overwrite: bool, changes: dict[str, Any]) -> None:
     """Draft a task file from a table: CSV, Parquet or NumPy.
 
     If the table is ambiguous, settle it as in --set table.decimal=,
@@ -30,8 +30,8 @@ def command(table: Path, output: Path | None, force: bool, changes: dict[str, An
 
     if output is not None:
         check_output(output, table)
-        if output.exists() and not force:
-            raise InputError(f"{output} exists, and would be lost. Choose another, or add --force.")
+        if output.exists() and not overwrite:
+            raise InputError(f"{output} exists, and would be lost. To replace it, add --overwrite.")
     if table.is_file() and is_mcap(table):
         raise InputError(f"{table} is a log, which has its task already. Give a table.")
     given = {key.removeprefix("table."): value for key, value in changes.items()}

@@ -48,9 +48,9 @@ def command(
 
     check_output(output, task_name, *logs)
     if report is not None:
-        from rigloop.training_figure import check_figure_name
+        from rigloop.plots.pictures import check_picture
 
-        check_figure_name(report)
+        check_picture(report)
         check_output(report, task_name, *logs)
     task = rigloop.load_task(task_name, changes)
     first = None if start is None else rigloop.load_policy(start)

@@ -34,7 +34,7 @@ def draft(survey: Survey, name: str, options: TableOptions) -> str:
         "",
         "[episode]",
         _noted(
-            'reward = ""', f'DECIDE: what is good about the state reached, as in "-{first} ** 2"'
+            'reward = ""', f'DECIDE: what is good about the state reached, as in "1 - {first} ** 2"'
         ),
         _noted(f'# fails_when = "abs({first}) > 1"', "ends an episode, and stops the controller"),
         _noted("max_steps = 1000", "ticks in an episode"),

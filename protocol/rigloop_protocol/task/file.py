@@ -33,15 +33,19 @@ def read_task(name: PathLike) -> Task:
     """Return a built-in task by name, or the task in a file."""
     path = task_path(name)
     tables = read_toml(path, "task file")
-    plant = tables.get("plant")
-    if isinstance(plant, dict) and isinstance(plant.get("file"), str):
-        plant["file"] = str((path.parent / plant["file"]).absolute())
     with located(path):
         return task_from_tables({"name": path.stem} | tables)
 
 
-def task_from_tables(tables: dict[str, Any]) -> Task:
-    """Return the task that parsed TOML or JSON describes, checked."""
+def task_from_tables(tables: dict[str, Any], *, trusted: bool = False) -> Task:
+    """Return the task that parsed TOML or JSON describes, checked.
+
+    Args:
+        trusted: keep `plant.file`, which names code to run. Only the user may give that, so it is
+            dropped from whatever a task file, a policy, a log or a message says.
+    """
+    if not trusted and isinstance(plant := tables.get("plant"), dict):
+        tables = tables | {"plant": {key: item for key, item in plant.items() if key != "file"}}
     if isinstance(version := tables.get("format"), int) and version > TASK_FORMAT:
         raise InputError(
             f"the task has format {version}, and this rigloop reads up to {TASK_FORMAT}. "

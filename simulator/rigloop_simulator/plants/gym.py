@@ -7,14 +7,14 @@ import numpy as np
 
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.task.schema import Command, Task
-from rigloop_simulator.plant import Adapter, Plant
+from rigloop_simulator.plant import Adapter, Plant, columns_named
 
 
 class Gym(Adapter, frozen=True):
     """The environment registered as `id`, made with `options` as keyword arguments.
 
     Its columns are the observation's numbers, by `columns` or by position, then `reward` and
-    `terminated`.
+    `terminated`. A task that reads as many columns as there are numbers takes them in order.
     """
 
     id: str
@@ -54,7 +54,9 @@ class Environment(Plant):
                 "numbers. Give one name for each."
             )
         numbered = [f"observation_{place}" for place in range(1, size + 1)]
-        self.columns = [*(names or numbered), "reward", "terminated"]
+        read = [name for name in columns_named(task) if name not in ("reward", "terminated")]
+        in_order = len(read) == size and not set(read) & set(numbered)
+        self.columns = [*(names or (read if in_order else numbered)), "reward", "terminated"]
         self._action_for = _translation(environment.action_space, task)
 
     def reset(self, seed: int) -> Sequence[float]:

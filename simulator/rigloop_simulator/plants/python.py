@@ -2,46 +2,119 @@
 
 import importlib.util
 import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.errors import InputError, RunError, choices
 from rigloop_protocol.files import check_readable
-from rigloop_protocol.task.schema import Task
-from rigloop_simulator.plant import Adapter, Plant
+from rigloop_protocol.task.schema import Command, Task
+from rigloop_simulator.plant import Adapter, Plant, columns_named
+from rigloop_simulator.plants.gym import Environment
 
 
 class UsersClass(Adapter, frozen=True):
-    """A subclass of `rigloop.Plant` in `file`, called with `options` as keyword arguments."""
+    """A subclass of `rigloop.Plant` or `gymnasium.Env`, called with `options` as keywords.
 
-    file: str
-    name: str = msgspec.field(name="class")
+    Only the user gives `file`: it is dropped from any task that is read from a file or a message.
+    """
+
+    file: str | None = None
+    name: str | None = msgspec.field(name="class", default=None)
     options: dict[str, Any] = {}  # noqa: RUF012
+    columns: list[str] | None = None
+    hardware: bool = False  # type: ignore[misc]
 
     def open(self, task: Task) -> Plant:
-        path = Path(self.file)
-        check_readable(path, "Python file")
-        spec = importlib.util.spec_from_file_location(f"users_plant_{path.stem}", path)
-        if path.suffix != ".py" or spec is None or spec.loader is None:
-            raise InputError(f"plant.file is {path}, which is not Python. Name a .py file.")
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        found = {
-            name: item
-            for name, item in vars(module).items()
-            if isinstance(item, type) and issubclass(item, Plant) and item is not Plant
-        }
-        if self.name not in found:
+        if self.file is None:
             raise InputError(
-                f'{path} has no subclass of rigloop.Plant called "{self.name}". '
-                + choices(self.name, found)
+                f'the plant of "{task.name}" is Python code, which no file runs by '
+                "itself. If you trust it, name it: --plant FILE.py, or in Python, "
+                'load_task(..., plant="FILE.py").'
             )
+        path = Path(self.file)
+        kind = _class_in(path, self.name)
+        plant = _running(path, InputError, lambda: kind(**self.options))
+        if not isinstance(plant, Plant):
+            plant = Environment(plant, task, self.columns)
+        return Guarded(plant, path, getattr(plant, "columns", self.columns or columns_named(task)))
+
+
+class Guarded(Plant):
+    """The user's plant, with its mistakes told as one line that points into their file."""
+
+    def __init__(self, plant: Plant, path: Path, columns: Sequence[str]) -> None:
+        self._plant, self._path, self.columns = plant, path, columns
+
+    def reset(self, seed: int) -> Sequence[float] | None:
+        self._plant.finished = False
+        columns = _running(self._path, RunError, self._plant.reset, seed)
+        return None if columns is None else self._numbers("reset", columns)
+
+    def step(self, command: Command) -> Sequence[float]:
+        columns = _running(self._path, RunError, self._plant.step, command)
+        self.finished = self._plant.finished
+        return self._numbers("step", columns)
+
+    def apply(self, command: Command) -> None:
+        _running(self._path, RunError, self._plant.apply, command)
+
+    def release(self) -> None:
+        _running(self._path, RunError, self._plant.release)
+
+    def close(self) -> None:
+        _running(self._path, RunError, self._plant.close)
+
+    def _numbers(self, method: str, columns: Any) -> list[float]:
         try:
-            return found[self.name](**self.options)
-        except TypeError as error:
-            raise InputError(f"{path}: {error}. Check the class and plant.options.") from None
+            return [float(number) for number in columns]
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{self._path}: {method} returned {columns!r:.80}. Return a list of numbers, one "
+                f"for each of: {', '.join(self.columns)}."
+            ) from None
+
+
+def _class_in(path: Path, name: str | None) -> Any:
+    check_readable(path, "Python file")
+    spec = importlib.util.spec_from_file_location(f"users_plant_{path.stem}", path)
+    if path.suffix != ".py" or spec is None or spec.loader is None:
+        raise InputError(f"{path} is not Python. Name a .py file.")
+    if (folder := str(path.absolute().parent)) not in sys.path:
+        sys.path.append(folder)  # For the files beside it; last, so that they shadow nothing.
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    _running(path, InputError, spec.loader.exec_module, module)
+    bases = (Plant, getattr(sys.modules.get("gymnasium"), "Env", Plant))
+    found = {
+        key: item
+        for key, item in vars(module).items()
+        if isinstance(item, type) and issubclass(item, bases)
+        if item.__module__ == spec.name or key == name
+    }
+    if name in found or (name is None and len(found) == 1):
+        return found[name or next(iter(found))]
+    raise InputError(
+        f"{path} must have one subclass of rigloop.Plant or gymnasium.Env, or the one named as in "
+        f"--plant {path.name}:{name or 'CLASS'}. {choices(name or '', found, 'It has')}"
+    )
+
+
+def _running(path: Path, kind: type[Exception], function: Callable[..., Any], *given: Any) -> Any:
+    """Call the user's code. If it fails, say where in their file, in an error of `kind`."""
+    try:
+        with redirect_stdout(sys.stderr):  # Standard output is for results.
+            return function(*given)
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if Path(frame.filename) == path.absolute()]
+        place = f"{path}, line {lines[-1]}" if lines else path
+        raise kind(f"{place}: {type(error).__name__}: {error}") from error
 
 
 KIND = UsersClass

@@ -31,6 +31,6 @@ def check_data(
     check_varied(task, data, glance)
     if coverage:
         notes += check_commands_tried(task, data, glance)
-        check_reward(task, data, glance)
+        notes += check_reward(task, data, glance)
         notes += check_reach(task, data, glance)
     return notes + list(check_effect(task, data, glance))

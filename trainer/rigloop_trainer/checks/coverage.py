@@ -30,8 +30,8 @@ def check_commands_tried(task: Task, data: Transitions, glance: Transitions) -> 
     yield from _check_snapping(task, data)
 
 
-def check_reward(task: Task, data: Transitions, glance: Transitions) -> None:
-    """Refuse a log in which every way of acting earns the same."""
+def check_reward(task: Task, data: Transitions, glance: Transitions) -> Iterator[str]:
+    """Refuse a log in which every way of acting earns the same. Note one in which failing pays."""
     first = glance.rewards[0]
 
     def informative(piece: Transitions) -> bool:
@@ -44,6 +44,17 @@ def check_reward(task: Task, data: Transitions, glance: Transitions) -> None:
             "is better than another. Log some failures or successes, or write a reward that "
             f'changes with the state, such as "-{next(iter(task.state))} ** 2".'
         )
+    if glance.rewards.max() < 0 and task.episode.succeeds_when is None:
+        failing, going_on = glance.rewards[glance.terminated], glance.rewards[~glance.terminated]
+        if (
+            len(failing)
+            and len(going_on)
+            and failing.mean() * (1 - task.discount) > going_on.mean()
+        ):
+            yield (
+                "Every reward is below 0 and a failure ends them, so the policy may learn to fail. "
+                'Add a constant to the reward, or a cost such as "- 100 * failed".'
+            )
 
 
 def check_reach(task: Task, data: Transitions, glance: Transitions) -> Iterator[str]:

@@ -5,14 +5,13 @@ from pathlib import Path
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from rigloop.plots.pictures import check_picture, save_picture, use_style
 from rigloop_controller.policy import Policy
 from rigloop_protocol.arrays import Indices, Matrix
-from rigloop_protocol.errors import InputError, choices
-from rigloop_protocol.files import PathLike, replacing
+from rigloop_protocol.files import PathLike
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.data.transitions import Transitions
 
@@ -20,17 +19,13 @@ _POINTS = 5000
 _HISTOGRAMS = 8
 
 
-def check_figure_name(path: Path) -> None:
-    kinds = [kind for kind in FigureCanvasBase.get_supported_filetypes() if kind != "pgf"]
-    if (kind := path.suffix[1:].lower()) not in kinds:
-        raise InputError(f"{path} is not named as a picture. {choices(kind, kinds, 'End it in')}")
-
-
 def draw_training(policy: Policy, data: Transitions, path: PathLike) -> None:
     """Draw a policy and the data that it was trained on, as PNG, SVG or PDF by the path's end."""
-    check_figure_name(Path(path))
-    with mpl.rc_context({"text.parse_math": False}), replacing(Path(path)) as unfinished:
-        training_figure(policy, data).savefig(unfinished, dpi=110)
+    check_picture(Path(path))
+    with mpl.rc_context():
+        use_style()
+        mpl.rcParams["axes.grid"] = False
+        save_picture(training_figure(policy, data), Path(path))
 
 
 def training_figure(policy: Policy, data: Transitions) -> Figure:
@@ -44,7 +39,7 @@ def training_figure(policy: Policy, data: Transitions) -> Figure:
         np.arange(count) if count <= 10 else np.linspace(0, 1, count)
     )
 
-    figure = Figure(figsize=(14, 7.5), layout="constrained")
+    figure = Figure(figsize=(14, 7.5))
     figure.suptitle(f"{task.name}: {report.method} on {report.transitions:,} transitions")
     rows = figure.add_gridspec(2, height_ratios=[2, 1])
     top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
@@ -124,6 +119,7 @@ def _draw_convergence(axes: Axes, changes: list[float], converged: bool) -> None
     if moves := [change for change in changes if change > 0]:
         axes.set_yscale("symlog", linthresh=min(moves))  # An exact fixed point moves by 0.
     axes.set_ylim(bottom=0)
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.locator_params(axis="x", integer=True)
     outcome = "Converged" if converged else "Did not converge"
     axes.set(title=outcome, xlabel="iteration", ylabel="how far the weights moved")

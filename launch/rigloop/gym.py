@@ -1,0 +1,82 @@
+"""A task and its plant as a Gymnasium environment.
+
+Importing this module registers each built-in task, as in `rigloop/pendulum-v0`.
+"""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rigloop.tasks import load_task
+from rigloop_protocol.arrays import Vector
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.files import PathLike
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.program.runner import Runner
+from rigloop_protocol.task.file import builtin_tasks
+from rigloop_protocol.task.observation import LiveHistory, observe, state_of
+from rigloop_protocol.task.outcome import Ending, allowed_actions
+from rigloop_protocol.task.schema import Task
+from rigloop_simulator.plant import Adapter, plant_of
+from rigloop_simulator.stepper import Step, Stepper
+
+_FAR = 1e30  # States have no bounds, but Gymnasium asks for finite ones.
+
+
+class Environment(gymnasium.Env[Vector, np.int64]):
+    """Observations are observed states in SI units, and actions are indices into the values.
+
+    `info` has `reading`, for `policy.act`, and `action_mask`, with 1 for each allowed action.
+    """
+
+    def __init__(self, task: Task | PathLike) -> None:
+        self.task = task = task if isinstance(task, Task) else load_task(task)
+        if isinstance(plant := plant_of(task), Adapter) and plant.hardware:
+            raise InputError(f'the plant of "{task.name}" is hardware. Use `rigloop learn`.')
+        self.observation_space = gymnasium.spaces.Box(-_FAR, _FAR, (len(task.state),), np.float64)
+        self.action_space = gymnasium.spaces.Discrete(len(task.action.values))
+        (first,), command, row = map(inputs, (1, len(task.action.names), len(task.measured)))
+        state = state_of(task, observe(task, LiveHistory(task, first, row, command)))
+        outputs = [*state, *allowed_actions(task, state)]
+        self._observe = Runner(compile_program([first, *command, *row], outputs))
+        self._stepper: Stepper | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Vector, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None or self._stepper is None:
+            self.close()
+            drawn = int(self.np_random.integers(2**53))
+            self._stepper = Stepper(self.task, drawn if seed is None else seed % 2**53)
+        while (step := self._stepper.reset()) is None:
+            pass
+        return self._seen(self._stepper, step)
+
+    def step(self, action: np.int64) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
+        if self._stepper is None:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        if not 0 <= action < len(self.task.action.values):
+            raise InputError(f"the action {action} is not in {self.action_space}.")
+        self._stepper.accept(self.task.action.commands[action])
+        step = self._stepper.step()
+        state, info = self._seen(self._stepper, step)
+        terminated = step.ending in (Ending.FAILED, Ending.SUCCEEDED)
+        return state, step.reward, terminated, step.ending == Ending.TRUNCATED, info
+
+    def close(self) -> None:
+        if self._stepper is not None:
+            self._stepper.close()
+        self._stepper = None
+
+    def _seen(self, stepper: Stepper, step: Step) -> tuple[Vector, dict[str, Any]]:
+        outputs = self._observe(not stepper.tick, *stepper.command, *step.row)
+        size = len(self.task.state)
+        reading, mask = step.row[: self.task.reading_size], np.array(outputs[size:], np.int8)
+        return np.array(outputs[:size]), {"reading": reading, "action_mask": mask}
+
+
+for _name in builtin_tasks():
+    gymnasium.register(f"rigloop/{_name}-v0", f"{__name__}:Environment", kwargs={"task": _name})

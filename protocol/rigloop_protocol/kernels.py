@@ -37,6 +37,16 @@ def kernel(fastmath: bool | set[str] = False, **options: Any) -> Callable[[F], F
     return compile_lazily
 
 
+def helper(fastmath: bool | set[str] = False, **options: Any) -> Callable[[F], F]:
+    """Return a decorator for a function that only kernels call, which is quicker to compile.
+
+    It is cached as part of its callers.
+    """
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    decorator = numba.njit(error_model="numpy", fastmath=fastmath, **bare | options)
+    return cast(Callable[[F], F], decorator)
+
+
 @cache
 def _fingerprint(name: str) -> int:
     module = sys.modules[name]

@@ -30,7 +30,12 @@ class Program(NamedTuple):
 
     def registers(self, lanes: int) -> Matrix:
         """Return fresh registers, shape (registers, lanes); each lane is one sample."""
-        return np.repeat(self.initial[:, None], lanes, axis=1)
+        # Vectors are loaded and stored twice as fast if they do not straddle cache lines.
+        room = np.empty(len(self.initial) * lanes + 7)
+        first = -room.ctypes.data % 64 // 8
+        registers = room[first : first + len(room) - 7].reshape(-1, lanes)
+        registers[:] = self.initial[:, None]
+        return registers
 
 
 def compile_program(inputs: Sequence[Value], outputs: Sequence[Operand]) -> Program:

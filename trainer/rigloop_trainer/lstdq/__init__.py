@@ -1,9 +1,8 @@
 """The sums over samples that LSTDQ, and every method built on it, needs.
 
-φ(s, a) is never built. `table` computes φ(s) once for each distinct state, in blocks that fit the
-cache. `products` multiplies them, in groups that belong to one k × k block of the matrix. `sums`
-shares the samples among threads, and between iterations revisits only those whose next action
-changed.
+φ(s, a) is never built. `table` computes φ(s) once for each distinct state. In each iteration,
+`greedy` finds the samples whose next action changed, and `dense` or `sparse` moves their products
+from one k × k block of the matrix to another. `sums` shares the work among threads.
 """
 
 from rigloop_trainer.lstdq.sums import Sums, features_of

@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from threading import Lock
+from typing import Protocol
 
 import numpy as np
 
 from rigloop_controller.basis import Basis, feature_program
-from rigloop_protocol.arrays import Flags, Matrix
+from rigloop_protocol.arrays import Flags, Matrix, Vector
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.lstdq import products
-from rigloop_trainer.lstdq.table import BLOCK_COLUMNS, Table, tabulate
-from rigloop_trainer.threads import in_threads, one_blas_thread
+from rigloop_trainer.lstdq import dense, sparse
+from rigloop_trainer.lstdq.table import SPARE_ROWS, Actions, Table, row_program, tabulate
+from rigloop_trainer.lstdq.tile import COLUMNS, ROWS, padded
+from rigloop_trainer.threads import in_threads
 
 KEPT_NUMBERS = 80_000_000  # 640 MB of features. Any more are computed again in each iteration.
 PART_NUMBERS = 400_000  # Features in one call of a kernel.
@@ -28,10 +31,34 @@ def features_of(task: Task, basis: Basis, states: Matrix) -> tuple[Matrix, Flags
     outputs = run_on_columns(feature_program(task, basis), states.T).T
     features, allowed = np.split(outputs, [-len(task.action.values)], axis=1)
     if basis.sparse:
-        dense = np.zeros((len(states), basis.size(list(task.state))))
-        np.put_along_axis(dense, features.astype(np.int64), 1.0, axis=1)
-        features = dense
+        ones, features = features, np.zeros((len(states), basis.size(list(task.state))))
+        np.put_along_axis(features, ones.astype(np.int64), 1.0, axis=1)
     return features, allowed != 0
+
+
+class Update(Protocol):
+    def __call__(
+        self,
+        values: Matrix,
+        taken: Actions,
+        chosen: Actions,
+        features: int,
+        weights: Matrix,
+        choices: int,
+        sums: Matrix,
+        first: bool,
+    ) -> int:
+        """Make a table's next actions greedy in `weights`, and return how many changed.
+
+        Args:
+            features: how many of a row's values are features.
+            weights: one column for each of the `choices` actions, padded to whole tiles.
+            sums: shape (actions, actions + 1, k, k + 1), padded to whole tiles. For the samples of
+                action a, `sums[a, b]` is Σ φ(s)φ(s′)ᵀ over those whose next action is b, and
+                `sums[a, -1]` is Σ φ(s)(φ(s), r)ᵀ from the diagonal up. If it is empty, only the
+                next actions are updated.
+            first: the samples are not yet in `sums` at all.
+        """
 
 
 @dataclass
@@ -56,71 +83,75 @@ class Sums:
 
     def __init__(self, task: Task, basis: Basis, data: Transitions) -> None:
         actions, size = self.shape = (len(task.action.values), basis.size(list(task.state)))
-        program = feature_program(task, basis)
-        self._features, self._sparse = program.output_count - actions, basis.sparse
-        if task.action.allowed_when is None:
-            program = program._replace(output_count=self._features)
-        self._program, self._data = program, data
-        self._shares = _deal(len(data), self._features, actions * size)
-        columns = 2 * len(data) + 2 * BLOCK_COLUMNS * sum(map(len, self._shares))
-        self._store = _Store(min(KEPT_NUMBERS, program.output_count * columns))
-        self._weights: Matrix | None = None
-        self._crosses = np.zeros((len(self._shares), actions, actions, size, size))
+        self._program, self._features = row_program(task, basis)
+        self._kernel: Update = sparse.update if basis.sparse else dense.update
+        block = (actions, actions + 1, padded(size, ROWS), padded(size + 1, COLUMNS))
+        self._data, self._shares = data, _deal(len(data), self._features, math.prod(block))
+        most_rows = 2 * len(data) + SPARE_ROWS * sum(map(len, self._shares))
+        self._store = _Store(min(KEPT_NUMBERS, most_rows * self._program.output_count))
+        self._sums = np.zeros((len(self._shares), *block))
+        self._weights, self._followed = np.zeros((size, padded(actions, COLUMNS))), False
 
-        with one_blas_thread():
-            grams, rewards = zip(*in_threads(self._fixed_sums, self._shares), strict=True)
-        self.rewards: Matrix = np.sum(rewards, axis=0).ravel()
-        self.gram, self.cross = np.zeros((2, actions * size, actions * size))
-        for action, block in enumerate(np.sum(grams, axis=0)):
-            self.gram.reshape(*self.shape, *self.shape)[action, :, action] = block
+        in_threads(self._begin, range(len(self._shares)))
+        fixed = self._sums[:, :, -1, :size].sum(axis=0)
+        self.rewards: Vector = fixed[:, :, size].ravel()
+        self.gram = np.zeros((actions * size, actions * size))
+        upper = np.arange(size)[:, None] <= np.arange(size)
+        for action, half in enumerate(fixed[:, :, :size]):
+            own = slice(action * size, (action + 1) * size)
+            self.gram[own, own] = np.where(upper, half, half.T)
+        self.cross = self._cross()
 
     def follow(self, weights: Matrix) -> int:
         """Make π greedy in `weights`, shape (actions, basis size); ties go to the first action.
 
         Returns:
-            The number of samples whose next action changed.
+            The number of samples whose next action changed. The first time, that is all of them.
         """
-        weights = np.array(weights, np.float64, order="C").reshape(self.shape)
+        new, changed = np.zeros(self._weights.shape), 0
+        new[:, : len(weights)] = weights.T
 
-        def follow_share(share: int) -> int:
-            cross = self._crosses[share]
-            return sum(self._follow(self._table(p), weights, cross) for p in self._shares[share])
+        def revise(share: int) -> int:
+            tables = map(self._table, self._shares[share])
+            return sum(self._update(table, new, self._sums[share]) for table in tables)
 
-        with one_blas_thread():
-            changed = sum(in_threads(follow_share, range(len(self._shares))))
-        self._weights = weights
+        if new.tobytes() != self._weights.tobytes():
+            changed = sum(in_threads(revise, range(len(self._shares))))
         if changed:
-            self.cross = self._crosses.sum(axis=0).swapaxes(1, 2).reshape(self.gram.shape)
+            self.cross = self._cross()
+        changed = changed if self._followed else len(self._data)
+        self._weights, self._followed = new, True
         return changed
 
-    def _fixed_sums(self, share: list[_Part]) -> tuple[Matrix, Matrix]:
-        gram, rewards = np.zeros((*self.shape, self.shape[1])), np.zeros(self.shape)
-        for part in share:
-            data = self._data[part.rows]
-            table, origins = tabulate(self._program, data, self._store.take)
-            samples = (table.values, origins, data.actions, data.rewards)
-            products.add_fixed(*samples, self._features, self._sparse, gram, rewards)
+    def _begin(self, share: int) -> None:
+        """Sum a share's samples, for the policy of zero weights that most methods start from."""
+        for part in self._shares[share]:
+            table = tabulate(self._program, self._data[part.rows], self._store.take)
+            self._update(table, self._weights, self._sums[share], first=True)
             part.table = table if self._store.holds(table.values) else None
-        return gram, rewards
 
     def _table(self, part: _Part) -> Table:
         if part.table is not None:
             return part.table
-        table, _ = tabulate(self._program, self._data[part.rows], np.empty)
-        if self._weights is not None:
-            self._follow(table, self._weights, np.empty((0, 0, 0, 0)))
+        table = tabulate(self._program, self._data[part.rows], np.empty)
+        self._update(table, self._weights, self._sums[0, :0])
         return table
 
-    def _follow(self, table: Table, weights: Matrix, cross: Matrix) -> int:
-        return products.follow(*table, weights, self._features, self._sparse, cross)
+    def _update(self, table: Table, weights: Matrix, sums: Matrix, first: bool = False) -> int:
+        return self._kernel(*table, self._features, weights, self.shape[0], sums, first)
+
+    def _cross(self) -> Matrix:
+        size = self.shape[1]
+        blocks: Matrix = reduce(np.add, self._sums[:, :, :-1, :size, :size])
+        return np.array(blocks.swapaxes(1, 2), order="C").reshape(self.gram.shape)
 
 
-def _deal(samples: int, features: int, weights: int) -> list[list[_Part]]:
-    """Cut the samples into shares, and each share into parts."""
-    worthwhile = samples * features // max(SHARE_NUMBERS, 2 * weights**2)
-    most = max(1, min(worthwhile, MAX_SHARES, SHARES_NUMBERS // weights**2))
+def _deal(samples: int, features: int, sums: int) -> list[list[_Part]]:
+    """Cut the samples into shares that each have this many sums, and each share into parts."""
+    worthwhile = samples * features // max(SHARE_NUMBERS, sums // 4)
+    most = max(1, min(worthwhile, MAX_SHARES, SHARES_NUMBERS // sums))
     shares = 1 << int(math.log2(most))  # That divides evenly among most machines' cores.
-    each = math.ceil(samples / shares / max(4 * BLOCK_COLUMNS, PART_NUMBERS // features))
+    each = math.ceil(samples / shares / max(dense.WINDOW, PART_NUMBERS // features))
     edges = [samples * i // max(1, shares * each) for i in range(shares * each + 1)]
     parts = [_Part(slice(start, stop)) for start, stop in pairwise(edges)]
     return [parts[share * each : (share + 1) * each] for share in range(shares)]
@@ -130,8 +161,8 @@ class _Store:
     """Room for tables. It is one array, because the system gives a large one far more quickly."""
 
     def __init__(self, numbers: int) -> None:
-        self._room, self._lock = np.empty(numbers + 8), Lock()
-        self._used = -self._room.ctypes.data % 64 // 8  # A vector then spans one cache line.
+        self._room, self._lock = np.empty(numbers), Lock()
+        self._used = 0
 
     def take(self, shape: tuple[int, ...]) -> Matrix:
         """Return an array from the store or, once that is full, one that is not to be kept."""

@@ -1,7 +1,7 @@
-"""The features of a stretch of samples, with one column for each state that they pass through.
+"""The features of a stretch of samples, with one row for each state that they pass through.
 
-A sample's s′ is the column after its s. Where a sample begins at the last one's s′, as all along
-an episode, the two share that column. A terminal s′ has none. That halves the work and the memory.
+A sample's s′ is the row after its s. Where a sample begins at the last one's s′, as all along an
+episode, the two share that row. A terminal s′ has none. That halves the work and the memory.
 """
 
 from collections.abc import Callable
@@ -10,49 +10,62 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from rigloop_controller.basis import Basis
 from rigloop_protocol.arrays import Flags, Indices, Matrix, Vector
 from rigloop_protocol.kernels import kernel
-from rigloop_protocol.program.compiler import Program
+from rigloop_protocol.program.compiler import Program, compile_program
+from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.machine import execute
+from rigloop_protocol.task.outcome import allowed_actions
+from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
+from rigloop_trainer.lstdq import tile
+from rigloop_trainer.lstdq.tile import COLUMNS
 
-LANES = 256
-BLOCK_COLUMNS = 8 * LANES + 8  # Not a power of two, or a block's rows would share cache sets.
+LANES = 24 * COLUMNS
+SPARE_ROWS = 2 * COLUMNS  # Tiles run past the last row, and give results that are never used.
 NONE = -1
 
 Actions: TypeAlias = NDArray[np.int16]
-Origins: TypeAlias = NDArray[np.int32]
 
 
 class Table(NamedTuple):
-    """Columns come in blocks, and no sample spans two.
+    """Rows of states, most of which begin a sample.
 
     Attributes:
-        values: the outputs of the features' program, shape (blocks, outputs, columns).
-        leading: the action that led to each column, or NONE; shape (blocks, columns).
-        greedy: the action that the policy takes in each column, or NONE before there is one.
+        values: in each row, the state's features, then the sample's reward, then whether the state
+            allows each action, if the task forbids any.
+        taken: the sample's action; NONE where no sample begins.
+        chosen: its next action; NONE where there is no s′.
     """
 
     values: Matrix
-    leading: Actions
-    greedy: Actions
+    taken: Actions
+    chosen: Actions
+
+
+def row_program(task: Task, basis: Basis) -> tuple[Program, int]:
+    """Return the program from a state and a reward to a row, and how many features that has."""
+    *state, reward = given = inputs(len(task.state) + 1)
+    features = basis.features(dict(zip(task.state, state, strict=True)))
+    allowed = [] if task.action.allowed_when is None else allowed_actions(task, state)
+    program = compile_program(given, [*features, reward, *allowed])
+    spare = np.zeros(tile.ROWS)  # as SPARE_ROWS
+    return program._replace(initial=np.concatenate([program.initial, spare])), len(features)
 
 
 def tabulate(
-    program: Program, data: Transitions, allocate: Callable[[tuple[int, ...]], Matrix]
-) -> tuple[Table, Origins]:
-    """Return the table, and the sample that each column begins; if none, a negative number."""
-    width = min(BLOCK_COLUMNS, 2 * len(data))
-    shape = (2 * len(data) // (width - 1) + 1, width)  # enough if no column is shared
-    origins, leading = np.empty(shape, np.int32), np.empty(shape, np.int16)
-    blocks = _lay_out(
-        data.states, data.actions, data.next_states, data.terminated, origins, leading
+    program: Program, data: Transitions, allocate: Callable[[tuple[int, int]], Matrix]
+) -> Table:
+    origins = np.empty(2 * len(data), np.int32)
+    taken, chosen = np.empty(len(origins), np.int16), np.empty(len(origins), np.int16)
+    count = _lay_out(
+        data.states, data.actions, data.next_states, data.terminated, origins, taken, chosen
     )
-    origins, leading = origins[:blocks], leading[:blocks].copy()
-    values = allocate((blocks, program.output_count, width))
-    registers = program.registers(LANES + 8)
-    _fill(program.code, program.numbers, registers, data.states, data.next_states, origins, values)
-    return Table(values, leading, np.full_like(leading, NONE)), origins
+    values = allocate((count + SPARE_ROWS, program.output_count))
+    machine = (program.code, program.numbers, program.registers(LANES))
+    _fill(*machine, data.states, data.rewards, data.next_states, origins[:count], values)
+    return Table(values, taken[:count], chosen[:count])
 
 
 @kernel()
@@ -61,34 +74,23 @@ def _lay_out(
     actions: Indices,
     next_states: Matrix,
     terminated: Flags,
-    origins: Origins,
-    leading: Actions,
+    origins: NDArray[np.int32],
+    taken: Actions,
+    chosen: Actions,
 ) -> int:
-    """Give each column an origin: i for the s of sample i, or ~i for its s′. Count the blocks."""
-    blocks, width = 0, origins.shape[1]
-    i, count = np.uint64(0), np.uint64(len(actions))
-    one = np.uint64(1)
-    while i < count:
-        origin, action = origins[blocks], leading[blocks]
-        for unused in range(width):
-            origin[unused], action[unused] = ~0, NONE
-        column = np.uint64(0)
-        while i < count and column + one < np.uint64(width):
-            origin[column] = i
-            column += one
-            if not terminated[i]:
-                origin[column], action[column] = ~np.int64(i), actions[i]
-                differs = i + one == count
-                if not differs:
-                    for signal in range(np.uint64(states.shape[1])):
-                        if next_states[i, signal] != states[i + one, signal]:
-                            differs = True
-                            break
-                if differs:
-                    column += one
-            i += one
-        blocks += 1
-    return blocks
+    """Give each row an origin: i for the s of sample i, or ~i for its s′. Count the rows."""
+    # Unsigned indices are not checked for being negative, and an `if` could not be predicted.
+    row, last = np.uint64(0), len(actions) - 1
+    for i in range(len(actions)):
+        after, apart = row + np.uint64(1), i == last
+        origins[row], taken[row], chosen[row] = i, actions[i], NONE * terminated[i]
+        origins[after], taken[after], chosen[after] = ~i, NONE, NONE
+        for signal in range(states.shape[1]):
+            if next_states[i, signal] != states[np.uint64(min(i + 1, last)), signal]:
+                apart = True
+                break
+        row = after + np.uint64(apart & (not terminated[i]))
+    return int(np.int64(row))
 
 
 @kernel()
@@ -97,26 +99,24 @@ def _fill(
     numbers: Vector,
     registers: Matrix,
     states: Matrix,
+    rewards: Vector,
     next_states: Matrix,
-    origins: Origins,
+    origins: NDArray[np.int32],
     values: Matrix,
 ) -> None:
-    blocks, outputs, width = values.shape
-    signals = states.shape[1]
-    for block in range(blocks):
-        for start in range(0, width, registers.shape[1]):
-            origin = origins[block, start:]
-            lanes = min(registers.shape[1], width - start)
+    signals, width = states.shape[1], values.shape[1]
+    for start in range(0, len(origins), LANES):
+        lanes = min(LANES, len(origins) - start)
+        for lane in range(lanes):
+            i = origins[np.uint64(start + lane)]
+            sample = np.uint32(max(i, ~i))
+            registers[signals, lane] = rewards[sample]
             for signal in range(signals):
-                for lane in range(lanes):
-                    i = origin[lane]
-                    registers[signal, lane] = (
-                        states[np.uint32(i), signal]
-                        if i >= 0
-                        else next_states[np.uint32(~i), signal]
-                    )
-            execute(code, numbers, registers, lanes)
-            for output in range(outputs):
-                row = values[block, output, start:]
-                for lane in range(lanes):
-                    row[lane] = registers[signals + output, lane]
+                now, then = states[sample, signal], next_states[sample, signal]
+                registers[signal, lane] = now if i >= 0 else then
+        execute(code, numbers, registers, lanes)
+        for lane in range(0, lanes, COLUMNS):
+            # The last tile of a row spills into the next row, so the first goes in after it.
+            for column in range((width - 1) // COLUMNS * COLUMNS, -1, -COLUMNS):
+                outputs = tile.load(registers, (signals + 1 + column) * LANES + lane, LANES)
+                tile.store_turned(values, (start + lane) * width + column, width, outputs)

@@ -1,0 +1,121 @@
+"""Bring the sums up to date with a policy, for a table of dense features.
+
+Samples whose next action changed are put into groups with the same action, old next action and new
+one. The products of a group all go to the same places, so they are added up in registers first.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rigloop_protocol.arrays import Indices, Matrix
+from rigloop_protocol.kernels import helper, kernel
+from rigloop_trainer.lstdq import tile
+from rigloop_trainer.lstdq.greedy import SLICE, choose, list_changes, unpacked
+from rigloop_trainer.lstdq.table import NONE, Actions
+from rigloop_trainer.lstdq.tile import COLUMNS, ROWS
+
+WINDOW = 8 * SLICE  # rows whose samples are grouped together
+BATCH = 128  # samples of a group that are multiplied together, in the nearest cache
+AHEAD = 512  # numbers
+
+
+@kernel()
+def update(
+    values: Matrix,
+    taken: Actions,
+    chosen: Actions,
+    features: int,
+    weights: Matrix,
+    choices: int,
+    sums: Matrix,
+    first: bool,
+) -> int:
+    """See `sums.Update`."""
+    q, lists = np.empty((weights.shape[1], SLICE)), np.empty((3, WINDOW), np.int64)
+    heads = np.zeros(choices * (choices + 1) ** 2, np.uint16)
+    best, changes, links, changed = lists[0], lists[1], lists[2], 0
+    for window in range(0, len(taken), WINDOW):
+        count = 0
+        for start in range(window, min(window + WINDOW, len(taken)), SLICE):
+            stop = min(start + SLICE, len(taken))
+            following = values[start + 1 : stop + 1]
+            _q_values(following, weights, q)
+            choose(q, choices, following, features, best)
+            count += list_changes(
+                taken[start:stop], chosen[start:], best, first, start, changes[count:]
+            )
+        changed += count
+        if len(sums):
+            _add_groups(values, features, changes[:count], first, sums, heads, links, best)
+    return changed
+
+
+@helper()
+def _q_values(rows: Matrix, weights: Matrix, q: Matrix) -> None:
+    (features, width), step = weights.shape, rows.shape[1]
+    for row in range(0, len(rows), COLUMNS):
+        for action in range(0, width, COLUMNS):
+            total, place = tile.zeros(), row * step
+            for j in range(features):
+                tile.prefetch(rows, place + COLUMNS * (step + j) + AHEAD)
+                total = tile.plus_outer(total, rows, place + j, step, weights, j * width + action)
+            tile.store_turned(q, action * SLICE + row, SLICE, total)
+
+
+@helper()
+def _add_groups(
+    values: Matrix,
+    features: int,
+    changes: Indices,
+    first: bool,
+    sums: Matrix,
+    heads: NDArray[np.uint16],
+    links: Indices,
+    places: Indices,
+) -> None:
+    """Chain each group's changes into a list, counted from 1; then empty the lists in batches."""
+    choices = len(sums)
+    for i in range(len(changes)):
+        group = _group_of(changes[i], choices)
+        links[i], heads[group] = heads[group], i + 1
+    done = 0
+    for change in changes:
+        group = _group_of(change, choices)
+        while heads[group]:
+            size, entry = 0, np.int64(heads[group])
+            while entry and size < BATCH:
+                places[np.uint64(size)] = (
+                    unpacked(changes[np.uint64(entry - 1)])[0] * values.shape[1]
+                )
+                size, entry = size + 1, links[np.uint64(entry - 1)]
+            heads[group], done = entry, done + size
+            _, action, old, new = unpacked(change)
+            if first:
+                _move(values, places[:size], features, sums[action], old, choices)
+            if new != NONE:
+                _move(values, places[:size], features, sums[action], old, new)
+        if done == len(changes):
+            return
+
+
+@helper()
+def _group_of(change: int, choices: int) -> np.uint64:
+    _, action, old, new = unpacked(change)
+    return np.uint64(((old - NONE) * (choices + 1) + new - NONE) * choices + action)
+
+
+@helper()
+def _move(values: Matrix, places: Indices, features: int, sums: Matrix, old: int, new: int) -> None:
+    """Add the products of the rows at `places` to `sums[new]`, and take them from `sums[old]`."""
+    blocks, height, width = sums.shape
+    own = new == blocks - 1  # Each row with itself and its reward, above the diagonal.
+    ahead = 0 if own else values.shape[1]
+    for column in range(0, features + own, COLUMNS):
+        for row in range(0, min(features, column + COLUMNS) if own else features, ROWS):
+            total = tile.zeros()
+            for i in range(len(places)):
+                at = places[i]
+                total = tile.plus_outer(total, values, at + row, 1, values, at + ahead + column)
+            tile.add_to(sums, (new * height + row) * width + column, width, 1.0, total)
+            if old != NONE:
+                tile.add_to(sums, (old * height + row) * width + column, width, -1.0, total)

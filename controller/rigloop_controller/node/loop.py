@@ -14,7 +14,7 @@ from rigloop_controller.node.agent import Agent
 from rigloop_controller.policy import Policy, load_policy
 from rigloop_protocol.errors import InputError, RunError
 from rigloop_protocol.interrupts import stop_requests
-from rigloop_protocol.scheduling import prompt_wakeups
+from rigloop_protocol.scheduling import enter_loop, keep_off
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.task.schema import MAX_HISTORY, Task
 from rigloop_protocol.wire.address import Address
@@ -34,9 +34,12 @@ def serve_controller(
             return
         plant = task_from_tables(info.task)
         loop = ControllerLoop(link, plant, make_agent, policy)
-        prompt_wakeups()
-        link.join(info.run)
-        loop.run(stop)
+        with ThreadPoolExecutor(1) as loader:
+            # Started now, the thread that loads new policies is not tied to the loop's core.
+            loader.submit(keep_off, info.core).result()
+            enter_loop(info.core)
+            link.join(info.run)
+            loop.run(stop, loader)
 
 
 class ControllerLoop:
@@ -52,26 +55,25 @@ class ControllerLoop:
         self._answer: Command | None = None
         self._next_agent: Future[Agent] | None = None
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self, stop: threading.Event, loader: ThreadPoolExecutor) -> None:
         link, owed = self._link, False
-        with ThreadPoolExecutor(1) as loader:
-            while not stop.is_set():
-                message = link.receive()
-                if type(message) is State:
-                    owed |= self._see(message)
-                elif type(message) is Swap:
-                    sys.setswitchinterval(5e-5)  # Loading then holds a tick up by microseconds.
-                    self._next_agent = loader.submit(self._load, message)
-                elif type(message) is End:
-                    if message.error:
-                        raise RunError(f"the plant ended the run: {message.error}")
-                    return
-                # Every state updates the agent's history, but only the newest is acted on.
-                if owed and self._answer is not None and not link.more_waiting():
-                    link.send(self._answer)
-                    owed = False
-                if self._next_agent is not None and self._next_agent.done():
-                    self._change_agent(self._next_agent)
+        while not stop.is_set():
+            message = link.receive()
+            if type(message) is State:
+                owed |= self._see(message)
+            elif type(message) is Swap:
+                sys.setswitchinterval(5e-5)  # Loading then holds a tick up by microseconds.
+                self._next_agent = loader.submit(self._load, message)
+            elif type(message) is End:
+                if message.error:
+                    raise RunError(f"the plant ended the run: {message.error}")
+                return
+            # Every state updates the agent's history, but only the newest is acted on.
+            if owed and self._answer is not None and not link.more_waiting():
+                link.send(self._answer)
+                owed = False
+            if self._next_agent is not None and self._next_agent.done():
+                self._change_agent(self._next_agent)
 
     def _see(self, state: State) -> bool:
         """Return whether a state is the newest, and so deserves an answer."""

@@ -14,6 +14,7 @@ from rigloop_protocol.files import check_writable
 from rigloop_protocol.interrupts import stop_requests
 from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
 from rigloop_protocol.log.writer import LogWriter
+from rigloop_protocol.scheduling import keep_off
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.link import Link
@@ -34,6 +35,7 @@ def serve_logger(address: Address, path: Path, overwrite: bool, patience: float)
     with stop_requests() as stop, closing(Link(address, "logger", patience)) as link:
         if (info := link.meet(stop)) is None:
             return
+        keep_off(info.core)
         columns = column_names(task_from_tables(info.task))
         header = RunHeader(LOG_FORMAT, info.run, info.task, info.seed, info.real_time)
         draft = path.with_suffix(f".{info.run}.mcap") if overwrite and path.exists() else path

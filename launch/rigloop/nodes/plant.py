@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @options.duration
 @click.option("--logged", is_flag=True, help="Begin only when a logger is listening too.")
 @click.option("--listeners", type=click.IntRange(0), default=0, help="Wait a while for plots.")
+@click.option("--no-pin", is_flag=True, help="Do not keep the loop on one core.")
 @options.seed
 @options.changes
 @options.node_address
@@ -38,6 +39,7 @@ def command(
     duration: float | None,
     logged: bool,
     listeners: int,
+    no_pin: bool,
     seed: int,
     changes: dict[str, Any],
     address: str,
@@ -65,7 +67,7 @@ def command(
         task = for_collecting(task)
         episodes = episodes or (None if duration else task.collect.episodes)
     ticks = max(1.0, round(duration / task.period, 0)) if duration else math.inf
-    plan = Plan(episodes or math.inf, ticks, logged, listeners, patience)
+    plan = Plan(episodes or math.inf, ticks, logged, listeners, patience, not no_pin)
 
     def report(summary: "Summary") -> None:
         show_result(as_json, msgspec.to_builtins(summary), describe_run(summary))

@@ -14,6 +14,7 @@ from rigloop.plots.dashboard import Dashboard
 from rigloop.plots.pictures import save_picture, use_style
 from rigloop_protocol.interrupts import stop_requests
 from rigloop_protocol.reasons import Reason
+from rigloop_protocol.scheduling import keep_off
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
@@ -33,6 +34,7 @@ def serve_plot(address: Address, picture: Path | None, patience: float) -> None:
     with stop_requests() as stop, closing(topics.Listener(address, patience)) as listener:
         if (info := listener.meet(stop)) is None:
             return
+        keep_off(info.core)
         task = task_from_tables(info.task)
         dashboard, ticks = Dashboard(figure, task), RecentTicks(task)
         if on_screen:

@@ -41,6 +41,10 @@ class Address:
         return self.text
 
     @property
+    def is_local(self) -> bool:
+        return self._tcp is None
+
+    @property
     def _tcp(self) -> tuple[str, int] | None:
         found = re.fullmatch(r"tcp://([\w.-]+|\*):(\d{1,5})", self.text, re.ASCII)
         return (found[1], int(found[2])) if found else None
@@ -57,7 +61,7 @@ class Address:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the address for one plant. ZeroMQ would let a second take a local one over."""
-        if self._tcp is not None:
+        if not self.is_local:
             yield
             return
         with (_loops_folder() / f"{self.text}.lock").open("w") as lock:

@@ -29,6 +29,8 @@ class Info(Message):
     task: dict[str, Any]
     seed: Counter
     real_time: bool
+    core: Counter | None = None
+    """The core that the plant runs on, if all nodes are on its machine."""
 
 
 class State(Message):

@@ -31,6 +31,7 @@ class Plan:
     logged: bool = False
     listeners: int = 0
     patience: float = PATIENCE
+    pinned: bool = True
 
 
 class PlantLoop:

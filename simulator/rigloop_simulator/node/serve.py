@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from rigloop_protocol.interrupts import stop_requests
-from rigloop_protocol.scheduling import prompt_wakeups
+from rigloop_protocol.scheduling import current_core, enter_loop
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire.address import Address
@@ -30,16 +30,17 @@ def serve_plant(
     """Serve one run. `report` hears its summary, even if it fails."""
     kind = plant_of(task)
     hardware = isinstance(kind, Adapter) and kind.hardware
-    info = Info(secrets.token_hex(8), task_tables(task), seed, real_time=hardware or not lockstep)
     # A time limit would drop a real pendulum that is balancing well.
     max_steps = math.inf if hardware and plan.episodes == math.inf else None
     with stop_requests() as stop, bound(address) as sockets:
         stepper = Stepper(task, seed, max_steps)
+        core = current_core() if plan.pinned and address.is_local else None
+        info = Info(secrets.token_hex(8), task_tables(task), seed, hardware or not lockstep, core)
         loop = PlantLoop(Switchboard(*sockets), stepper, info, plan, stop, say)
         error = ""
         try:
             with closing(stepper):
-                prompt_wakeups()
+                enter_loop(core)
                 loop.run()
         except Exception as failure:
             error = str(failure) or type(failure).__name__

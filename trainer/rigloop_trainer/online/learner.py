@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -12,66 +12,67 @@ from rigloop_controller.basis import basis_of
 from rigloop_controller.exploration import Exploration
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Report
-from rigloop_protocol.arrays import Matrix
 from rigloop_protocol.program.compiler import Program
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.iteration import check_bounded
-from rigloop_trainer.linear import Solver
+from rigloop_trainer.online.lspi import Solving
 from rigloop_trainer.online.programs import LiveWeights, listening_program
-from rigloop_trainer.online.updates import AVERAGE_REWARD, EMPHASIS, SAMPLES, Machine, Mind, hear
+from rigloop_trainer.online.updates import ALLOWED, AVERAGE_REWARD, SAMPLES, Machine, Mind, hear
 from rigloop_trainer.training import first_weights
 
-KEPT_EPISODES = 10_000  # in the report
-INERTIA = 1.0
-LONGEST_FADE = 1e50  # A solve, which rescales the sums, comes before the emphasis grows past this.
+EPSILON = 0.1  # from zero weights. A saved policy is given no random commands unless asked.
+TICKS_PER_WEIGHT = 33  # LSPI's memory, 1 / (1 − forgetting), unless the task sets that
+REMEMBERED_TICKS = 2000
+REPORTED_EPISODES = 10_000
 
 
 class Learner:
     """Weights, and what it takes to improve them, as the task's `[learn]` table says.
 
     Args:
-        solver: where LSPI solves its system. Without one, that is done at once.
+        task: as `task_to_learn` returns it.
+        background: where LSPI solves its system, so that no tick waits.
     """
 
     def __init__(
-        self, task: Task, start: Policy | None = None, solver: Executor | None = None
+        self, task: Task, start: Policy | None = None, background: Executor | None = None
     ) -> None:
-        self.task, self.method = task, task.learn.method
-        self.exploration = Exploration(task.learn.epsilon)
-        self._began, self._solver, self._solves = time.perf_counter(), solver, 0
-        self._solving: Future[Matrix] | None = None
+        self.task, self._began = task, time.perf_counter()
+        basis, settings, weights = basis_of(task), task.learn, first_weights(task, start).copy()
+        usual = EPSILON if start is None else 0.0
+        self.exploration = Exploration(usual if settings.epsilon is None else settings.epsilon)
         self.episodes: list[list[float]] = []
         """The steps, return and ending of each one that has finished."""
-        basis, settings, weights = basis_of(task), task.learn, first_weights(task, start).copy()
-        self._live, self._ridge = LiveWeights(task, basis), basis.ridge
+        self._live = LiveWeights(task, basis)
         self.q_function = self._live.q_function
         program = listening_program(task, basis)
         self.listener = machine_of(program)
 
-        differential = self.method == "differential-sarsa"
-        average = start.report.details.get("average_reward", 0.0) if start and differential else 0
-        active = program.output_count - 5 - len(weights)
-        unknowns = weights.size if self.method == "lspi" else 0
+        lspi, differential = settings.method == "lspi", settings.method == "differential-sarsa"
+        average = start.report.details.get("average_reward") if start and differential else 0.0
+        unknowns = weights.size if lspi else 0
         self.mind = Mind(
             weights=weights,
-            places=np.tile(np.arange(active, dtype=np.uint64), (2, 1)),
-            values=np.ones((2, active)),
-            tally=np.array([0.0, average, 1.0]),
+            ticks=np.zeros((REMEMBERED_TICKS if lspi else 2, program.output_count)),
+            tally=np.array([0.0, 0.0, average if isinstance(average, float) else 0.0, 1.0]),
             matrix=np.zeros((unknowns, unknowns)),
             vector=np.zeros(unknowns),
             squares=np.zeros(unknowns),
+            active=program.output_count - ALLOWED - len(weights),
             sparse=basis.sparse,
             discount=1.0 if differential else float(task.discount),
             step_size=float(settings.step_size),
             average_step=float(settings.average_step) if differential else 0.0,
-            forgetting=float(settings.forgetting),
+            forgetting=float(settings.forgetting or 1 - 1 / (TICKS_PER_WEIGHT * weights.size)),
         )
-        self._interval = settings.solve_every if unknowns else math.inf
-        if unknowns and settings.forgetting < 1:
-            self._interval = min(self._interval, math.log(LONGEST_FADE, 1 / settings.forgetting))
-        self.due = float(self._interval)
+        every = settings.solve_every or max(10, unknowns**2 // 2000)
+        self._solving = Solving(self.mind, basis.ridge, every, background) if lspi else None
+
+    @property
+    def due(self) -> float:
         """The number of samples at which `reflect` next has something to do."""
+        return math.inf if self._solving is None else self._solving.due
 
     def drive(self, program: Program) -> None:
         """Keep the weights inside a program that was built on `q_function`, from now on."""
@@ -86,30 +87,9 @@ class Learner:
         self.reflect()
 
     def reflect(self) -> None:
-        """Solve LSPI's system if it is time to, and take up a solution that is ready."""
-        if self._solving is not None and self._solving.done():
-            self.mind.weights[:], self._solving = self._solving.result(), None
-        if self.mind.tally[SAMPLES] < self.due:
-            return
-        self.due += self._interval
-        for sums in (self.mind.matrix, self.mind.vector, self.mind.squares):
-            sums /= self.mind.tally[EMPHASIS]
-        self.mind.tally[EMPHASIS] = 1
-        if self._solver is None:
-            self.mind.weights[:] = self._system()()
-        elif self._solving is None:
-            self._solving = self._solver.submit(self._system())
-
-    def _system(self) -> Callable[[], Matrix]:
-        mind = self.mind
-        self._solves += 1
-        count = min(mind.tally[SAMPLES], 1 / max(1 - mind.forgetting, 1e-12))
-        squares = mind.squares.reshape(mind.weights.shape).sum(axis=0) / count
-        inertia = INERTIA * np.tile(squares + 1e-300, len(mind.weights))
-        matrix = mind.matrix + np.diag(inertia + self._ridge)
-        vector = mind.vector + inertia * mind.weights.ravel()
-        diagonal = mind.squares + inertia + self._ridge
-        return lambda: Solver(matrix, diagonal)(vector).reshape(mind.weights.shape)
+        """Do what the kernels leave to be done between ticks."""
+        if self._solving is not None:
+            self._solving.keep_up(self.mind)
 
     def policy(self) -> Policy:
         """Return an ordinary policy, with the weights as they are now."""
@@ -119,15 +99,15 @@ class Learner:
         details: dict[str, Any] = {
             "episodes": len(steps),
             "failures": int(np.sum(endings == Ending.FAILED)),
-            "steps": steps[-KEPT_EPISODES:].astype(int).tolist(),
-            "returns": returns[-KEPT_EPISODES:].tolist(),
+            "steps": steps[-REPORTED_EPISODES:].astype(int).tolist(),
+            "returns": returns[-REPORTED_EPISODES:].tolist(),
         }
-        if self.method == "differential-sarsa":
+        if self.mind.average_step:
             details["average_reward"] = float(self.mind.tally[AVERAGE_REWARD])
         report = Report(
-            method=f"on-line {self.method}",
+            method=f"online-{self.task.learn.method}",
             transitions=samples,
-            iterations=self._solves if self.method == "lspi" else samples,
+            iterations=samples if self._solving is None else self._solving.solves,
             seconds=time.perf_counter() - self._began,
             details=details,
         )

@@ -5,15 +5,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rigloop_protocol.arrays import Indices, Matrix, Vector
+from rigloop_protocol.arrays import Matrix, Vector
 from rigloop_protocol.kernels import kernel
 from rigloop_protocol.program.machine import execute
 from rigloop_protocol.task.outcome import Ending
 from rigloop_trainer.rollouts.kernel import ENDING, EPISODE, RECORDED, REWARD, TICK
 
-USABLE, ACTION, EARNED, TERMINAL, NEXT_ACTION, ALLOWED = range(6)  # outputs of the listener
-SAMPLES, AVERAGE_REWARD, EMPHASIS = range(3)  # places in the tally
+# The columns of a remembered tick: the listener's outputs, which end in a flag for each action and
+# then the features. COUNTS is 0 unless the tick ends a sample; LSPI puts the sample's weight there.
+COUNTS, ACTION, EARNED, TERMINAL, NEXT_ACTION, ALLOWED = range(6)
+NEWEST, SAMPLES, AVERAGE_REWARD, EMPHASIS = range(4)  # places in the tally
 STEPS, TOTAL, ENDED_BY = range(3)  # columns of the episodes' summary
+TICKS_PER_CALL = 100_000  # Between calls, Ctrl-C is heard.
+
+# Counting references to arrays, which none of these makes, would take most of a tick's time.
+_kernel = kernel(_nrt=False)
+_inlined = kernel(_nrt=False, forceinline=True)
 
 
 class Machine(NamedTuple):
@@ -29,17 +36,18 @@ class Mind(NamedTuple):
     """All that a learner knows.
 
     Attributes:
-        places, values: φ(s) in row 0 and φ(s′) in row 1, as in `Features`.
+        ticks: the latest ticks, one a row, in a ring.
         matrix, vector, squares: LSTDQ's A and b, and Σ φ². They are empty for SARSA.
+        active: the number of features in a tick; if `sparse`, they are indices.
     """
 
     weights: Matrix
-    places: Indices
-    values: Matrix
+    ticks: Matrix
     tally: Vector
     matrix: Matrix
     vector: Vector
     squares: Vector
+    active: int
     sparse: bool
     discount: float
     step_size: float
@@ -47,58 +55,104 @@ class Mind(NamedTuple):
     forgetting: float
 
 
-@kernel(forceinline=True)
+@_inlined
+def _feature(mind: Mind, row: int, index: int) -> tuple[int, float]:
+    """Return the place in the basis, and the value, of one of a remembered tick's features."""
+    entry = mind.ticks[row, ALLOWED + len(mind.weights) + index]
+    return (int(entry), 1.0) if mind.sparse else (index, entry)
+
+
+@_inlined
+def _value(mind: Mind, row: int, action: int) -> float:
+    total = 0.0
+    for index in range(mind.active):
+        place, feature = _feature(mind, row, index)
+        total += mind.weights[action, place] * feature
+    return total
+
+
+@_inlined
+def _sarsa(mind: Mind, row: int) -> None:
+    """δ = r − R̄ + γ Q(s′, a′) − Q(s, a), then w ← w + α δ φ / ‖φ‖² and R̄ ← R̄ + β δ."""
+    ticks, action = mind.ticks, int(mind.ticks[row, ACTION])
+    error = ticks[row, EARNED] - mind.tally[AVERAGE_REWARD] - _value(mind, row - 1, action)
+    if not ticks[row, TERMINAL]:
+        error += mind.discount * _value(mind, row, int(ticks[row, NEXT_ACTION]))
+    mind.tally[AVERAGE_REWARD] += mind.average_step * error
+    square = 1e-300
+    for index in range(mind.active):
+        square += _feature(mind, row - 1, index)[1] ** 2
+    for index in range(mind.active):
+        place, feature = _feature(mind, row - 1, index)
+        mind.weights[action, place] += mind.step_size * error * feature / square
+
+
+@_kernel
+def _add_product(mind: Mind, row: int, other_row: int, other_action: int, factor: float) -> None:
+    """Add to A a multiple of φ(s, a) φ(other)ᵀ, for the sample that ends at `row`."""
+    size = mind.weights.shape[1]
+    first = int(mind.ticks[row, ACTION]) * size
+    for i in range(mind.active):
+        place, feature = _feature(mind, row - 1, i)
+        for j in range(mind.active):
+            other_place, other = _feature(mind, other_row, j)
+            mind.matrix[first + place, other_action * size + other_place] += factor * feature * other
+
+
+@_kernel
+def _add_sample(mind: Mind, row: int) -> None:
+    # Each sample counting for more than the last is the same as all the others fading.
+    mind.tally[EMPHASIS] /= mind.forgetting
+    ticks, action, emphasis = mind.ticks, int(mind.ticks[row, ACTION]), mind.tally[EMPHASIS]
+    ticks[row, COUNTS] = emphasis
+    for index in range(mind.active):
+        place, feature = _feature(mind, row - 1, index)
+        place += action * mind.weights.shape[1]
+        mind.vector[place] += emphasis * feature * ticks[row, EARNED]
+        mind.squares[place] += emphasis * feature**2
+    _add_product(mind, row, row - 1, action, emphasis)
+    if not ticks[row, TERMINAL]:
+        _add_product(mind, row, row, int(ticks[row, NEXT_ACTION]), -mind.discount * emphasis)
+
+
+@_kernel
+def follow_greedy(mind: Mind) -> None:
+    """Make the next action of each remembered sample the greedy one, in A too."""
+    ticks = mind.ticks
+    for age in range(len(ticks) - 1):  # The oldest tick has lost the one before it.
+        row = (int(mind.tally[NEWEST]) - age) % len(ticks)
+        if not ticks[row, COUNTS] or ticks[row, TERMINAL]:
+            continue
+        best, greedy = -np.inf, 0
+        for action in range(len(mind.weights)):
+            value = _value(mind, row, action)
+            if ticks[row, ALLOWED + action] and value > best:
+                best, greedy = value, action
+        if greedy != ticks[row, NEXT_ACTION]:
+            factor = mind.discount * ticks[row, COUNTS]
+            _add_product(mind, row, row, int(ticks[row, NEXT_ACTION]), factor)
+            _add_product(mind, row, row, greedy, -factor)
+            ticks[row, NEXT_ACTION] = greedy
+
+
+@_inlined
 def hear(listener: Machine, mind: Mind) -> None:
     """Run the listener on the inputs in its registers, and learn from the sample that it gives."""
-    weights, places, values, tally, matrix, vector, squares = mind[:7]
-    heard, first, (actions, size) = listener.registers, listener.input_count, weights.shape
-    execute(listener.code, listener.numbers, heard, 1)
-    active = places.shape[1]
-    for i in range(active):
-        places[0, i], values[0, i] = places[1, i], values[1, i]
-        feature = heard[first + ALLOWED + actions + i, 0]
-        if mind.sparse:
-            places[1, i] = int(feature) if 0 <= feature < size else 0
+    execute(listener.code, listener.numbers, listener.registers, 1)
+    row = int(mind.tally[NEWEST]) + 1
+    row = 0 if row == len(mind.ticks) else row
+    mind.tally[NEWEST] = row
+    for column in range(mind.ticks.shape[1]):
+        mind.ticks[row, column] = listener.registers[listener.input_count + column, 0]
+    if mind.ticks[row, COUNTS]:
+        mind.tally[SAMPLES] += 1
+        if len(mind.vector):
+            _add_sample(mind, row)
         else:
-            values[1, i] = feature
-    if not heard[first + USABLE, 0]:
-        return
-    tally[SAMPLES] += 1
-    action, reward = int(heard[first + ACTION, 0]), heard[first + EARNED, 0]
-    next_action = int(heard[first + NEXT_ACTION, 0])
-    discount = 0.0 if heard[first + TERMINAL, 0] else mind.discount
-
-    if not len(vector):  # SARSA
-        error, square = reward - tally[AVERAGE_REWARD], 0.0
-        for i in range(active):
-            error += discount * weights[next_action, places[1, i]] * values[1, i]
-            error -= weights[action, places[0, i]] * values[0, i]
-            square += values[0, i] ** 2
-        tally[AVERAGE_REWARD] += mind.average_step * error
-        change = mind.step_size * error / square if square else 0.0
-        for i in range(active):
-            weights[action, places[0, i]] += change * values[0, i]
-        return
-
-    best = -np.inf  # LSPI evaluates the greedy policy, whatever was tried.
-    for candidate in range(actions):
-        value = 0.0
-        for i in range(active):
-            value += weights[candidate, places[1, i]] * values[1, i]
-        if heard[first + ALLOWED + candidate, 0] and value > best:
-            best, next_action = value, candidate
-    # Each sample counting for more than the last is the same as all the others fading.
-    tally[EMPHASIS] /= mind.forgetting
-    for i in range(active):
-        row, feature = action * size + places[0, i], tally[EMPHASIS] * values[0, i]
-        vector[row] += feature * reward
-        squares[row] += feature * values[0, i]
-        for j in range(active):
-            matrix[row, action * size + places[0, j]] += feature * values[0, j]
-            matrix[row, next_action * size + places[1, j]] -= feature * discount * values[1, j]
+            _sarsa(mind, row)
 
 
-@kernel()
+@_kernel
 def practise(
     loop: Machine,
     listener: Machine,
@@ -110,12 +164,11 @@ def practise(
 ) -> None:
     """Run a closed loop until `summary` has no more episodes, or the tally reaches `samples`.
 
-    All its state is in the registers, so a later call carries on. A call makes a bounded number
-    of ticks, so that Ctrl-C is heard.
+    All its state is in the registers, so a later call carries on.
     """
     now, told = loop.registers, listener.registers
     recorded = listener.input_count - 2 - parts  # the row and the command
-    for _ in range(100_000):
+    for _ in range(TICKS_PER_CALL):
         episode, tick = int(now[EPISODE, 0]), int(now[TICK, 0])
         if episode >= len(summary) or mind.tally[SAMPLES] >= samples:
             return

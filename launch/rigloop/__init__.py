@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rigloop_trainer.batch.successors import doubled as doubled
     from rigloop_trainer.data.sources import read_logs as read_logs
     from rigloop_trainer.data.transitions import Transitions as Transitions
+    from rigloop_trainer.online.practice import learn as learn
     from rigloop_trainer.rollouts.collection import collect as collect
     from rigloop_trainer.rollouts.evaluation import evaluate as evaluate
     from rigloop_trainer.training import train as train
@@ -35,6 +36,7 @@ _MODULE_OF = {
     "draw_training": "rigloop.plots.training",
     "evaluate": "rigloop_trainer.rollouts.evaluation",
     "export": "rigloop_controller.export.header",
+    "learn": "rigloop_trainer.online.practice",
     "load_policy": "rigloop_controller.policy",
     "load_task": "rigloop.tasks",
     "read_logs": "rigloop_trainer.data.sources",

@@ -120,11 +120,11 @@ class Learning(Settings, frozen=True):
 
     method: str | None = None
     episodes: Count = 100
-    epsilon: Probability = 0.1
+    epsilon: Probability | None = None
     step_size: Annotated[float, Meta(gt=0, le=1)] = 0.1
     average_step: Annotated[float, Meta(gt=0, le=1)] = 0.01
-    forgetting: Annotated[float, Meta(ge=0.5, le=1)] = 0.999
-    solve_every: Count = 10
+    forgetting: Annotated[float, Meta(ge=0.5, le=1)] | None = None
+    solve_every: Count | None = None
 
 
 class Symmetry(Settings, frozen=True):

@@ -96,7 +96,9 @@ def _add_product(mind: Mind, row: int, other_row: int, other_action: int, factor
         place, feature = _feature(mind, row - 1, i)
         for j in range(mind.active):
             other_place, other = _feature(mind, other_row, j)
-            mind.matrix[first + place, other_action * size + other_place] += factor * feature * other
+            mind.matrix[first + place, other_action * size + other_place] += (
+                factor * feature * other
+            )
 
 
 @_kernel

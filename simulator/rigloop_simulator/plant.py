@@ -23,6 +23,9 @@ class Plant(ABC):
     columns: Sequence[str]
     finished = False
     """Set this in `step` when the plant cannot go on without a reset."""
+    sampled_at: float | None = None
+    """For hardware that measures once a period on its own clock: when, by `time.monotonic`, the
+    last columns came. The plant node then keeps its ticks in step with that clock."""
 
     @abstractmethod
     def reset(self, seed: int) -> Sequence[float] | None:

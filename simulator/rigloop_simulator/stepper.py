@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import compile_program
@@ -11,7 +13,8 @@ from rigloop_protocol.program.graph import Value, inputs
 from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import Ending, judge_live
-from rigloop_protocol.task.schema import Command, Task
+from rigloop_protocol.task.schema import Command, Defects, Task
+from rigloop_simulator.bridges.rig import rig_row
 from rigloop_simulator.defects import actuate, mean_drive, sense
 from rigloop_simulator.gate import admit
 from rigloop_simulator.plant import Adapter, Model, Plant, plant_of
@@ -31,6 +34,11 @@ class Stepper:
     """Call `reset`, then `accept` and `step` in turn until an episode ends; `close` at last."""
 
     def __init__(self, task: Task, seed: int, max_steps: float | None = None) -> None:
+        kind = plant_of(task)
+        self.hardware = isinstance(kind, Adapter) and kind.hardware
+        if self.hardware:
+            # A rig has defects of its own, and a simulated push or gain must never drive it.
+            task = msgspec.structs.replace(task, defects=Defects())
         self.task, self._seed = task, seed
         self._max_steps = max_steps or task.episode.max_steps
         self.episode, self.tick = -1, 0
@@ -44,8 +52,6 @@ class Stepper:
         gate_outputs = [verdict.reason, verdict.may_hold, *verdict.command]
         self._gate = Runner(compile_program([*clock.values, *flags, *command], gate_outputs))
 
-        kind = plant_of(task)
-        self.hardware = isinstance(kind, Adapter) and kind.hardware
         self.plant: Plant | None = None
         columns: list[Value] = []
         if isinstance(kind, Model):
@@ -56,7 +62,9 @@ class Stepper:
             self.plant = kind.open(task)
             columns = inputs(len(self.plant.columns))
             named = dict(zip(self.plant.columns, columns, strict=True))
-            row = sense(task, clock, pick_row(task, named))
+            row = (
+                rig_row(task, named) if self.hardware else sense(task, clock, pick_row(task, named))
+            )
         signals = observe(task, LiveHistory(task, clock.first, row, command))
         outcome = judge_live(task, clock.first, command, signals)
         self._advance = Runner(

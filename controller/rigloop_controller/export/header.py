@@ -16,7 +16,9 @@ from rigloop_controller.export.syntax import (
     comment,
     folded,
     infix,
+    labelled,
     literal,
+    unit_of,
 )
 from rigloop_controller.export.translation import Translation
 from rigloop_controller.policy import Policy
@@ -156,13 +158,10 @@ def _translated(policy: Policy, name: str, real: Real) -> Translation:
 
 def _interface(task: Task) -> str:
     """Return the lines of comment that say what each number in and out is."""
-    reading = [
-        (name, signal.unit or ("SI" if signal.scale is None else f"steps of {signal.scale:g}"))
-        for name, signal in list(task.measured.items())[: task.reading_size]
-    ]
+    reading = [(name, unit_of(signal)) for name, signal in task.state.items() if signal.measured]
     command = list(zip(task.action.names, task.action.units, strict=True))
     return "\n".join(
-        f" *   {array}[{place}]  " + comment(f"{name} ({unit})" if unit else name)
+        f" *   {array}[{place}]  {labelled(name, unit)}"
         for array, parts in (("reading", reading), ("command", command))
         for place, (name, unit) in enumerate(parts)
     )

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from rigloop_protocol.task.schema import Signal
+
 Real: TypeAlias = Literal["float", "double"]
 WIDTH = 100
 
@@ -73,6 +75,16 @@ def literal(number: float, real: Real = "float") -> str:
 def comment(text: str) -> str:
     """Return a user's words without anything that could end, splice or reorder a C comment."""
     return re.sub(r"[^\w .,:/^%()+°·-]", " ", text)
+
+
+def labelled(name: str, unit: str) -> str:
+    return comment(f"{name} ({unit})" if unit else name)
+
+
+def unit_of(signal: Signal) -> str:
+    """Return what a reading of a signal is in."""
+    unit = signal.unit or ("SI" if signal.scale is None else f"steps of {signal.scale:g}")
+    return f"{unit}, before the offset of {signal.offset:g}" if signal.offset else unit
 
 
 def folded(statement: str, indent: int = 0) -> str:

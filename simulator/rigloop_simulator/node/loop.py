@@ -19,6 +19,7 @@ from rigloop_simulator.stepper import Step, Stepper
 LISTENER_WAIT = 20.0  # A first import of matplotlib builds its font cache.
 LOCKSTEP_LAPSE = 1.0
 MAX_CATCH_UP = 1.0
+MAX_SLEW = 0.01  # Periods. Following a rig's clock changes a tick's length by no more.
 MESSAGES_PAST_DEADLINE = 20  # They may have come in time, while this process was not running.
 
 
@@ -53,6 +54,7 @@ class PlantLoop:
         self._tally = self.peers.tally
         self._began = monotonic()
         self._periods = 0  # since the run began, whether or not the plant was ready in them
+        self._shift = 0.0  # of every deadline, to keep in step with a rig
 
     def run(self) -> None:
         self._wait_for_nodes()
@@ -61,13 +63,15 @@ class PlantLoop:
         while self._tally.endings.total() < self._plan.episodes and not self._over():
             if (first := self._stepper.reset()) is not None:
                 waiting = False
+                self._follow_rig(0, math.inf)
                 self._run_episode(first)
                 continue
             if not waiting:
                 self._say("Holding the safe command until the plant is back at its start.")
             waiting = True
             self._idle_until(self._deadline() if self._real_time else 0.0)
-            self._periods += self._real_time
+            if self._real_time:
+                self._periods = max(self._periods + 1, self._periods_passed())
 
     def summary(self) -> Summary:
         seconds = monotonic() - self._began if self.peers.running else 0.0
@@ -96,6 +100,7 @@ class PlantLoop:
                 step = step._replace(ending=Ending.TRUNCATED)
                 break
             step = self._stepper.step()
+            self._follow_rig(-MAX_SLEW, MAX_SLEW)
             self._skip_lost_time()
         self._end_episode(step)
 
@@ -194,13 +199,22 @@ class PlantLoop:
             if peers.next_command(until) is not None:
                 peers.note("stale")
 
+    def _follow_rig(self, least: float, most: float) -> None:
+        """Move the ticks towards the moments at which a rig measures, by so many periods.
+
+        Otherwise its readings could wait for most of a period, a delay that the task does not know.
+        """
+        if (plant := self._stepper.plant) is not None and plant.sampled_at is not None:
+            late = (plant.sampled_at - self._deadline()) / self._period + 1
+            self._shift += min(max(late, least), most) * self._period
+
     def _skip_lost_time(self) -> None:
         """Give up ticks that this process slept through, leaving a gap in their numbers.
 
         A simulation catches up with a short stall. Hardware has moved on, and hurried readings
         would pass for a period apart.
         """
-        behind = int((monotonic() - self._began) / self._period) - self._periods
+        behind = self._periods_passed() - self._periods
         if not self._real_time or behind < 1:
             return
         if self._stepper.hardware or behind * self._period > MAX_CATCH_UP:
@@ -209,8 +223,11 @@ class PlantLoop:
             self._tally.missed_deadlines += behind
             self.peers.note("plant_stalled")
 
+    def _periods_passed(self) -> int:
+        return int((monotonic() - self._began - self._shift) / self._period)
+
     def _deadline(self) -> float:
-        return self._began + (self._periods + 1) * self._period
+        return self._began + self._shift + (self._periods + 1) * self._period
 
     def _over(self) -> bool:
         return self._stop.is_set() or self._periods >= self._plan.ticks

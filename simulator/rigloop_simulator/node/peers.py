@@ -118,7 +118,8 @@ class Peers:
             case _ if getattr(message, "run", None) != self._run:
                 self.note("other_run")
             case messages.Release():
-                if self._stepper.plant is not None:
+                # Undoing a stop must not also start a rig that is far from its start.
+                if self._stepper.plant is not None and not self.stopped:
                     self._stepper.plant.release()
                 self._latch(sender, stopped=False)
             case messages.Written(_, records, closed) if self.log and sender == self.log.logger:

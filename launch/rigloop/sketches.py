@@ -1,0 +1,59 @@
+"""An Arduino sketch for a task, ready for the user's own sensors and motors."""
+
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from rigloop_controller.export.syntax import braced, comment, labelled, literal, unit_of
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.files import replacing
+from rigloop_protocol.task.schema import Task
+from rigloop_simulator.gate import MAX_HELD_TICKS
+from rigloop_simulator.plants.serial import BAUD
+
+_BOARD = files("rigloop_simulator.bridges") / "board"
+_LINK = "rigloop_link.h"
+_SHORTEST_TIMEOUT_MS = 20  # USB and a busy computer can be this late.
+
+
+def write_sketch(task: Task, folder: Path) -> Path:
+    """Write a sketch and the link's header into a folder. Return the sketch's path."""
+    sketch = folder / f"{folder.resolve().name}.ino"  # Arduino's tools insist on this name.
+    if sketch.exists():
+        raise InputError(f"{sketch} exists, and your changes would be lost. Choose another folder.")
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}.") from None
+    for path, text in ((folder / _LINK, (_BOARD / _LINK).read_text()), (sketch, _sketch(task))):
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+    return sketch
+
+
+def _sketch(task: Task) -> str:
+    action, plant = task.action, task.plant or {}
+    sense = [
+        f"  readings[{place}] = (analogRead(A0 + {place}) - 512) / 512.0f;  // "
+        + labelled(name, unit_of(signal))
+        for place, (name, signal) in enumerate(task.measured.items())
+    ]
+    drive = [
+        f"  // command[{place}] is {labelled(name, unit)}, from {low:g} to {high:g}."
+        for place, (name, unit, (low, high)) in enumerate(
+            zip(action.names, action.units, action.ranges, strict=True)
+        )
+    ]
+    held_ms = round((1 + MAX_HELD_TICKS) * task.period * 1000)
+    return Template((_BOARD / "sketch.ino").read_text()).substitute(
+        task=comment(task.name),
+        names=",".join(task.measured),  # They are identifiers.
+        reading_count=len(task.measured),
+        command_count=len(action.names),
+        safe=braced(map(literal, action.safe_command)),
+        largest=literal(max(map(abs, action.ranges[0])) or 1),
+        timeout_ms=max(held_ms, _SHORTEST_TIMEOUT_MS),
+        baud=int(plant.get("baud", BAUD)) if plant.get("kind") == "serial" else BAUD,
+        sense="\n".join(sense),
+        drive="\n".join(drive),
+    )

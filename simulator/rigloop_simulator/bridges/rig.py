@@ -1,0 +1,112 @@
+"""What all real rigs share: readings go missing, and only the world can reset them."""
+
+import logging
+import math
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import Value, as_value, inputs
+from rigloop_protocol.program.maths import all_finite, every
+from rigloop_protocol.program.runner import Runner
+from rigloop_protocol.task.observation import LiveHistory, observe
+from rigloop_protocol.task.outcome import fails
+from rigloop_protocol.task.schema import Command, Task
+from rigloop_simulator.plant import Plant
+from rigloop_simulator.simulation import pick_row
+
+LOST_AFTER = 3  # ticks in a row with no reading
+
+say = logging.getLogger("rigloop").warning  # Standard error, unless the program has a log.
+
+
+class Rig(Plant):
+    """A bridge supplies `read`, `apply` and `close`.
+
+    A missing reading is NaN, so the controller sends the safe command and training leaves the tick
+    out. Losing the rig ends the episode, so it does not spring back to life where it was left.
+    """
+
+    def __init__(self, task: Task, columns: Sequence[str]) -> None:
+        self.task, self.columns = task, columns
+        self._region = _start_region(task)
+        self._judge = self._compile_judge()
+        self._missing = [math.nan] * len(columns)
+        self._missed = 0
+        self._waiting = self._go = self._asked_for_go = False
+        self._explained: set[str] = set()
+
+    @abstractmethod
+    def read(self, command: Command, starting: bool) -> Sequence[float] | str:
+        """Return fresh columns at the end of a tick that `command` drove, or why there are none."""
+
+    def reset(self, seed: int) -> Sequence[float] | None:
+        columns = self._counted(self.task.action.safe_command, starting=True)
+        if not self._waiting:
+            self._waiting = True
+            self._judge(True, *self._missing)  # So that a rate is unknown at first, and not 0.
+        sound, inside = self._judge(False, *columns)
+        if sound and (self._go or (self._region and inside)):
+            self.finished = self._waiting = self._go = False
+            return columns
+        if not self._region and not self._asked_for_go:
+            self._asked_for_go = True
+            say(
+                "Each episode will wait for `rigloop release`. To start by themselves, they need "
+                "a [start] table that gives a range for each of some signals, and nothing else."
+            )
+        return None
+
+    def step(self, command: Command) -> Sequence[float]:
+        self._go = False  # It was meant for a stop, not for the next episode.
+        return self._counted(command, starting=False)
+
+    def release(self) -> None:
+        self._go = self._missed < LOST_AFTER
+
+    def _counted(self, command: Command, starting: bool) -> Sequence[float]:
+        reading = self.read(command, starting)
+        if not isinstance(reading, str):
+            if self._missed >= LOST_AFTER:
+                say("The rig is back.")
+            self._missed = 0
+            return reading
+        self._missed += 1
+        if not starting and reading not in self._explained:
+            self._explained.add(reading)
+            say(f"A reading is missing: {reading}.")
+        if self._missed == LOST_AFTER:
+            self.finished, self._go = True, False
+            say(f"The rig is lost: {reading}. Waiting for it.")
+        return self._missing
+
+    def _compile_judge(self) -> Runner:
+        """Return the program from (first?, columns) to (all finite?, in the start region?)."""
+        task = self.task
+        first, *columns = inputs(1 + len(self.columns))
+        row = rig_row(task, dict(zip(self.columns, columns, strict=True)))
+        safe = [as_value(part) for part in task.action.safe_command]
+        signals = observe(task, LiveHistory(task, first, row, safe))
+        inside = every(
+            (signals[name] >= low) & (signals[name] <= high)
+            for name, (low, high) in self._region.items()
+        )
+        outputs = [all_finite(row), inside & ~fails(task, signals)]
+        return Runner(compile_program([first, *columns], outputs))
+
+
+def rig_row(task: Task, columns: Mapping[str, Value]) -> list[Value]:
+    """Return the measured signals: as they are if the rig names them all, else from its columns."""
+    if columns.keys() >= task.measured.keys():
+        return [columns[name] for name in task.measured]
+    return pick_row(task, columns)
+
+
+def _start_region(task: Task) -> dict[str, list[float]]:
+    """Return `[start]`, or nothing if readings cannot tell whether the rig is there."""
+    region = {
+        name: span
+        for name, span in task.start.items()
+        if name in task.signals and isinstance(span, list)
+    }
+    return region if len(region) == len(task.start) else {}

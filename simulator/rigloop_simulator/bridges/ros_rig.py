@@ -1,0 +1,182 @@
+"""A rig behind ROS 2 topics, on the user's own rclpy."""
+
+import importlib
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import rclpy
+from rclpy.duration import Duration
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.expand_topic_name import expand_topic_name
+from rclpy.qos import qos_profile_sensor_data
+from rclpy.serialization import deserialize_message, serialize_message
+from rclpy.signals import SignalHandlerOptions
+
+from rigloop_protocol.errors import InputError, RunError, choices
+from rigloop_protocol.task.schema import Command, Task
+from rigloop_protocol.validation import located
+from rigloop_simulator.bridges.rig import Rig
+from rigloop_simulator.bridges.ros_fields import Field, Path, checked_path, fill
+from rigloop_simulator.bridges.ros_inbox import Inbox
+
+_POLL = 0.05
+
+
+class _Outlet(NamedTuple):
+    publisher: Any
+    paths: dict[str, Path]
+
+
+class RosRig(Rig):
+    """Publishes the command at least once a tick, so that a driver can time out on its absence."""
+
+    def __init__(
+        self,
+        task: Task,
+        signals: Mapping[str, Field],
+        commands: Mapping[str, Field],
+        timeout: float,
+        startup: float,
+    ) -> None:
+        super().__init__(task, list(signals))
+        self._signals, self._timeout, self._startup = signals, timeout, startup
+        self._give_up = time.monotonic() + startup
+        self._inbox, self._published = Inbox(signals), False
+        self._opened = ExitStack()
+        with self._opened:
+            context = rclpy.Context()
+            # rclpy's own handlers would shut it down before the safe command went out.
+            rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+            self._opened.callback(context.try_shutdown)
+            self._node = rclpy.create_node("rigloop", context=context)
+            self._opened.callback(self._node.destroy_node)
+            for topic, kind, paths in self._resolved("signals", signals):
+                hear = partial(self._inbox.hear, paths)
+                self._node.create_subscription(
+                    kind, topic, lambda message, hear=hear: hear(message), qos_profile_sensor_data
+                )
+            self._outlets = [
+                _Outlet(self._node.create_publisher(kind, topic, 1), paths)
+                for topic, kind, paths in self._resolved("commands", commands)
+            ]
+            self._check_commands()
+            self._spin(SingleThreadedExecutor(context=context))
+            self._await_rig()
+            self._opened = self._opened.pop_all()
+
+    def apply(self, command: Command) -> None:
+        for outlet in self._outlets:
+            outlet.publisher.publish(self._message(outlet, command))
+        self._published = True
+
+    def read(self, command: Command, starting: bool) -> Sequence[float] | str:
+        now = time.monotonic()
+        patience = self._timeout + starting * self.task.period
+        values, self.sampled_at = self._inbox.take(now - self._timeout, now + patience)
+        if not self._published:
+            self.apply(command)
+        self._published = False
+        return self._trouble(values) or [values[column] for column in self.columns]
+
+    def close(self) -> None:
+        with self._opened:
+            for outlet in self._outlets:
+                outlet.publisher.wait_for_all_acked(Duration(seconds=1))
+
+    def _resolved(
+        self, table: str, fields: Mapping[str, Field]
+    ) -> list[tuple[str, Any, dict[str, Path]]]:
+        """Return each topic, with its class of message and the paths in it."""
+        topics: dict[str, tuple[Any, dict[str, Path]]] = {}
+        for name, place in fields.items():
+            with located(f"plant.{table}.{name}"):
+                try:
+                    topic = expand_topic_name(place.topic, self._node.get_name(), "/")
+                except InvalidTopicNameException:
+                    raise InputError(f'"{place.topic}" is not a valid topic name.') from None
+                kind, paths = topics.setdefault(topic, (self._class_on(topic), {}))
+                paths[name] = checked_path(place.field, kind())
+        return [(topic, kind, paths) for topic, (kind, paths) in topics.items()]
+
+    def _class_on(self, topic: str) -> Any:
+        while topic not in (known := dict(self._node.get_topic_names_and_types())):
+            if time.monotonic() > self._give_up:
+                raise RunError(
+                    f"no node has used the topic {topic} in {self._startup:g} s. Start the rig's "
+                    "driver, with the same ROS_DOMAIN_ID. "
+                    + choices(topic, known, "The topics are")
+                )
+            time.sleep(_POLL)
+        if len(known[topic]) > 1:
+            raise InputError(f"{topic} has the types {' and '.join(known[topic])}. Keep to one.")
+        package, _, name = known[topic][0].rpartition("/")
+        try:
+            return getattr(importlib.import_module(package.replace("/", ".")), name)
+        except (ImportError, AttributeError):
+            raise InputError(
+                f"{topic} carries {known[topic][0]}, which Python cannot import. "
+                "Source the workspace that defines it."
+            ) from None
+
+    def _message(self, outlet: _Outlet, command: Command) -> Any:
+        message, parts = outlet.publisher.msg_type(), self.task.action.names
+        fill(message, list(outlet.paths.values()), [command[parts.index(n)] for n in outlet.paths])
+        if hasattr(message, "header"):
+            message.header.stamp = self._node.get_clock().now().to_msg()
+        return message
+
+    def _check_commands(self) -> None:
+        """Find out now, and not with the rig moving, whether every command fits its message."""
+        for outlet in self._outlets:
+            with located(outlet.publisher.topic_name):
+                for command in (*self.task.action.commands, self.task.action.safe_command):
+                    self._check_fit(outlet, command)
+
+    def _check_fit(self, outlet: _Outlet, command: Command) -> None:
+        sent = [command[self.task.action.names.index(name)] for name in outlet.paths]
+        try:
+            message = deserialize_message(
+                serialize_message(self._message(outlet, command)), outlet.publisher.msg_type
+            )
+            held = [path.read(message) for path in outlet.paths.values()]
+        except (AssertionError, OverflowError):
+            held = []
+        if len(held) != len(sent) or not np.allclose(np.array(held, float), sent, 1e-6, 0):
+            raise InputError(f"its fields cannot hold the command {sent}. Choose other fields.")
+
+    def _spin(self, executor: Any) -> None:
+        executor.add_node(self._node)
+        closing = threading.Event()
+
+        def spin() -> None:
+            while not closing.is_set():
+                executor.spin_once(_POLL)
+
+        thread = threading.Thread(target=spin, daemon=True)
+        thread.start()
+        self._opened.callback(thread.join)
+        self._opened.callback(closing.set)
+
+    def _await_rig(self) -> None:
+        began = time.monotonic()
+        heard: dict[str, float] = {}
+        while trouble := self._trouble(heard):
+            if time.monotonic() > began + self._startup:
+                raise RunError(f"after {self._startup:g} s, {trouble}. Check the rig's driver.")
+            time.sleep(_POLL)
+            heard |= self._inbox.take(began, 0)[0]
+
+    def _trouble(self, values: Mapping[str, float]) -> str | None:
+        for column, place in self._signals.items():
+            if column not in values:
+                return f"{place.topic} brings no fresh {place.field}"
+        for outlet in self._outlets:
+            if not outlet.publisher.get_subscription_count():
+                return f"no node listens to {outlet.publisher.topic_name}"
+        return None

@@ -1,0 +1,50 @@
+"""A rig whose signals and commands are fields of ROS 2 messages."""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+from typing import ClassVar
+
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.task.schema import Task
+from rigloop_protocol.validation import Positive
+from rigloop_simulator.bridges.ros_fields import Field
+from rigloop_simulator.plant import Adapter, Plant
+
+
+class Topics(Adapter, frozen=True):
+    """Without `signals` or `commands`, each is the `data` of the topic that has its name."""
+
+    hardware: ClassVar[bool] = True
+
+    signals: dict[str, Field] = {}  # noqa: RUF012
+    commands: dict[str, Field] = {}  # noqa: RUF012
+    timeout: Positive | None = None
+    """How far a reading may be from its tick, in seconds; half a period if not given."""
+    startup: Positive = 10.0
+    """Seconds to wait for the topics."""
+
+    def open(self, task: Task) -> Plant:
+        signals = self.signals or _own_topics(task.measured)
+        commands = self.commands or _own_topics(task.action.names)
+        if commands.keys() != set(task.action.names):
+            raise InputError(
+                f"plant.commands has {', '.join(commands)}. "
+                f"Give it one entry for each part of the command: {', '.join(task.action.names)}."
+            )
+        if len(set(commands.values())) < len(commands):
+            raise InputError("plant.commands puts two parts in one field. Give each its own.")
+        if find_spec("rclpy") is None:
+            raise InputError(
+                "a ROS 2 rig needs rclpy. Source your ROS 2 setup file, and install rigloop for "
+                "the Python that ROS 2 uses."
+            )
+        from rigloop_simulator.bridges.ros_rig import RosRig
+
+        return RosRig(task, signals, commands, self.timeout or task.period / 2, self.startup)
+
+
+def _own_topics(names: Iterable[str]) -> dict[str, Field]:
+    return {name: Field(f"/{name}") for name in names}
+
+
+KIND = Topics

@@ -1,6 +1,7 @@
 """From a recording's rows to transitions, as the task says."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.snapping import nearest_action
 from rigloop_trainer.data.transitions import Transitions
 
+T = TypeVar("T")
+
 # Why a row begins no transition. Where several hold, the first is given.
 LAST = "last of an episode, or before a gap"
 NO_COMMAND = "no command"
@@ -29,38 +32,61 @@ NOT_FINITE = "a reading or reward that is missing or not finite"
 _UNUSED = ("", LAST, NO_COMMAND, ENDED, FAR_COMMAND, NO_HISTORY, NOT_FINITE)
 
 
-class RecordedHistory:
+class _Lags:
     """A history whose every lag is an input, so that all rows can be observed at once."""
 
-    def __init__(self, task: Task, recording: Recording) -> None:
-        self._safe, self._recording = task.action.safe_command, recording
-        self._known: dict[tuple[str, int], list[Value]] = {}
-        self.inputs: list[Value] = []
-        self.columns: list[Vector] = []
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self.rows: dict[int, list[Value]] = {}
+        self.commands: dict[int, list[Value]] = {}
 
     def row(self, lag: int) -> Sequence[Value]:
-        return self._lagged("rows", lag)
+        return self.rows.setdefault(lag, inputs(len(self._task.measured)))
 
     def command(self, lag: int) -> Sequence[Value]:
-        return self._lagged("commands", lag)
+        return self.commands.setdefault(lag, inputs(len(self._task.action.names)))
 
-    def _lagged(self, kind: str, lag: int) -> list[Value]:
-        if (kind, lag) not in self._known:
-            table: Matrix = getattr(self._recording, kind)
-            for _ in range(lag):
-                before = table if kind == "rows" else np.array(self._safe)[:, None]
-                table = np.where(self._recording.starts, before, np.roll(table, 1, axis=1))
-            self._known[kind, lag] = inputs(len(table))
-            self.inputs += self._known[kind, lag]
-            self.columns += list(table)
-        return self._known[kind, lag]
+
+def _kept_with_task(build: Callable[[Task], T]) -> Callable[[Task], T]:
+    """Trace once for a task, not for each piece of a long source. A task cannot be hashed."""
+
+    def kept(task: Task) -> T:
+        known: dict[str, T] = vars(task)
+        if build.__name__ not in known:
+            known[build.__name__] = build(task)
+        return known[build.__name__]
+
+    return kept
 
 
 def observed_signals(task: Task, recording: Recording) -> Matrix:
     """Return every signal of the task on every row, in SI units: shape (signals, rows)."""
-    history = RecordedHistory(task, recording)
-    signals = list(observe(task, history).values())
-    return run_on_columns(compile_program(history.inputs, signals), history.columns)
+    return _observed(task, recording)[:-1]
+
+
+def _observed(task: Task, recording: Recording) -> Matrix:
+    """Return the signals, then whether the episode has ended."""
+    program, lags = _observation_program(task)
+    starts, safe = np.flatnonzero(recording.starts), np.array(task.action.safe_command)[:, None]
+    columns: list[Vector] = []
+    for table, wanted, before in (
+        (recording.rows, lags.rows, None),
+        (recording.commands, lags.commands, safe),
+    ):
+        for lag in range(max(wanted, default=0) + 1):
+            if lag:
+                later, table = table, np.roll(table, 1, axis=1)
+                table[:, starts] = later[:, starts] if before is None else before
+            columns += list(table) if lag in wanted else []
+    return run_on_columns(program, columns)
+
+
+@_kept_with_task
+def _observation_program(task: Task) -> tuple[Program, _Lags]:
+    lags = _Lags(task)
+    signals = observe(task, lags)
+    given = [x for kind in (lags.rows, lags.commands) for lag in sorted(kind) for x in kind[lag]]
+    return compile_program(given, [*signals.values(), ends(task, signals)]), lags
 
 
 def transitions_from(task: Task, recording: Recording) -> Transitions:
@@ -70,8 +96,9 @@ def transitions_from(task: Task, recording: Recording) -> Transitions:
 
 def transitions_and_rows(task: Task, recording: Recording) -> tuple[Transitions, Indices]:
     """Return the transitions, and the row at which each begins."""
-    signals = observed_signals(task, recording)
-    faults = [recording.starts[1:], _without_history(task, recording, signals)[:-1]]
+    observed = _observed(task, recording)
+    signals, ended = observed[:-1], observed[-1]
+    faults = [recording.starts[1:], _without_history(task, recording, ended)[:-1]]
     why, actions, rewards, endings = run_on_columns(
         _transition_program(task),
         [*signals[:, :-1], *signals[:, 1:], *recording.commands[:, :-1], *faults],
@@ -100,6 +127,7 @@ def ticks_needed(task: Task, *, commands: bool = True) -> int:
     return max(ticks for source, ticks in origins.values() if commands or source in task.signals)
 
 
+@_kept_with_task
 def _transition_program(task: Task) -> Program:
     """Return the program from two rows to (why unused, action, reward, ending)."""
     left, reached = (dict(zip(task.signals, inputs(len(task.signals)), strict=True)) for _ in "ab")
@@ -144,7 +172,7 @@ def ends(task: Task, signals: dict[str, Value]) -> Value:
     return judge(task, signals, [FALSE] * len(task.action.names), signals).ending > 0
 
 
-def _without_history(task: Task, recording: Recording, signals: Matrix) -> Flags:
+def _without_history(task: Task, recording: Recording, ended: Vector) -> Flags:
     """Return the rows whose rates or past values would be made up.
 
     Before a clean start the command was the safe one. After a gap, or a failure that the
@@ -152,8 +180,6 @@ def _without_history(task: Task, recording: Recording, signals: Matrix) -> Flags
     """
     young = np.zeros(len(recording), np.bool_)
     if ticks := ticks_needed(task):
-        scope = dict(zip(task.signals, inputs(len(signals)), strict=True))
-        ended = run_on_columns(compile_program([*scope.values()], [ends(task, scope)]), signals)[0]
         starts = np.flatnonzero(recording.starts | np.append(False, ended[:-1] != 0))
         unclean = starts[(starts > 0) & np.isfinite(recording.commands[0, starts - 1])]
         for firsts, count in (starts, ticks_needed(task, commands=False)), (unclean, ticks):

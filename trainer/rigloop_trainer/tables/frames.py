@@ -28,7 +28,7 @@ class FrameTable(Table):
         self, name: str, columns: list[str], slicer: Slicer, options: TableOptions
     ) -> None:
         check_width(name, len(columns))
-        self.name, self._columns, self._slicer = name, columns, slicer
+        self.name, self._columns, self._slicer, self.options = name, columns, slicer, options
         self._cells = Cells(name, options.decimal or ".", options)
         self.headings = [heading_of("" if c.isdigit() else c) for c in columns]
         self.kinds = [_kind(column) for column in slicer(columns, -100)]

@@ -1,6 +1,7 @@
 """Open whatever the user gave as a table. Polars is loaded only once the limits are met."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ def open_table(source: Any, options: TableOptions) -> Table:
 
         return (parquet_table if head.startswith(b"PAR1") else numpy_table)(path, options)
 
+    if re.match(rb"episode_*,tick_*,time_*,.*,round_trip_*,lateness", head):
+        options = TableOptions()  # Our own export, whatever the task's other tables are like.
     encoding = options.encoding or _encoding(path, head)
     try:
         with path.open(encoding=encoding, errors="replace") as file:

@@ -15,6 +15,8 @@ from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import is_unit, unit_factor
 from rigloop_trainer.tables.table import Kind, Table
 
+_EXPORTED = ["episode", "tick", "time"]
+
 
 class Formula:
     """An expression of a table's columns."""
@@ -41,10 +43,12 @@ class Plan:
     def __init__(self, task: Task, table: Table) -> None:
         self._table = table
         # An exported log says for itself where its episodes and gaps are.
-        self._exported = [h.text for h in table.headings[:3]] == ["episode", "tick", "time"]
+        self._exported = [h.text.rstrip("_") for h in table.headings[:3]] == _EXPORTED
         self.episode = self._optional(task.episode.column, "episode.column", exported=0)
         self.tick = 1 if self._exported else None
         self.time = self._optional(task.episode.time_column, "episode.time_column", exported=2)
+        in_seconds = self._exported and table.matches("round_trip")
+        self.time_unit = "s" if in_seconds else table.options.time_unit
         starts_when = None if self._exported else task.table.starts_when
         self.marks = Formula(table, starts_when, "table.starts_when") if starts_when else None
         self._signals = [self._signal(task, name) for name in task.measured]
@@ -60,7 +64,7 @@ class Plan:
         self.wanted = {} if self.episode is None else {self.episode: Kind.LABEL}
         self.wanted |= {i: Kind.NUMBER for i in [*numbers, self.tick] if i is not None}
         if self.time is not None:
-            dated = table.kinds[self.time] is Kind.DATE or task.table.time_format
+            dated = table.kinds[self.time] is Kind.DATE or table.options.time_format
             self.wanted[self.time] = Kind.DATE if dated else Kind.NUMBER
 
     def rows(self, columns: Mapping[int, Vector]) -> Matrix:

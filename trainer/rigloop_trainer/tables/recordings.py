@@ -13,18 +13,19 @@ from rigloop_trainer.tables.plan import Plan
 from rigloop_trainer.tables.table import Block, Table
 from rigloop_trainer.tables.thinning import thinned
 from rigloop_trainer.tables.timing import Timing, timing_of
+from rigloop_trainer.threads import read_ahead
 
 
 def table_recordings(task: Task, table: Table) -> Iterator[Recording]:
     """Yield a table piece by piece, one row a tick. Each piece goes on from the one before."""
     plan = Plan(task, table)
-    blocks = table.blocks(plan.wanted)
+    blocks = read_ahead(table.blocks(plan.wanted))
     if (first := next(blocks, None)) is None:
         raise InputError(f"{table.name} has no rows. Log some first.")
     timing = Timing(np.inf, 1)
     if plan.time is not None:
         times = first.columns[plan.time]
-        timing = timing_of(table, plan.time, times, task.period, task.table.time_unit)
+        timing = timing_of(table, plan.time, times, task.period, plan.time_unit)
     pieces = _pieces(table.name, plan, timing, chain([first], blocks))
     yield from pieces if timing.stride == 1 else thinned(task, pieces, timing.stride)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rigloop_protocol.arrays import Vector
 from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.task.schema import TableOptions
 
 MAX_BYTES = 100_000_000_000
 MAX_COLUMNS = 2_000
@@ -50,6 +51,7 @@ class Table(ABC):
     name: str
     headings: Sequence[Heading]
     kinds: Sequence[Kind]
+    options: TableOptions
     why_no_header = ""
 
     @abstractmethod

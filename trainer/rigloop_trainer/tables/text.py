@@ -1,159 +1,155 @@
 """CSV and its relatives."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 import polars as pl
 
+from rigloop_protocol.arrays import Indices, Vector
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.tables.cells import Cells, trimmed
 from rigloop_trainer.tables.layout import COMMENT_MARKS, MISSING, Layout
+from rigloop_trainer.tables.stretches import Stretch, stretches
 from rigloop_trainer.tables.table import Block, Kind, Table
+from rigloop_trainer.threads import read_ahead
 
-BLOCK_CHARACTERS = 1 << 22
-MAX_LINE = 1 << 20
 _END = "\x03"  # Put after each line's last cell, since the reader pads a short row silently.
 
-_ROW, _BLANK, _HEADER, _COMMENTED, _CUT, _BAD = range(6)  # From _HEADER on, each is a break.
+# What a line is. From _HEADER on, the rows on either side do not follow one another.
+_ROW, _BLANK, _HEADER, _COMMENTED, _CUT, _LONG, _SHORT, _UNREAD = range(8)
 _SKIPPED = {
     _BLANK: "empty, or a comment",
     _HEADER: "the header again",
     _COMMENTED: "commented out",
     _CUT: "the last line, cut short",
-    _BAD: "unreadable",
+    _LONG: "too many cells",
+    _SHORT: "too few cells",
+    _UNREAD: "a cell that cannot be read",
 }
 
 
 class TextTable(Table):
-    """A block of clean rows is parsed straight to numbers. Any other is read cell by cell."""
+    """A stretch of plain rows is parsed straight to numbers. Any other is read cell by cell."""
 
     def __init__(self, path: Path, encoding: str, layout: Layout, options: TableOptions) -> None:
         self.name, self.headings, self.kinds = str(path), layout.headings, layout.kinds
-        self.why_no_header = layout.why_no_header
-        self._path, self._encoding, self._layout, self._options = path, encoding, layout, options
+        self.why_no_header, self.options = layout.why_no_header, options
+        self._path, self._encoding, self._layout = path, encoding, layout
         self._cells = Cells(self.name, layout.decimal, options)
 
     def blocks(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
         # The first column is where a total or a boot message shows that it is not a row.
         wanted = {0: Kind.NUMBER, **wanted} if self.kinds[0] is Kind.NUMBER else wanted
-        line, section = self._layout.lines_above + 1, 0.0
-        with self._path.open(encoding=self._encoding, errors="replace") as file:
-            list(islice(file, self._layout.lines_above))
-            while text := self._whole_rows(file, line):
-                data = np.frombuffer(encoded := text.encode(), np.uint8)
-                lines = int(np.count_nonzero(data == ord("\n"))) + (text[-1] != "\n")
-                separators = np.count_nonzero(data == ord(self._layout.separator))
-                regular = separators == lines * (self._layout.cells - 1)
-                if regular and (columns := self._clean(encoded, wanted)):
-                    yield Block(columns, np.broadcast_to(section, len(columns[min(wanted)])), {})
-                else:
-                    block, breaks = self._cell_by_cell(text, wanted, line)
-                    yield block._replace(sections=block.sections + section)
-                    section += breaks
-                line += lines
+        section = 0.0
+        for stretch in read_ahead(stretches(self._path, self._encoding, self._layout)):
+            if stretch.plain and (columns := self._straight(stretch, wanted)):
+                yield Block(columns, np.broadcast_to(section, len(columns[min(wanted)])), {})
+                continue
+            columns, lines = self._cell_by_cell(stretch, wanted)
+            sections, rows = section + np.cumsum(lines >= _HEADER), lines == _ROW
+            counts = np.bincount(lines, minlength=_UNREAD + 1)
+            skipped = {
+                reason: int(counts[line]) for line, reason in _SKIPPED.items() if counts[line]
+            }
+            yield Block({i: c[rows] for i, c in columns.items()}, sections[rows], skipped)
+            section = sections[-1]
 
-    def _whole_rows(self, file: TextIO, line: int) -> str:
-        text, rest = file.read(BLOCK_CHARACTERS), file.readline(MAX_LINE)
-        if len(rest) == MAX_LINE:
-            raise InputError(
-                f"{self.name}, line {line + text.count(chr(10)):,} has over {MAX_LINE:,} "
-                "characters, so it is not a row. Remove it."
-            )
-        if '"' in text:  # A quoted cell may hold line ends.
-            quotes = text.count('"')
-            while (
-                (quotes + rest.count('"')) % 2
-                and len(rest) < 10_000
-                and (more := file.readline(MAX_LINE))
-            ):
-                rest += more
-        return text + rest
-
-    def _clean(self, data: bytes, wanted: Mapping[int, Kind]) -> dict[int, np.ndarray] | None:
+    def _straight(self, stretch: Stretch, wanted: Mapping[int, Kind]) -> dict[int, Vector] | None:
         """Return the columns, unless some line needs a closer look."""
-        layout = self._layout
-        if b"#" in data or max(wanted) >= layout.cells or (layout.decimal == "," and b"." in data):
+        numeric = [i for i in wanted if self.kinds[i] is Kind.NUMBER and wanted[i] is not Kind.DATE]
+        try:
+            frame = self._parsed(stretch.pieces, self._layout.cells, wanted, numeric)
+        except pl.exceptions.PolarsError:
             return None
-        numeric = {i for i, kind in wanted.items() if self.kinds[i] is Kind.NUMBER}
-        with suppress(pl.exceptions.PolarsError):
-            frame = self._parse(data, layout.cells, sorted(wanted), numeric)
-            columns = {i: frame[str(i)] for i in wanted}
-            for i in wanted.keys() - numeric:
-                columns[i] = self._cells.values(trimmed(columns[i]), wanted[i])
-                if columns[i].has_nulls():
-                    return None
-            if not frame[str(min(wanted))].has_nulls():
-                return {i: column.to_numpy() for i, column in columns.items()}
-        return None
+        columns = {i: frame[str(i)] for i in wanted}
+        texts = {
+            i: self._cells.values(trimmed(columns[i]), wanted[i]) for i in wanted.keys() - numeric
+        }
+        if any(column.has_nulls() for column in [columns[min(wanted)], *texts.values()]):
+            return None
+        return {i: column.to_numpy() for i, column in (columns | texts).items()}
 
-    def _cell_by_cell(self, text: str, wanted: Mapping[int, Kind], line: int) -> tuple[Block, int]:
-        """Return a block, and the number of breaks in it."""
-        cells, counts = self._split(text, line)
+    def _cell_by_cell(
+        self, stretch: Stretch, wanted: Mapping[int, Kind]
+    ) -> tuple[dict[int, Vector], Indices]:
+        """Return the columns of every line, and what each line is."""
+        cells, counts = self._split(stretch)
         values = {i: self._cells.values(cells[i], kind) for i, kind in wanted.items()}
         width = len(self.headings)
-        needed = max(i + 1 for i, kind in enumerate(self.kinds) if kind is not Kind.LABEL or not i)
-        filled = np.array([(cell != "").to_numpy() for cell in cells])
-        too_long = np.logical_or.reduce(filled[width:])
-        unread = {i: column.is_null().to_numpy() for i, column in values.items()}
-        bad = too_long | (counts < needed) | np.any(list(unread.values()), axis=0)
-        marked = np.any([cells[0].str.starts_with(mark).to_numpy() for mark in COMMENT_MARKS], 0)
-        comment = marked & ~cells[0].str.to_lowercase().is_in(MISSING).to_numpy()
-        was_row = cells[1].cast(pl.Float64, strict=False).is_not_null().to_numpy()
-        header = bad & (cells[width - 1] == (self.headings[-1].text or _END)).to_numpy()
-        cut = bad & (np.arange(len(bad)) == len(bad) - 1) & (counts < needed) & (text[-1] != "\n")
-        fates = np.select(
-            [~filled.any(axis=0), header, comment & was_row, comment, cut, bad],
-            [_BLANK, _HEADER, _COMMENTED, _BLANK, _CUT, _BAD],
+        # A row may stop before columns of notes, but not before one of numbers.
+        short = counts <= max(
+            i for i, kind in enumerate(self.kinds) if kind is Kind.NUMBER or not i
         )
-        if (fates == _BAD).any() and not self._options.skip_bad_rows:
-            row = int(np.argmax(fates == _BAD))
-            line += row + sum(int(c[:row].str.count_matches("\n").sum()) for c in cells)
-            place, cause = f"{self.name}, line {line:,}", ""
-            for i in [i for i in unread if unread[i][row]][:1]:
-                place += f", column {self.title(i)}"
-                cause = self._cells.complaint(cells[i][row], wanted[i])
-            if too_long[row] or not cause:
-                more = "more" if too_long[row] else "fewer"
-                cause = f"there are {more} cells than the table's {width} columns. Correct it"
-            # Where many lines are alike, leaving them out would bias what is learned.
-            few = np.count_nonzero(fates == _BAD) <= max(1, len(fates) // 20)
-            otherwise = " Or set table.skip_bad_rows = true to leave such lines out." if few else ""
-            raise InputError(f"{place}: {cause}.{otherwise}")
-        kept, breaks = fates == _ROW, np.cumsum(fates >= _HEADER, dtype=np.float64)
-        totals = np.bincount(fates, minlength=_BAD + 1)
-        skipped = {reason: int(totals[fate]) for fate, reason in _SKIPPED.items() if totals[fate]}
-        columns = {i: column.to_numpy()[kept] for i, column in values.items()}
-        return Block(columns, breaks[kept], skipped), int(breaks[-1])
+        unread = np.logical_or.reduce([column.is_null().to_numpy() for column in values.values()])
+        filled = np.array([(cell != "").to_numpy() for cell in cells])
+        marked = np.logical_or.reduce([cells[0].str.starts_with(mark) for mark in COMMENT_MARKS])
+        comment = marked & ~cells[0].str.to_lowercase().is_in(MISSING).to_numpy()
+        unfinished = np.arange(len(counts)) == len(counts) - 1
+        unfinished &= not stretch.pieces[-1].endswith(b"\n")
+        signs = {
+            _BLANK: ~filled.any(axis=0),
+            _HEADER: unread & (cells[width - 1] == (self.headings[-1].text or _END)).to_numpy(),
+            _COMMENTED: comment & cells[1].cast(pl.Float64, strict=False).is_not_null().to_numpy(),
+            _CUT: unfinished & short,
+            _LONG: filled[width:].any(axis=0),
+            _SHORT: short,
+            _UNREAD: unread,
+        }
+        signs[_BLANK] |= comment & ~signs[_HEADER] & ~signs[_COMMENTED]
+        lines: Indices = np.select(list(signs.values()), list(signs))
+        if (lines >= _LONG).any() and not self.options.skip_bad_rows:
+            raise InputError(self._complaint(stretch, cells, values, wanted, lines))
+        return {i: column.to_numpy() for i, column in values.items()}, lines
 
-    def _split(self, text: str, line: int) -> tuple[list[pl.Series], np.ndarray]:
-        """Return each column's trimmed cells, with two to spare, and each row's count of cells."""
+    def _complaint(
+        self,
+        stretch: Stretch,
+        cells: list[pl.Series],
+        values: Mapping[int, pl.Series],
+        wanted: Mapping[int, Kind],
+        lines: Indices,
+    ) -> str:
+        bad = np.flatnonzero(lines >= _LONG)
+        row = int(bad[0])
+        quoted_ends = sum(int(column[:row].str.count_matches("\n").sum()) for column in cells)
+        place = f"{self.name}, line {stretch.first_line + row + quoted_ends:,}"
+        if lines[row] == _UNREAD:
+            i = next(i for i in values if values[i][row] is None)
+            cause = f", column {self.title(i)}: {self._cells.complaint(cells[i][row], wanted[i])}"
+        else:
+            cause = f" has {_SKIPPED[lines[row]]} for {len(self.headings)} columns. Correct it"
+        # Where many lines are alike, leaving them out would bias what is learned.
+        few = len(bad) <= max(1, len(lines) // 20)
+        return f"{place}{cause}." + few * " Or set table.skip_bad_rows = true to leave it out."
+
+    def _split(self, stretch: Stretch) -> tuple[list[pl.Series], Indices]:
+        """Return each column's trimmed cells, with two to spare, and each line's count of cells."""
         separator, size = self._layout.separator, max(self._layout.cells, len(self.headings)) + 2
-        text = text.removesuffix("\n") + "\n"
+        text = b"".join(stretch.pieces).decode().removesuffix("\n") + "\n"
         if separator == " ":
             spaced = pl.Series([text]).str.replace_all("  +", " ")
             text = spaced.str.replace_all("(?m)^ | $", "").item()
-        data = text.replace("\n", f"{separator}{_END}\n").encode()
+        marked = text.replace("\n", f"{separator}{_END}\n").encode()
         try:
-            frame = self._parse(data, size, list(range(size)), set())
+            frame = self._parsed([marked], size, range(size), [])
         except pl.exceptions.PolarsError:
             raise InputError(
                 f'{self.name} has a quotation mark (") without its partner, at or after line '
-                f"{line:,}. Remove it, or quote the whole cell and double it."
+                f"{stretch.first_line:,}. Remove it, or quote the whole cell and double it."
             ) from None
         ends = np.array([column.eq_missing(_END).to_numpy() for column in frame])
         counts = np.where(ends.any(axis=0), ends.argmax(axis=0), size)
         return [trimmed(column).str.strip_chars_end(_END) for column in frame], counts
 
-    def _parse(self, data: bytes, size: int, chosen: list[int], numeric: set[int]) -> pl.DataFrame:
+    def _parsed(
+        self, pieces: list[bytes], size: int, chosen: Collection[int], numeric: Collection[int]
+    ) -> pl.DataFrame:
         separator = self._layout.separator
         return pl.read_csv(
-            separator.join(map(str, range(size))).encode() + b"\n" + data,
-            columns=[str(i) for i in chosen],
+            b"".join([separator.join(map(str, range(size))).encode(), b"\n", *pieces]),
+            columns=[str(i) for i in sorted(chosen)],
             separator=separator,
             decimal_comma=self._layout.decimal == ",",
             infer_schema=False,

@@ -6,9 +6,10 @@ import sys
 
 import numpy as np
 
+from rigloop.tasks import changed
 from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
 from rigloop_protocol.log.writer import LogWriter
-from rigloop_protocol.task.file import task_tables
+from rigloop_protocol.task.file import task_from_tables, task_tables
 
 RIGLOOP = [sys.executable, "-m", "rigloop"]
 
@@ -51,3 +52,16 @@ def write_log(path, task, recording, ticks_per_flush=10**9):
                 log.flush()
         log.finish({"records": len(records)})
     return path
+
+
+def task_of(state=None, base=None, **changes):
+    """Return a small task with this state and one command `u`, or `base` with some keys changed."""
+    small = {
+        "name": "rig",
+        "period": 0.1,
+        "discount": 0.9,
+        "state": state,
+        "action": {"column": "u", "values": [-1, 1], "safe": 0},
+        "episode": {"reward": "1"},
+    }
+    return changed(base or task_from_tables(small), changes)

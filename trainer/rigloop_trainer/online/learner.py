@@ -66,8 +66,11 @@ class Learner:
             average_step=float(settings.average_step) if differential else 0.0,
             forgetting=float(settings.forgetting or 1 - 1 / (TICKS_PER_WEIGHT * weights.size)),
         )
-        every = settings.solve_every or max(10, unknowns**2 // 2000)
-        self._solving = Solving(self.mind, basis.ridge, every, background) if lspi else None
+        self._solving = Solving(task, self.mind, background) if lspi else None
+
+    @property
+    def samples(self) -> int:
+        return int(self.mind.tally[SAMPLES])
 
     @property
     def due(self) -> float:
@@ -94,7 +97,6 @@ class Learner:
     def policy(self) -> Policy:
         """Return an ordinary policy, with the weights as they are now."""
         check_bounded(self.mind.weights)
-        samples = int(self.mind.tally[SAMPLES])
         steps, returns, endings = np.reshape(self.episodes, (-1, 3)).T
         details: dict[str, Any] = {
             "episodes": len(steps),
@@ -106,8 +108,8 @@ class Learner:
             details["average_reward"] = float(self.mind.tally[AVERAGE_REWARD])
         report = Report(
             method=f"online-{self.task.learn.method}",
-            transitions=samples,
-            iterations=samples if self._solving is None else self._solving.solves,
+            transitions=self.samples,
+            iterations=self.samples if self._solving is None else self._solving.solves,
             seconds=time.perf_counter() - self._began,
             details=details,
         )

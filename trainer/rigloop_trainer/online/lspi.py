@@ -6,11 +6,23 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
+from rigloop_controller.basis import basis_of
 from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.task.schema import Task
 from rigloop_trainer.linear import Solver
-from rigloop_trainer.online.updates import COUNTS, EMPHASIS, SAMPLES, Mind, follow_greedy
+from rigloop_trainer.online.updates import (
+    COUNTS,
+    EARNED,
+    EMPHASIS,
+    NEWEST,
+    SAMPLES,
+    TERMINAL,
+    Mind,
+    follow_greedy,
+)
 
-INERTIA = 5.0  # The last weights count for this many samples, which carries a saved policy over.
+INERTIA = 1.0  # The last weights count for this many samples, which carries a saved policy over.
+CALM = 100  # ticks with nothing to learn from, after which the weights are left alone
 LONGEST_FADE = 1e50  # The sums are rescaled before the emphasis grows past this.
 
 
@@ -21,8 +33,10 @@ class Solving:
         background: where to solve, so that no tick waits. Without it, that is done at once.
     """
 
-    def __init__(self, mind: Mind, ridge: float, every: int, background: Executor | None) -> None:
-        self._ridge, self._background = ridge, background
+    def __init__(self, task: Task, mind: Mind, background: Executor | None) -> None:
+        self._ridge, self._background = basis_of(task).ridge, background
+        self._survival = bool(task.episode.fails_when) and not task.episode.succeeds_when
+        every = task.learn.solve_every or max(10, mind.weights.size**2 // 2000)
         fade = -math.log(mind.forgetting)
         self._every = min(every, math.log(LONGEST_FADE) / fade) if fade else every
         self._pending: Future[Matrix] | None = None
@@ -41,6 +55,8 @@ class Solving:
         for sums in (mind.matrix, mind.vector, mind.squares, mind.ticks[:, COUNTS]):
             sums /= mind.tally[EMPHASIS]
         mind.tally[EMPHASIS] = 1
+        if self._survival and _uneventful(mind, CALM + math.ceil(self._every)):
+            return
         if self._background is None:
             mind.weights[:] = self._system(mind)()
         elif self._pending is None:
@@ -60,3 +76,16 @@ class Solving:
         vector = mind.vector + inertia * mind.weights.ravel()
         diagonal = mind.squares + inertia + self._ridge
         return lambda: Solver(matrix, diagonal)(vector).reshape(shape)
+
+
+def _uneventful(mind: Mind, ticks: int) -> bool:
+    """Return whether the latest samples all earned the same, and none failed.
+
+    They then say nothing of which action is better. Solving on would flatten Q, as the memory of
+    the last failure fades, until the policy failed again.
+    """
+    if ticks > len(mind.ticks):
+        return False
+    latest = mind.ticks[int(mind.tally[NEWEST]) - np.arange(ticks), : TERMINAL + 1]
+    latest = latest[latest[:, COUNTS] != 0]
+    return not latest[:, TERMINAL].any() and bool(np.all(latest[:, EARNED] == latest[:1, EARNED]))

@@ -1,0 +1,114 @@
+"""rigloop learn"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import rigloop
+from rigloop import options
+from rigloop.console import check_output, progress, say, show_result
+
+if TYPE_CHECKING:
+    from rigloop_controller.report import Report
+
+method_option = click.option(
+    "--method", help="sarsa, differential-sarsa or lspi. By default, the one that suits the task."
+)
+start_option = click.option(
+    "--from", "start", type=options.PATH, help="Start from this policy's weights."
+)
+output_option = click.option(
+    "-o", "--output", type=options.PATH, required=True, help="The policy file to write."
+)
+epsilon_option = click.option(
+    "--epsilon",
+    type=options.PROBABILITY,
+    help="Share of random commands. By default learn.epsilon, or 0.1, or 0 with --from.",
+)
+
+
+@click.command("learn")
+@options.task
+@output_option
+@method_option
+@start_option
+@click.option("--episodes", type=options.EPISODES, help="By default, the task's learn.episodes.")
+@epsilon_option
+@click.option("--real-time", is_flag=True, help="Keep to the period, as hardware always does.")
+@options.duration
+@click.option("--record", "log", type=options.PATH, metavar="LOG", help="Log the run.")
+@click.option("--plot", is_flag=True, help="Draw the run as it goes.")
+@options.seed
+@options.overwrite
+@options.changes
+@options.as_json
+def command(
+    task_name: str,
+    output: Path,
+    method: str | None,
+    start: Path | None,
+    episodes: int | None,
+    epsilon: float | None,
+    real_time: bool,
+    seed: int,
+    changes: dict[str, Any],
+    as_json: bool,
+    **for_nodes: Any,
+) -> None:
+    """Learn on line, while acting.
+
+    It runs in one process, at full speed. With hardware, --real-time, --duration, --record or
+    --plot, the plant and the learner are nodes, and Ctrl-C saves what has been learned.
+    """
+    import msgspec
+
+    from rigloop_simulator.plant import Adapter, plant_of
+    from rigloop_trainer.online.settings import task_to_learn
+
+    check_output(output, task_name, for_nodes["log"])
+    if for_nodes["log"] is not None and for_nodes["log"].resolve() == output.resolve():
+        raise click.UsageError(f"{output} cannot be both the policy and the log.")
+    first = None if start is None else rigloop.load_policy(start)
+    task = rigloop.load_task(task_name, changes)
+    task = task_to_learn(task, first, method=method, episodes=episodes, epsilon=epsilon)
+    real_time |= isinstance(plant := plant_of(task), Adapter) and plant.hardware
+    fields: dict[str, Any] = {}
+    if real_time or any(for_nodes[key] for key in ("duration", "log", "plot")):
+        from rigloop.launching.supervisor import launch
+        from rigloop.summaries import describe_run
+
+        arguments = {"task": task_name, "output": output, "method": method, "from": start}
+        arguments |= {
+            "episodes": episodes or (None if for_nodes["duration"] else task.learn.episodes)
+        }
+        arguments |= {"epsilon": epsilon, "seed": seed, "lockstep": not real_time}
+        summary, interrupted = launch("learn", arguments | for_nodes, changes)
+        if interrupted and not summary.ticks:
+            raise click.Abort
+        say(describe_run(summary))
+        policy, fields = rigloop.load_policy(output), {"run": summary}
+    else:
+        with progress("Episodes", task.learn.episodes) as show:
+            policy = rigloop.learn(task, start=first, seed=seed, progress=show)
+        policy.save(output)
+    counts = {key: policy.report.details[key] for key in ("episodes", "failures")}
+    fields |= counts | msgspec.to_builtins(policy.report)
+    show_result(as_json, fields, f"{describe(policy.report)}\nSaved {output}.")
+
+
+def describe(report: "Report") -> str:
+    """Return what a learner did, and how its last episodes went."""
+    details = report.details
+    lines = [
+        f"{report.method} learned from {report.transitions:,} transitions ({report.seconds:.2f} s)."
+        f" Episodes: {details['episodes']:,}, with {details['failures']:,} failed."
+    ]
+    count = max(1, len(details["steps"]) // 10)
+    if steps := details["steps"][-count:]:
+        returns = details["returns"][-count:]
+        lines.append(
+            f"The last {count:,}: mean steps {sum(steps) / count:,.1f}, "
+            f"mean return {sum(returns) / count:,.4g}."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,64 @@
+"""rigloop node learner"""
+
+from pathlib import Path
+
+import click
+
+import rigloop
+from rigloop import options
+from rigloop.commands.learn import epsilon_option, method_option, output_option, start_option
+from rigloop.console import check_output
+from rigloop_protocol.errors import InputError, RunError
+
+
+@click.command("learner")
+@output_option
+@method_option
+@start_option
+@epsilon_option
+@click.option("--lockstep", is_flag=True, help="Let ticks wait for LSPI, so that a run repeats.")
+@options.seed
+@options.node_address
+@options.keys
+@options.patience
+def command(
+    output: Path,
+    method: str | None,
+    start: Path | None,
+    epsilon: float | None,
+    lockstep: bool,
+    seed: int,
+    address: str,
+    keys: Path | None,
+    patience: float,
+) -> None:
+    """Be the controller, and learn the plant's task on line. The policy is saved at the end."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from rigloop_controller.node.loop import serve_controller
+    from rigloop_protocol.wire.address import Address
+    from rigloop_trainer.online.agent import LearningAgent
+    from rigloop_trainer.online.learner import Learner
+    from rigloop_trainer.online.settings import task_to_learn
+    from rigloop_trainer.threads import one_blas_thread
+
+    check_output(output)
+    first = None if start is None else rigloop.load_policy(start)
+    learner: Learner | None = None
+
+    def make_agent(plant: "rigloop.Task", _: "rigloop.Policy | None") -> LearningAgent:
+        nonlocal learner
+        if learner is not None:
+            raise InputError("a learner takes no other policy. Stop it, and start it with --from.")
+        task = task_to_learn(plant, first, method=method, epsilon=epsilon)
+        learner = Learner(task, first, None if lockstep else background)
+        return LearningAgent(learner, seed)
+
+    with ThreadPoolExecutor(1) as background, one_blas_thread():
+        try:
+            serve_controller(Address(address, keys), make_agent, None, patience)
+        finally:  # What was learned is kept, however the run ended.
+            if learner is not None and learner.samples:
+                learner.policy().save(output)
+    if learner is not None and not learner.samples:
+        raise RunError(f"no transition was learned from, so {output} was not written.")

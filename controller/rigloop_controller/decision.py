@@ -6,7 +6,7 @@ from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 from rigloop_controller.exploration import GREEDY, Exploration, explore
-from rigloop_controller.greedy import best_action, command_of
+from rigloop_controller.greedy import best_action, command_of, smooth_command
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import FALSE, Memory, Value, as_value, inputs
@@ -38,7 +38,10 @@ def decide(
     command, values = command_of(task, random_action), []
     if q_function is not None:
         values = q_function(state)
-        greedy = command_of(task, best_action(values, allowed))
+        best = best_action(values, allowed)
+        greedy = command_of(task, best)
+        if task.action.smooth:
+            greedy = smooth_command(task, values, allowed, best)
         command = choose(exploring, command, greedy) if exploration.epsilon else greedy
 
     reason = where(reduce(Value.__or__, allowed), Reason.NONE, Reason.NO_ALLOWED_ACTION)

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from rigloop_controller import greedy
@@ -35,11 +35,15 @@ class Policy:
         task: the task, whose `[basis]` gives φ.
         weights: one row per action, shape (actions, basis size). Read-only.
         report: how it was trained, and on what.
+        exploration_only: it failed in rehearsal, and is good only for collecting a better log.
+        fitted_plant: the `[plant]` table of the plant that it was rehearsed in, if any.
     """
 
     task: Task
     weights: Matrix
     report: Report = field(default_factory=Report)
+    exploration_only: bool = False
+    fitted_plant: dict[str, Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         self.basis: Basis = basis_of(self.task)
@@ -86,8 +90,18 @@ class Policy:
 
     def save(self, path: PathLike) -> None:
         """Write the policy as JSON. The file is replaced whole or not at all."""
-        contents = PolicyFile(task_tables(self.task), self.weights.tolist(), self.report)
-        write_policy_file(Path(path), contents)
+        rest = (self.report, self.exploration_only, self.fitted_plant)
+        write_policy_file(
+            Path(path), PolicyFile(task_tables(self.task), self.weights.tolist(), *rest)
+        )
+
+    def check_ready(self) -> None:
+        """Refuse to put a policy in charge of a plant if it is for exploration only."""
+        if self.exploration_only:
+            raise InputError(
+                "the policy is for exploration only: it did not do its task in rehearsal. Log with "
+                "it (`rigloop collect --policy`), and train again on all the logs."
+            )
 
     def q_function(self, state: Sequence[Value]) -> list[Value]:
         """Return Q for each action, as part of a program."""
@@ -96,9 +110,11 @@ class Policy:
     def task_on(self, other: Task) -> Task:
         """Return another task for the same plant, with its state observed as this policy's is."""
         unseen = {name: s for name, s in other.signals.items() if name not in self.task.state}
-        return msgspec.structs.replace(
-            other, state=self.task.state, extra=unseen, action=self.task.action
-        )
+        state = dict(self.task.state)
+        for name in state.keys() & other.measured.keys():  # That plant has its own columns.
+            theirs = other.measured[name]
+            state[name] = replace(state[name], column=theirs.column, expression=theirs.expression)
+        return replace(other, state=state, extra=unseen, action=self.task.action)
 
     def act_program(self) -> Program:
         """Return the program from (is this the first reading?, the reading) to the command."""
@@ -124,6 +140,7 @@ def load_policy(path: PathLike) -> Policy:
     contents = read_policy_file(Path(path))
     with located(path):
         weights: Any = contents.weights  # Perhaps ragged, until Policy has checked it.
-        policy = Policy(task_from_tables(contents.task), weights, contents.report)
+        rest = (contents.report, contents.exploration_only, contents.fitted_plant)
+        policy = Policy(task_from_tables(contents.task), weights, *rest)
         policy.q_function(inputs(len(policy.task.state)))
     return policy

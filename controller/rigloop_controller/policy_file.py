@@ -15,10 +15,12 @@ POLICY_FORMAT = 1
 MAX_POLICY_BYTES = 20_000_000
 
 
-class PolicyFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class PolicyFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     task: dict[str, Any]
     weights: list[list[float]]
     report: Report = msgspec.field(default_factory=Report)
+    exploration_only: bool = False
+    fitted_plant: dict[str, Any] | None = None
 
 
 def write_policy_file(path: Path, contents: PolicyFile) -> None:

@@ -1,6 +1,6 @@
 """What a policy remembers of its training."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,6 +13,39 @@ class Source(msgspec.Struct, frozen=True):
     transitions: int
     unused: dict[str, int] = {}
     """How many rows began no transition, by the reason why."""
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+class Prediction(msgspec.Struct, frozen=True):
+    """How well a fitted plant foresaw one signal in the held-out part of the log, in SI units."""
+
+    error: float
+    unchanged: float
+    """The error of guessing no change. Both are root mean squares."""
+    logged: list[float]
+    predicted: list[float]
+    """A few predictions end to end, each of the forecast's `horizon`."""
+
+
+class Forecast(msgspec.Struct, frozen=True):
+    """What rehearsal in a fitted plant gave, over `episodes` of at most `steps`."""
+
+    episodes: int
+    steps: int
+    mean_return: Estimate
+    success_rate: Estimate
+    failure_rate: Estimate
+    delay: int
+    """Whole ticks before a command shows in any reading, beyond the one that it drives."""
+    horizon: int
+    predictions: dict[str, Prediction]
+    unlogged: dict[str, float]
+    """The share of its time that the policy spends outside a signal's logged range."""
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -30,3 +63,4 @@ class Report(msgspec.Struct, frozen=True):
     """The lowest and highest value of each state signal in the data, in SI units."""
     details: dict[str, Any] = {}
     """Figures that only one method has."""
+    forecast: Forecast | None = None

@@ -45,6 +45,8 @@ def _changes(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
 
 def plant_changes(name: str) -> dict[str, Any]:
     """Return the keys of a task that `FILE.py`, `FILE.py:CLASS` or `gym:ID` stands for."""
+    if name == "fitted":
+        return {"plant.kind": name}
     if name.startswith("gym:"):
         return {"plant.kind": "gym", "plant.id": name.removeprefix("gym:")}
     if not (named := re.fullmatch(r"(.+\.py)(?::(\w+))?", name)):
@@ -67,7 +69,7 @@ def changes(command: F) -> F:
         callback=_plant,
         is_eager=True,
         expose_value=False,
-        help="Use your own plant, or gym:ID for a Gymnasium environment.",
+        help="Your own plant, gym:ID for Gymnasium's, or fitted for the policy's own.",
     )
     return own_plant(settings(command))
 

@@ -1,6 +1,9 @@
-"""A run's summary, in words."""
+"""A run's summary and a training's forecast, in words."""
 
+from rigloop_controller.report import Estimate, Forecast
 from rigloop_protocol.wire.messages import Spread, Summary
+
+FITTED = "This is a rehearsal: the plant is one fitted to a log, not the real one."
 
 
 def describe_run(summary: Summary) -> str:
@@ -8,6 +11,8 @@ def describe_run(summary: Summary) -> str:
         f"{summary.ticks:,} ticks in {summary.seconds:.1f} s. Episodes: {summary.episodes:,}, "
         f"with {summary.failures:,} failed."
     ]
+    if summary.fitted_plant:
+        lines.insert(0, FITTED)
     if summary.real_time:
         lines.append(f"Missed deadlines: {summary.missed_deadlines:,}.")
         lines.append(f"Jitter: {_spread(summary.jitter_us)}.")
@@ -17,6 +22,28 @@ def describe_run(summary: Summary) -> str:
     if summary.events:
         lines.append(f"Events: {_counts(summary.events)}.")
     return "\n".join(lines)
+
+
+def describe_forecast(forecast: Forecast) -> list[str]:
+    ahead = f"{forecast.horizon} tick" + "s" * (forecast.horizon > 1)
+    lines = [f"Error on held-out data, up to {ahead} ahead, in SI units:"]
+    lines += [
+        f"  {name}: {each.error:.3g}, where guessing no change gives {each.unchanged:.3g}"
+        for name, each in forecast.predictions.items()
+    ]
+    if forecast.delay:
+        lines.append(f"Ticks of delay before a command shows: {forecast.delay}.")
+    return [
+        *lines,
+        f"Forecast, from {forecast.episodes:,} episodes in the fitted plant:",
+        f"  return   {_estimate(forecast.mean_return, ',.4g')}",
+        f"  succeed  {_estimate(forecast.success_rate, '.0%')}",
+        f"  fail     {_estimate(forecast.failure_rate, '.0%')}",
+    ]
+
+
+def _estimate(estimate: Estimate, style: str) -> str:
+    return f"{estimate.mean:{style}} (from {estimate.low:{style}} to {estimate.high:{style}})"
 
 
 def _spread(spread: Spread) -> str:

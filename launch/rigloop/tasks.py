@@ -14,6 +14,7 @@ from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.validation import located
 from rigloop_simulator.plant import Model, plant_of
+from rigloop_simulator.plants.fitted import on_fitted_plant
 from rigloop_simulator.simulation import simulate
 
 
@@ -35,9 +36,16 @@ def load_task(
 def task_to_run(
     policy_file: PathLike, policy: Policy, name: PathLike | None, changes: Mapping[str, Any]
 ) -> Task:
-    """Return the task whose plant a policy is to drive: its own, or a named one that fits it."""
+    """Return the task whose plant a policy is to drive: its own, or a named one that fits it.
+
+    If that names no plant, or `--plant fitted` was given, it gets the policy's fitted plant.
+    """
     task = policy.task if name is None else load_task(name)
     with located(policy_file):
+        asked = changes.get("plant.kind")
+        has_none = task.plant is None and asked is None and "plant" not in changes
+        if asked == "fitted" or (has_none and policy.fitted_plant is not None):
+            task = on_fitted_plant(task, policy.fitted_plant)
         task = changed(task, changes)
         check_policy_fits(policy.task, task)
         plant_of(task)

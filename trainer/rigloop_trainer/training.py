@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+from msgspec.structs import replace
 
 from rigloop_controller.basis import basis_of
 from rigloop_controller.policy import Policy
@@ -27,6 +28,9 @@ def train(
     data: Transitions,
     method: str | None = None,
     *,
+    auto: bool | None = None,
+    explore: bool = False,
+    cluster: str | None = None,
     start: Policy | None = None,
     max_iterations: int | None = None,
     seed: int = 0,
@@ -36,11 +40,49 @@ def train(
     """Return a policy learned from `data` alone. `policy.report` has the details.
 
     Args:
+        auto: fit a plant, and choose the policy by rehearsing in it. By default, only if the task
+            has no basis.
+        explore: if no policy is fit to run, return the best, marked for exploration only.
+        cluster: a Dask scheduler's address, for the candidates of automatic training.
         start: begin from this policy's weights, not from zero.
         progress: called with each iteration's number and weights.
         check: first refuse data that cannot give a sound policy.
     """
     began = time.perf_counter()
+    for_a_method = method is not None or start is not None or max_iterations is not None
+    if auto and for_a_method:
+        raise InputError(
+            "automatic training chooses its own method, start and iterations. Ask for one or the "
+            "other."
+        )
+    if auto or (auto is None and task.basis is None and not for_a_method):
+        # Imported here, so that the methods start without it.
+        from rigloop_trainer.auto.automatic import train_automatically
+
+        policy = train_automatically(task, data, train, seed, cluster, explore, check)
+    elif explore:
+        raise InputError(
+            "only automatic training saves a policy for exploration. Ask for that too."
+        )
+    else:
+        policy = _by_method(task, data, method, start, max_iterations, seed, progress, check)
+    seconds = time.perf_counter() - began
+    policy.report = replace(
+        policy.report, transitions=len(data), sources=data.sources, seconds=seconds
+    )
+    return policy
+
+
+def _by_method(
+    task: Task,
+    data: Transitions,
+    method: str | None,
+    start: Policy | None,
+    max_iterations: int | None,
+    seed: int,
+    progress: Progress | None,
+    check: bool,
+) -> Policy:
     method = method or DEFAULT_METHOD
     module = module_named(method, "rigloop_trainer.methods", "method")
     if max_iterations is not None and max_iterations < 1:
@@ -52,13 +94,10 @@ def train(
     fit: Fit = module.fit(job)
     report = Report(
         method=method,
-        transitions=len(data),
         iterations=len(fit.changes),
         converged=fit.converged,
-        seconds=time.perf_counter() - began,
         changes=fit.changes,
         notes=notes + fit.notes,
-        sources=data.sources,
         spans={
             name: [float(column.min()), float(column.max())]
             for name, column in zip(task.state, data.states.T, strict=True)

@@ -81,6 +81,7 @@ class Export(NamedTuple):
 
 def export(policy: Policy, path: PathLike) -> Export:
     """Write a policy as a C header, which computes in doubles only if floats are too coarse."""
+    policy.check_ready()
     path = Path(path)
     name = re.sub(r"[-. ]", "_", path.stem)
     if path.suffix not in (".h", ".hpp") or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):

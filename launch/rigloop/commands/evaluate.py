@@ -26,6 +26,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure a policy in fast closed-loop rollouts."""
+    from rigloop.summaries import FITTED
     from rigloop.tasks import task_to_run
 
     policy = rigloop.load_policy(policy_file)
@@ -35,7 +36,9 @@ def command(
     show_result(
         as_json,
         {name: value for name, value in vars(result).items() if name != "each"},
-        f"{result.episodes:,} episodes of {task.name}: {result.success_rate:.1%} succeeded and "
+        f"{FITTED}\n"
+        * result.fitted_plant
+        + f"{result.episodes:,} episodes of {task.name}: {result.success_rate:.1%} succeeded and "
         f"{result.failure_rate:.1%} failed.\n"
         f"Mean steps {result.mean_steps:,.1f}, mean return {result.mean_return:,.4g}.",
     )

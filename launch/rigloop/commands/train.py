@@ -21,11 +21,14 @@ METHODS = names_in("rigloop_trainer.methods")
 @click.argument("logs", metavar="LOG...", type=options.PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=options.PATH, required=True, help="The policy file to write.")
 @click.option("--method", help=f"How to learn: {', '.join(METHODS)}. The default is recipe.")
+@click.option("--auto", is_flag=True, help="Fit a plant and choose; the default with no basis.")
+@click.option("--explore", is_flag=True, help="With --auto: save even an unfit policy, to collect.")
 @click.option("--doubled", is_flag=True, help="Draw second next states from the plant, for brm.")
 @click.option("--from", "start", type=options.PATH, help="Start from this policy's weights.")
 @click.option("--max-iterations", type=click.IntRange(1, 100_000), help="Stop after this many.")
 @click.option("--report", type=options.PATH, help="Draw coverage, convergence and the policy here.")
 @click.option("--no-check", is_flag=True, help="Train even on data that the check would refuse.")
+@options.cluster
 @options.seed
 @options.changes
 @options.as_json
@@ -34,11 +37,14 @@ def command(
     logs: tuple[Path, ...],
     output: Path,
     method: str | None,
+    auto: bool,
+    explore: bool,
     doubled: bool,
     start: Path | None,
     max_iterations: int | None,
     report: Path | None,
     no_check: bool,
+    cluster: str | None,
     seed: int,
     changes: dict[str, Any],
     as_json: bool,
@@ -63,6 +69,9 @@ def command(
             task,
             data,
             method,
+            auto=auto or None,
+            explore=explore,
+            cluster=cluster,
             start=first,
             max_iterations=max_iterations,
             seed=seed,
@@ -78,10 +87,15 @@ def command(
 
 def describe(report: "Report") -> str:
     """Return a training report in a few lines."""
+    from rigloop.summaries import describe_forecast
+
     lines = []
     for source in report.sources:
         lines.append(f"{source.name}: {source.transitions:,} transitions from {source.rows:,} rows")
         lines += [f"  {count:,} not used: {reason}" for reason, count in source.unused.items()]
+    if report.forecast is not None:
+        lines.append(f"Fitted a plant, and rehearsed in it ({report.seconds:.1f} s).")
+        return "\n".join([*lines, *describe_forecast(report.forecast), *report.notes])
     outcome = "converged in" if report.converged else "stopped after"
     lines.append(
         f"{report.method} {outcome} {report.iterations} iterations ({report.seconds:.2f} s)."

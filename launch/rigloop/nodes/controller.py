@@ -10,7 +10,7 @@ from rigloop import options
 
 @click.command("controller")
 @click.argument("policy_file", metavar="[POLICY]", type=options.PATH, required=False)
-@click.option("--random", is_flag=True, help="Send random commands if there is no POLICY.")
+@click.option("--random", is_flag=True, help="Explore: at random, or around any POLICY.")
 @click.option("--epsilon", type=options.PROBABILITY, default=0.0, help="Share of random commands.")
 @options.hold
 @options.seed
@@ -37,9 +37,15 @@ def command(
     from rigloop_protocol.program.runner import Runner
     from rigloop_protocol.wire.address import Address
 
+    def check_ready(policy: "rigloop.Policy | None") -> None:
+        if policy is not None and not random:
+            policy.check_ready()
+
     def make_agent(plant: "rigloop.Task", policy: "rigloop.Policy | None") -> PolicyAgent:
+        check_ready(policy)
         return PolicyAgent(plant, policy, Exploration(epsilon, hold or plant.collect.hold), seed)
 
     policy = None if policy_file is None else rigloop.load_policy(policy_file)
+    check_ready(policy)
     Runner(compile_program([], [0]))  # Loads the kernel while the plant is starting too.
     serve_controller(Address(address, keys), make_agent, policy, patience)

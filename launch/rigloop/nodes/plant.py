@@ -50,12 +50,13 @@ def command(
     """Run a task's plant, and guard its actuator."""
     import msgspec
 
-    from rigloop.summaries import describe_run
+    from rigloop.summaries import FITTED, describe_run
     from rigloop.tasks import task_to_run
     from rigloop_protocol.task.file import for_collecting
     from rigloop_protocol.wire.address import Address
     from rigloop_simulator.node.loop import Plan
     from rigloop_simulator.node.serve import serve_plant
+    from rigloop_simulator.plants.fitted import is_fitted
 
     if policy is not None:
         task = task_to_run(policy, rigloop.load_policy(policy), task_name, changes)
@@ -63,6 +64,8 @@ def command(
         task = rigloop.load_task(task_name, changes)
     else:
         raise click.UsageError("Give a TASK, or a --policy whose task it is.")
+    if is_fitted(task):
+        say(FITTED)
     if collect:
         task = for_collecting(task)
         episodes = episodes or (None if duration else task.collect.episodes)

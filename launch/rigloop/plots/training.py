@@ -8,12 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from rigloop.plots.forecast import draw_candidates, draw_predictions
 from rigloop.plots.pictures import check_picture, save_picture, use_style
 from rigloop_controller.policy import Policy
 from rigloop_protocol.arrays import Indices, Matrix
 from rigloop_protocol.files import PathLike
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.data.transitions import Transitions
+from rigloop_trainer.fitting.series import recordings_of
 
 _POINTS = 5000
 _HISTOGRAMS = 8
@@ -31,7 +33,9 @@ def draw_training(policy: Policy, data: Transitions, path: PathLike) -> None:
 def training_figure(policy: Policy, data: Transitions) -> Figure:
     task, report = policy.task, policy.report
     if data.states.shape[1] != len(task.state):  # Training added past values to the state.
-        data = Transitions.joined([transitions_from(task, each) for each in data.recordings])
+        data = Transitions.joined(
+            [transitions_from(task, each) for each in recordings_of(task, data)]
+        )
     sample = data.sample(_POINTS)
     ranked = _by_influence(policy, sample.states)
     count = len(task.action.values)
@@ -39,14 +43,19 @@ def training_figure(policy: Policy, data: Transitions) -> Figure:
         np.arange(count) if count <= 10 else np.linspace(0, 1, count)
     )
 
-    figure = Figure(figsize=(14, 7.5))
+    heights = [2, 1] if report.forecast is None else [2, 1, 1.3]
+    figure = Figure(figsize=(14, 2.5 * sum(heights)))
     figure.suptitle(f"{task.name}: {report.method} on {report.transitions:,} transitions")
-    rows = figure.add_gridspec(2, height_ratios=[2, 1])
+    rows = figure.add_gridspec(len(heights), height_ratios=heights)
     top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     coverage, choice, convergence = top.subplots(1, 3)
     _draw_coverage(coverage, policy, sample, sorted(ranked[:2]), colours)
     _draw_policy(choice, policy, sample.states, sorted(ranked[:2]), colours)
-    _draw_convergence(convergence, report.changes, report.converged)
+    if report.forecast is None:
+        _draw_convergence(convergence, report.changes, report.converged)
+    else:
+        draw_candidates(convergence, report)
+        draw_predictions(figure.add_subfigure(rows[2]), report.forecast, task.period)
     shown, reach = sorted(ranked[:_HISTOGRAMS]), policy.basis.reach()
     for axes, column in zip(np.ravel(bottom.subplots(1, len(shown))), shown, strict=True):
         name = list(task.state)[column]

@@ -95,6 +95,7 @@ class Summary(msgspec.Struct):
     jitter_us: Spread = msgspec.field(default_factory=Spread)
     reasons: dict[str, int] = {}
     events: dict[str, int] = {}
+    fitted_plant: bool = False
 
 
 class Status(Message):

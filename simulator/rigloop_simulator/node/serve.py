@@ -15,6 +15,7 @@ from rigloop_protocol.wire.sockets import bound
 from rigloop_simulator.node.loop import Plan, PlantLoop
 from rigloop_simulator.node.switchboard import Switchboard
 from rigloop_simulator.plant import Adapter, plant_of
+from rigloop_simulator.plants.fitted import is_fitted
 from rigloop_simulator.stepper import Stepper
 
 
@@ -47,6 +48,7 @@ def serve_plant(
             raise
         finally:
             summary = loop.summary()
+            summary.fitted_plant = is_fitted(task)
             try:
                 loop.peers.finish(summary, error)
             finally:

@@ -33,4 +33,4 @@ def check_data(
         notes += check_commands_tried(task, data, glance)
         notes += check_reward(task, data, glance)
         notes += check_reach(task, data, glance)
-    return notes + list(check_effect(task, data, glance))
+    return notes + list(check_effect(task, data, glance, of_delay=coverage))

@@ -37,7 +37,9 @@ def check_varied(task: Task, data: Transitions, glance: Transitions) -> None:
             )
 
 
-def check_effect(task: Task, data: Transitions, glance: Transitions) -> Iterator[str]:
+def check_effect(
+    task: Task, data: Transitions, glance: Transitions, of_delay: bool
+) -> Iterator[str]:
     """Refuse a log whose command follows from the state, or is followed by no change."""
     if len(data) < FEWEST:
         return
@@ -72,7 +74,7 @@ def check_effect(task: Task, data: Transitions, glance: Transitions) -> Iterator
     for name in task.action.names:
         if name not in delays:
             yield f'No signal answers the command "{name}" in this log. Vary it more, or remove it.'
-        elif delays[name] > 1 and name not in remembered:
+        elif of_delay and delays[name] > 1 and name not in remembered:
             yield (
                 f'The command "{name}" shows no effect until about {delays[name]} ticks on. For a '
                 f'delay, add it to the state, as in last = {{ past = "{name}" }}. For a slow '

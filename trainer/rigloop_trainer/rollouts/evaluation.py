@@ -10,18 +10,24 @@ from rigloop_protocol.arrays import Flags
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
+from rigloop_simulator.plant import Adapter, plant_of
+from rigloop_simulator.plants.fitted import is_fitted, on_fitted_plant
 from rigloop_trainer.rollouts.episodes import Episodes, run_episodes
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Means over the episodes; returns are not discounted. `each` has them one by one."""
+    """Means over the episodes; returns are not discounted. `each` has them one by one.
+
+    `fitted_plant` tells a rehearsal, in a plant fitted to a log, from the real thing.
+    """
 
     episodes: int
     mean_steps: float
     mean_return: float
     success_rate: float
     failure_rate: float
+    fitted_plant: bool
     each: Episodes = field(repr=False, compare=False)
 
 
@@ -31,17 +37,21 @@ def evaluate(
     seed: int = 0,
     *,
     task: Task | None = None,
+    fitted: bool = False,
     record: bool = False,
 ) -> Evaluation:
     """Run a policy in closed loop, as fast as possible.
 
     Args:
         task: take the plant, its defects, the starts and the endings from this task.
+        fitted: use the policy's fitted plant, as happens anyway if the task has none to simulate.
         record: keep every tick, in `each.recording`.
     """
     if task is not None:
         check_policy_fits(policy.task, task)
     task = policy.task if task is None else policy.task_on(task)
+    if fitted or (policy.fitted_plant is not None and not can_simulate(task)):
+        task = on_fitted_plant(task, policy.fitted_plant)
     each = run_episodes(task, policy.q_function, GREEDY, episodes, seed, record)
     return Evaluation(
         episodes=episodes,
@@ -49,8 +59,14 @@ def evaluate(
         mean_return=float(each.returns.mean()),
         success_rate=float(successes(task, each).mean()),
         failure_rate=float(np.mean(each.endings == Ending.FAILED)),
+        fitted_plant=is_fitted(task),
         each=each,
     )
+
+
+def can_simulate(task: Task) -> bool:
+    plant = None if task.plant is None else plant_of(task)
+    return plant is not None and not (isinstance(plant, Adapter) and plant.hardware)
 
 
 def successes(task: Task, each: Episodes) -> Flags:

@@ -1,0 +1,73 @@
+"""The plants that automatic training is measured on, and logs of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+import rigloop
+from rigloop_protocol.task.file import task_from_tables
+from rigloop_protocol.validation import read_toml
+from rigloop_trainer.data.conversion import transitions_from
+
+HERE = Path(__file__).parent
+
+
+@dataclass
+class Case:
+    """`true` has the plant and its defects. `task`, which training is given, has neither."""
+
+    true: rigloop.Task
+    transitions: int = 0
+    logged_episodes: int = 0
+    episodes: int = 20
+    mark: float | None = None
+    rounds: int = 1
+    tuned: bool = True
+
+    @property
+    def task(self):
+        return replace(self.true, plant=None, defects=type(self.true.defects)())
+
+    def log(self, seed, transitions=None, policy=None):
+        """Return exactly so many transitions."""
+        if self.logged_episodes:
+            return rigloop.collect(self.true, self.logged_episodes, seed)
+        wanted, episodes = transitions or self.transitions, 2
+        while len(data := rigloop.collect(self.true, episodes, seed, policy=policy)) < wanted:
+            episodes = episodes * wanted // len(data) + 2
+        (recording,) = data.recordings
+        last = (~recording.starts).nonzero()[0][wanted - 1]
+        return transitions_from(self.task, recording[: last + 1])
+
+    def judge(self, policy, seed):
+        return rigloop.evaluate(policy, self.episodes, 10**6 + seed, task=self.true)
+
+
+def _task(name, tables):
+    return task_from_tables({"name": name, "discount": 0.98} | tables, trusted=True)
+
+
+def classics():
+    cases = {}
+    for name, tables in read_toml(HERE / "classics.toml", "file").items():
+        settings = tables.pop("case")
+        cases[name] = Case(_task(name, tables), **settings)
+    pendulum = rigloop.load_task("pendulum", {"basis": None, "symmetry": None})
+    return cases | {"pendulum": Case(pendulum, logged_episodes=10, episodes=100)}
+
+
+def suite():
+    cases = {}
+    for name, tables in read_toml(HERE / "suite.toml", "file").items():
+        rig = tables.pop("rig")
+        options = {"name": name, "period": tables["period"]}
+        options |= {key: rig.pop(key) for key in ("starts", "gains")}
+        tables["plant"] = {"kind": "python", "file": str(HERE / "rigs.py"), "options": options}
+        cases[name] = Case(_task(name, tables), **rig)
+    return cases
+
+
+def bicycles():
+    task = rigloop.load_task("bicycle")
+    return {f"bicycle-{n}": Case(task, logged_episodes=n) for n in (50, 500)}

@@ -1,0 +1,191 @@
+"""A plant whose equations were fitted to a log. `rigloop train --auto` writes its table."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.program.clock import Clock
+from rigloop_protocol.program.graph import FALSE, Op, Operand, Value
+from rigloop_protocol.program.maths import floor, lookup, maximum, minimum, wrap
+from rigloop_protocol.task.expressions import evaluate
+from rigloop_protocol.task.schema import MAX_HISTORY, Defects, Signal, Task
+from rigloop_protocol.validation import NotNegative, Number, Settings, located
+from rigloop_simulator.plant import Model
+
+
+class Equation(Settings, frozen=True):
+    """One signal's change over a tick: Σ weight · term, plus a disturbance. All is in SI units.
+
+    Attributes:
+        terms: each with one weight for every member of the ensemble. The first is the best fit.
+        disturbance, noise: standard deviations. One moves the plant, and the other the reading.
+        quantum: the size of an encoder's step.
+        second_order: whether the signal's last change is part of the state.
+        lowest, highest: stops that it cannot pass.
+    """
+
+    terms: dict[str, list[Number]]
+    disturbance: NotNegative = 0.0
+    noise: NotNegative = 0.0
+    quantum: NotNegative = 0.0
+    second_order: bool = False
+    wraps: bool = False
+    lowest: Number | None = None
+    highest: Number | None = None
+
+
+class Fitted(Model, frozen=True):
+    """An ensemble of plants that all agree with the log. Each episode draws one member.
+
+    Its *hidden state* is the true signals, then the last change of each second-order one, then the
+    last `memory` commands, newest first. `starts` lists hidden states.
+    """
+
+    command_parts: ClassVar[int | None] = None
+
+    equations: dict[str, Equation]
+    let: dict[str, str]
+    starts: Annotated[list[list[Number]], Meta(min_length=1)]
+    parts: Annotated[int, Meta(ge=1)] = 1
+    memory: Annotated[int, Meta(ge=0, le=MAX_HISTORY)] = 0
+
+    def __post_init__(self) -> None:
+        size = len(self.equations) + sum(self.second_order) + self.memory * self.parts
+        if {len(start) for start in self.starts} != {size}:
+            raise ValueError(f"each start must have {size} numbers")
+
+    @property
+    def second_order(self) -> list[bool]:
+        return [equation.second_order for equation in self.equations.values()]
+
+    @property
+    def weights(self) -> list[list[float]]:
+        """One row for each term of each equation, and one column for each member."""
+        return [row for equation in self.equations.values() for row in equation.terms.values()]
+
+    def start_variables(self) -> Mapping[str, float]:
+        """A signal that the task leaves out starts as one of the log's episodes did."""
+        return dict.fromkeys(self.equations, math.nan)
+
+    def start(self, chosen: Mapping[str, Value], clock: Clock) -> list[Value]:
+        pick = floor(clock.uniform("fitted.start", 0, len(self.starts)))
+        hidden = [lookup(column, pick) for column in zip(*self.starts, strict=True)]
+        for index, value in enumerate(chosen.values()):
+            if not (value.op is Op.CONSTANT and math.isnan(value.number)):
+                hidden[index] = value
+        members = max(map(len, self.weights), default=1)
+        member = floor(clock.uniform("fitted.member", 0, members))
+        return [*self.read(hidden, clock), member, *hidden]
+
+    def step(
+        self, state: Sequence[Value], command: Sequence[Value], seconds: float, clock: Clock
+    ) -> list[Value]:
+        member, *hidden = state[len(self.equations) :]
+        weights = [lookup(row, member) for row in self.weights]
+        hidden = self.advance(hidden, command, weights, clock)
+        return [*self.read(hidden, clock), member, *hidden]
+
+    def columns(self, state: Sequence[Value]) -> dict[str, Value]:
+        return dict(zip(self.equations, state, strict=False))
+
+    def advance(
+        self,
+        hidden: Sequence[Value],
+        command: Sequence[Value],
+        weights: Sequence[Operand],
+        clock: Clock | None,
+    ) -> list[Value]:
+        """Return the next hidden state of one member. With no clock, nothing disturbs it."""
+        scope = term_scope(self.let, self.second_order, hidden, command)
+        next_weight, signals, changes = iter(weights), [], []
+        for (name, equation), signal in zip(self.equations.items(), hidden, strict=False):
+            with located(f"plant.equations.{name}"):
+                terms = [evaluate(term, scope) * next(next_weight) for term in equation.terms]
+            if clock is not None and equation.disturbance:
+                terms.append(_draw(clock, f"fitted.disturbance.{name}", equation.disturbance))
+            moved = sum(terms, FALSE) + signal
+            if equation.lowest is not None:
+                moved = maximum(moved, equation.lowest)
+            if equation.highest is not None:
+                moved = minimum(moved, equation.highest)
+            signals.append(wrap(moved) if equation.wraps else moved)
+            if equation.second_order:
+                changes.append(moved - signal)
+        commands = [*command, *hidden[len(signals) + len(changes) :]]
+        return [*signals, *changes, *commands[: self.memory * self.parts]]
+
+    def read(self, hidden: Sequence[Value], clock: Clock) -> list[Value]:
+        """Return the signals as the sensors give them."""
+        readings = []
+        for (name, equation), signal in zip(self.equations.items(), hidden, strict=False):
+            if equation.noise:
+                signal += _draw(clock, f"fitted.noise.{name}", equation.noise)
+            if equation.quantum:
+                signal = floor(signal * (1 / equation.quantum) + 0.5) * equation.quantum
+            readings.append(signal)
+        return readings
+
+
+def term_scope(
+    let: Mapping[str, str],
+    second_order: Sequence[bool],
+    hidden: Sequence[Value],
+    command: Sequence[Value],
+) -> dict[str, Value]:
+    """Return the names that terms may use, and those that `let` defines from them.
+
+    `y0` is the first signal, `d0` its last change, and `u0_2` the command's first part, two ticks
+    ago.
+    """
+    names = [f"y{index}" for index in range(len(second_order))]
+    names += [f"d{index}" for index, wanted in enumerate(second_order) if wanted]
+    scope = dict(zip(names, hidden, strict=False))
+    for place, value in enumerate([*command, *hidden[len(names) :]]):
+        scope[f"u{place % len(command)}_{place // len(command)}"] = value
+    for name, text in let.items():
+        with located(f"plant.let.{name}"):
+            scope[name] = evaluate(text, scope)
+    return scope
+
+
+def table_of(plant: Fitted) -> dict[str, Any]:
+    return {"kind": "fitted", **msgspec.to_builtins(plant)}
+
+
+def is_fitted(task: Task) -> bool:
+    return task.plant is not None and task.plant.get("kind") == "fitted"
+
+
+def on_fitted_plant(task: Task, table: dict[str, Any] | None) -> Task:
+    """Return the task with a fitted plant as its plant.
+
+    That plant gives each signal under its own name, and has the defects of the one it replaces.
+    """
+    if table is None:
+        raise InputError("the policy holds no fitted plant. Train it with --auto.")
+
+    def by_name(signals: Mapping[str, Signal]) -> dict[str, Signal]:
+        return {name: replace(s, column=None, expression=None) for name, s in signals.items()}
+
+    return replace(
+        task,
+        plant=table,
+        state=by_name(task.state),
+        extra=by_name(task.extra),
+        start={name: span for name, span in task.start.items() if name in task.measured},
+        collect=replace(task.collect, start=None),
+        defects=task.defects if task.plant is None else Defects(),
+    )
+
+
+def _draw(clock: Clock, stream: str, deviation: float) -> Value:
+    """Return a draw from a triangle, which costs a tenth of a normal one."""
+    return (clock.uniform(f"{stream}.up") - clock.uniform(f"{stream}.down")) * (deviation * 6**0.5)
+
+
+KIND = Fitted

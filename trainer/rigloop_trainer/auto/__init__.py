@@ -1,0 +1,1 @@
+"""Train with no basis given: fit a plant, rehearse candidates in it, and forecast the best."""

@@ -1,0 +1,118 @@
+"""From a log to the policy that does best in a plant fitted to it."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from rigloop_controller.policy import Policy
+from rigloop_controller.report import Report
+from rigloop_protocol.errors import InputError, RunError
+from rigloop_protocol.program.clock import check_seed
+from rigloop_protocol.task.schema import Task
+from rigloop_simulator.plants.fitted import table_of
+from rigloop_trainer.auto.candidates import candidates
+from rigloop_trainer.auto.feedback import scaled
+from rigloop_trainer.auto.forecast import forecast_of, full_trial
+from rigloop_trainer.auto.rehearsal import Rehearsal, rehearsal_of
+from rigloop_trainer.auto.sampling import every_action, visited
+from rigloop_trainer.auto.trial import Candidate, best_of
+from rigloop_trainer.auto.verdict import findings, objection_to_plant, objection_to_policy
+from rigloop_trainer.checks.checking import check_data
+from rigloop_trainer.data.transitions import Transitions
+from rigloop_trainer.executor import run_jobs
+from rigloop_trainer.fitting.fit import fit_plant
+
+FINALISTS = 4
+MAX_ON_LOG = 100_000  # transitions
+
+
+def train_automatically(
+    task: Task,
+    data: Transitions,
+    train: Callable[..., Policy],
+    seed: int,
+    cluster: str | None,
+    explore: bool,
+    check: bool,
+) -> Policy:
+    """Return the best candidate, with its fitted plant and its forecast.
+
+    Args:
+        train: how a policy is learned from the log alone.
+        explore: return a policy that is not fit to run, marked so, instead of failing.
+    """
+    check_seed(seed)
+    notes, objection = _checked(task, data, check, explore)
+    fitted = fit_plant(task, data, seed)
+    objection = objection or objection_to_plant(task, fitted)
+    if objection and not explore:
+        raise InputError(objection)
+    rehearsal = rehearsal_of(task, data, fitted, seed)
+
+    plain = replace(task, basis=task.basis or {"kind": "polynomial", "degree": 2})
+    methods = {"LSPI on the log": "lspi", "the default recipe on the log": "recipe"}
+    sample = data.sample(MAX_ON_LOG)[:]
+    on_log = {
+        name: partial(train, plain, sample, method, check=False) for name, method in methods.items()
+    }
+    found = candidates(rehearsal, dict(on_log), cluster)
+    trials = run_jobs(partial(_final, rehearsal), found[:FINALISTS], cluster)
+    chosen = trials[best_of([candidate.score for candidate in trials])]
+
+    forecast = forecast_of(rehearsal, fitted, chosen.policy)
+    objection = objection or objection_to_policy(task, forecast, _idle_return(rehearsal))
+    if objection and not explore:
+        raise RunError(objection)
+    notes += [f"Chose {chosen.name}.", *findings(task, chosen.policy.task, fitted, forecast)]
+    if objection:
+        notes.append(f"For exploration only, since {objection.partition('. ')[0]}.")
+    tried = [
+        {"name": name, "success_rate": score.success_rate, "mean_return": score.mean_return}
+        for score, name, _ in found
+    ]
+    report = Report(
+        method="auto",
+        iterations=len(found),
+        converged=not objection,
+        notes=notes,
+        spans=_spans(rehearsal, chosen.policy),
+        details={"chosen": chosen.name, "candidates": tried},
+        forecast=forecast,
+    )
+    policy = chosen.policy
+    return Policy(policy.task, policy.weights, report, bool(objection), table_of(fitted.plant))
+
+
+def _checked(task: Task, data: Transitions, strict: bool, explore: bool) -> tuple[list[str], str]:
+    """Return the data check's notes, and its objection if exploring is to go ahead regardless."""
+    try:
+        return check_data(task, data, coverage=False, strict=strict), ""
+    except InputError as error:
+        if not explore:
+            raise
+        return check_data(task, data, strict=False), str(error)
+
+
+def _final(rehearsal: Rehearsal, candidate: Candidate) -> Candidate:
+    (score,) = full_trial(rehearsal, candidate.policy, widely=True).scores()
+    return candidate._replace(score=score)
+
+
+def _spans(rehearsal: Rehearsal, policy: Policy) -> dict[str, list[float]]:
+    """Return the range of each observed signal, over the log and where the policy goes."""
+    hidden = np.hstack([rehearsal.logged, visited(rehearsal, policy, widely=False)])
+    states = every_action(rehearsal, hidden[:, :: len(hidden.T) // 1000 + 1]).next_states
+    spans = dict(zip(rehearsal.task.state, np.quantile(states, [0, 1], axis=0).T, strict=True))
+    return {name: spans[name].tolist() for name in policy.task.state}
+
+
+def _idle_return(rehearsal: Rehearsal) -> float:
+    """Return what the command nearest to the safe one earns, on the forecast's episodes."""
+    task = replace(rehearsal.task, basis={"kind": "polynomial", "degree": 0})
+    if task.episode.fails_when or task.episode.succeeds_when or task.episode.holds_when:
+        return -np.inf
+    commands = scaled(task, np.array([*task.action.commands, task.action.safe_command]))
+    idle = Policy(task, -np.sum((commands[:-1] - commands[-1]) ** 2, axis=1, keepdims=True))
+    return full_trial(rehearsal, idle, widely=False).scores()[0].mean_return

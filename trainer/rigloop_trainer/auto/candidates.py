@@ -1,0 +1,128 @@
+"""Every way of making a policy that is tried, in two rounds of independent jobs."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from rigloop_controller.policy import Policy
+from rigloop_protocol.arrays import Matrix, Vector
+from rigloop_protocol.errors import InputError
+from rigloop_trainer.auto.feedback import Feedback
+from rigloop_trainer.auto.lqr import regulators
+from rigloop_trainer.auto.rehearsal import Rehearsal
+from rigloop_trainer.auto.sampling import every_action, visited
+from rigloop_trainer.auto.search import search
+from rigloop_trainer.auto.set_point import SetPoint, set_point_of
+from rigloop_trainer.auto.trial import Candidate, audition, best_of, try_out
+from rigloop_trainer.auto.values import fourier_basis, learn, lesson_from
+from rigloop_trainer.executor import run_jobs
+from rigloop_trainer.threads import one_blas_thread
+
+WORK = 2.5e9  # instructions for one search: about half a second
+MAX_GAINS = 45
+WIDTHS = (0.8, 1.5)
+
+Way: TypeAlias = Callable[[], list[Candidate]]
+
+
+def candidates(
+    rehearsal: Rehearsal, on_log: dict[str, Callable[[], Policy]], cluster: str | None
+) -> list[Candidate]:
+    """Return the best that each way gives, best first.
+
+    Args:
+        on_log: ways that need no fitted plant, by name.
+    """
+    point = set_point_of(rehearsal)
+    linear = linear_feedback(rehearsal, point)
+    seen = [rehearsal.logged, point.hidden[:, None]]
+    ways: list[Way] = [partial(_from_lqr, linear, point), partial(_from_nothing, linear)]
+    ways += [partial(_by_values, rehearsal, seen, width, 0) for width in WIDTHS]
+    ways += [partial(_from_log, rehearsal, name, train) for name, train in on_log.items()]
+    found = _run(ways, cluster)
+
+    seen = [*seen, visited(rehearsal, found[0].policy, widely=True)]
+    ways = [partial(_by_values, rehearsal, seen, width, 1) for width in WIDTHS]
+    feedbacks = [c.policy for c in found if c.policy.basis == linear.basis]
+    ways += [partial(_curved, linear, feedbacks[0], degree) for degree in (2, 3)]
+    return _run(ways, cluster, found)
+
+
+def linear_feedback(rehearsal: Rehearsal, point: SetPoint) -> Feedback:
+    states = every_action(rehearsal, rehearsal.logged[:, :: len(rehearsal.logged.T) // 500 + 1])
+    centre, wraps = point.signals[: len(rehearsal.task.state)], rehearsal.wraps
+    scale = states.next_states.std(axis=0)
+    scale[wraps] = np.sqrt(2 - 2 * np.abs(np.exp(1j * states.next_states[:, wraps]).mean(axis=0)))
+    return Feedback(rehearsal, centre, np.where(scale > 0, scale, 1.0))
+
+
+def best_regulator(linear: Feedback, point: SetPoint) -> Candidate:
+    gains = regulators(linear, point)
+    scores = try_out(linear.rehearsal, linear.loop, gains, episodes=17).scores()
+    return audition(linear.rehearsal, "LQR", linear.policy(gains[best_of(scores)]))
+
+
+def _run(
+    ways: list[Way], cluster: str | None, earlier: Sequence[Candidate] = ()
+) -> list[Candidate]:
+    found = [candidate for results in run_jobs(_follow, ways, cluster) for candidate in results]
+    return sorted([*earlier, *found], key=lambda candidate: candidate.score, reverse=True)
+
+
+@one_blas_thread()
+def _follow(way: Way) -> list[Candidate]:
+    return way()
+
+
+def _from_lqr(linear: Feedback, point: SetPoint) -> list[Candidate]:
+    linear = replace(linear)  # Each job counts its own work.
+    lqr = best_regulator(linear, point)
+    start = linear.gains(lqr.policy)
+    return [lqr, _searched(linear, start, _steps(start), "LQR, refined by search", 1)]
+
+
+def _from_nothing(linear: Feedback) -> list[Candidate]:
+    zeros = np.zeros(linear.shape)
+    return [_searched(replace(linear), zeros, zeros + 1, "linear feedback, by search", 2)]
+
+
+def _curved(linear: Feedback, policy: Policy, degree: int) -> list[Candidate]:
+    """Search on from the best linear feedback: with products of its terms, if those are few."""
+    feedback, gains = replace(linear, degree=degree), linear.gains(policy)
+    if math.prod(feedback.shape) > MAX_GAINS:
+        feedback = replace(linear)
+    added = ((0, 0), (0, feedback.shape[1] - linear.shape[1]))
+    steps = np.pad(_steps(gains), added, constant_values=0.5 * np.median(_steps(gains)))
+    name = f"feedback of degree {feedback.degree}, by search"
+    return [_searched(feedback, np.pad(gains, added), steps, name, 1 + degree)]
+
+
+def _steps(gains: Matrix) -> Matrix:
+    typical = math.sqrt(np.mean(gains[:, 1:] ** 2))
+    return 0.3 * np.abs(gains) + 0.1 * typical + 0.02
+
+
+def _searched(feedback: Feedback, start: Matrix, steps: Vector, name: str, draw: int) -> Candidate:
+    score, gains = search(feedback, start.ravel(), steps.ravel(), WORK, draw)
+    return Candidate(score, name, feedback.policy(gains))
+
+
+def _by_values(
+    rehearsal: Rehearsal, seen: list[Matrix], width: float, round_: int
+) -> list[Candidate]:
+    lesson = lesson_from(rehearsal, [states for states in seen if states.size], round_)
+    if not len(lesson.data):
+        return []
+    basis = fourier_basis(rehearsal, lesson.data, width, round_)
+    return learn(rehearsal, lesson, basis, f"LSPI on Fourier features of width {width}")
+
+
+def _from_log(rehearsal: Rehearsal, name: str, train: Callable[[], Policy]) -> list[Candidate]:
+    try:
+        return [audition(rehearsal, name, train())]
+    except InputError:  # The log alone does not suit that method.
+        return []

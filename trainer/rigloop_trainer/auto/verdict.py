@@ -1,0 +1,74 @@
+"""Say what was found, and whether the policy is fit to run; if not, what to log next."""
+
+import numpy as np
+
+from rigloop_controller.report import Forecast
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.fitting.fit import FittedLog
+
+READY = 0.8  # the least share of rehearsals that must succeed
+USELESS = 0.97  # of the error of guessing no change
+OFTEN = 0.05
+
+_EXCITE = "Log again with random commands, each held for a while (`rigloop collect --hold N`)."
+_EXPLORE = (
+    "Train with --explore to save the best so far, log with it where it goes (`rigloop collect "
+    "--policy POLICY`), and train on both logs. Check too that the task can be done with these "
+    "commands within max_steps."
+)
+
+
+def objection_to_plant(task: Task, fitted: FittedLog) -> str:
+    """Return why no rehearsal in this plant can be believed, if none can."""
+    if not fitted.model.lags:
+        return (
+            "the log cannot support a controller: no signal answers the command "
+            f"({', '.join(task.action.names)}) by more than chance. {_EXCITE}"
+        )
+    shares = [p.error / p.unchanged for p in fitted.predictions.values() if p.unchanged]
+    if np.min(shares[: task.reading_size], initial=np.inf) > USELESS and shares:
+        return (
+            "the log cannot support a controller: on the part held out, the fitted plant predicts "
+            f"no better than guessing that nothing changes. {_EXCITE} Log for longer, and any "
+            "signal that the state lacks."
+        )
+    return ""
+
+
+def objection_to_policy(task: Task, forecast: Forecast, at_random: float) -> str:
+    """Return why the best candidate does not do the task, if it does not."""
+    episode = task.episode
+    if forecast.success_rate.mean < READY:
+        cause = f"the best succeeds in {forecast.success_rate.mean:.0%} of episodes"
+    elif not (episode.fails_when or episode.succeeds_when or episode.holds_when) and (
+        forecast.mean_return.mean <= at_random
+    ):
+        cause = "the best earns no more than the safe command does"
+    else:
+        return ""
+    where = f" It goes where the log does not, in {_unlogged(forecast)}." * bool(
+        _unlogged(forecast)
+    )
+    return f"no candidate does the task in rehearsal: {cause}.{where} {_EXPLORE}"
+
+
+def findings(task: Task, observed: Task, fitted: FittedLog, forecast: Forecast) -> list[str]:
+    """Return what the user should know, a sentence each."""
+    notes = []
+    if added := [name for name in observed.state if name not in task.state]:
+        notes.append(f"The policy also observes {', '.join(added)}. A reading is unchanged.")
+    if left_out := int(np.sum(~fitted.series.sound)):
+        notes.append(f"{left_out:,} readings were glitches or not finite, and were left out.")
+    if _unlogged(forecast):
+        notes.append(
+            f"The policy goes where the log does not, in {_unlogged(forecast)}, so the forecast "
+            "is less sure. Log with this policy, and train on both logs."
+        )
+    if not (task.episode.fails_when or task.episode.succeeds_when or task.episode.holds_when):
+        notes.append("Every episode of this task succeeds. Add holds_when to say what success is.")
+    return notes
+
+
+def _unlogged(forecast: Forecast) -> str:
+    often = {name: share for name, share in forecast.unlogged.items() if share >= OFTEN}
+    return ", ".join(f"{name} ({share:.0%} of the time)" for name, share in often.items())

@@ -1,0 +1,169 @@
+"""Fit one equation for each signal, given the plant's structure."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rigloop_protocol.arrays import Indices, Matrix, Vector
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.expressions import evaluate
+from rigloop_simulator.plants.fitted import Equation, term_scope
+from rigloop_trainer.fitting.noise import Noise, Regression, likeliest, whitened
+from rigloop_trainer.fitting.selection import select
+from rigloop_trainer.fitting.series import Series
+from rigloop_trainer.fitting.terms import Structure, Terms, terms_for
+
+MEMBERS = 17  # The best fit, and eight opposite pairs.
+CAUTION = 1.5  # Errors are never as independent as the standard errors assume.
+OUTLIER = 6.0  # standard deviations
+MAX_OUTLIERS = 0.03
+
+
+def hidden_states(series: Series, second_order: tuple[bool, ...], memory: int) -> Matrix:
+    """Return the hidden state on each tick, taking the readings as true: shape (size, ticks)."""
+    changes = series.changes[list(second_order)]
+    return np.vstack([series.values, changes, series.past_commands(memory)])
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Every term's value on every tick."""
+
+    series: Series
+    structure: Structure
+    terms: Terms
+
+    @classmethod
+    def for_each_signal(cls, series: Series, structure: Structure) -> list["Design"]:
+        size = series.task.reading_size
+        extras = [terms_for(series, structure, i) for i in range(size, len(series.sensors))]
+        shared = cls(series, structure, terms_for(series, structure))
+        return [shared] * size + [cls(series, structure, terms) for terms in extras]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [*self.terms.linear, *self.terms.curved]
+
+    @cached_property
+    def values(self) -> Matrix:
+        """Shape (terms, ticks)."""
+        states = hidden_states(self.series, self.structure.second_order, max(self.structure.lags))
+        hidden, command = inputs(len(states)), inputs(len(self.series.commands))
+        scope = term_scope(self.terms.let, self.structure.second_order, hidden, command)
+        program = compile_program([*hidden, *command], [evaluate(n, scope) for n in self.names])
+        return run_on_columns(program, [*states, *self.series.commands])
+
+    def ticks(self, signal: int) -> Indices:
+        """Return the ticks that tell of a signal's free motion."""
+        usable = self.series.usable(any(self.structure.second_order), max(self.structure.lags))
+        sensor = self.series.sensors[signal]
+        stops = [stop for stop in (sensor.lowest, sensor.highest) if stop is not None]
+        return np.flatnonzero(usable & ~np.isin(np.roll(self.series.values[signal], -1), stops))
+
+    def table(self, signal: int, ticks: Indices, terms: Indices) -> Matrix:
+        """Return these terms, and then the signal's change: shape (ticks, terms + 1)."""
+        return np.vstack([self.values[terms][:, ticks], self.series.changes[signal, ticks + 1]]).T
+
+    def regress(self, signal: int, ticks: Indices, terms: Indices) -> Regression:
+        """Return the likeliest noise and weights. Each depends on the other, so go round twice."""
+        table = self.table(signal, ticks, terms)
+        damping, inertia = 0.0, float(self.structure.second_order[signal])
+        for _ in range(2):
+            result = likeliest((1.0, -1 - damping - inertia, inertia), ticks, table)
+            if result.noise.ratio < 1e-3:
+                break
+            weight = {self.names[t]: w for t, w in zip(terms, result.weights, strict=True)}
+            damping, inertia = (
+                weight.get(f"z_{name}", 0.0) / self.terms.scales.get(name, 1.0)
+                for name in (f"y{signal}", f"d{signal}")
+            )
+        return result
+
+    def prices(self, rows: int) -> Vector:
+        """Return how much a term must explain: more if it is one of many, or of high degree."""
+        degrees = np.array(list(self.terms.curved.values()))
+        curved = np.log(rows) + np.log1p(len(degrees)) + 2 * degrees + 0.003 * rows
+        old = [t.startswith("z_u") and not t.endswith("_0") for t in self.terms.linear]
+        linear = np.log(rows) + 2 * np.log(len(self.structure.lags)) * np.array(old)
+        return np.append(linear, curved)
+
+
+@dataclass(frozen=True, eq=False)
+class SignalFit:
+    """One signal's equation. `root` times its transpose is the weights' covariance."""
+
+    design: Design
+    signal: int
+    chosen: Indices
+    weights: Vector
+    root: Matrix
+    noise: Noise
+    disturbance: float
+    outliers: int
+
+    @property
+    def names(self) -> list[str]:
+        return [self.design.names[term] for term in self.chosen]
+
+    def equation(self, random: np.random.Generator) -> Equation:
+        """Return the equation, with members that differ as far as the log leaves room for."""
+
+        def members(best: Vector, root: Matrix) -> list[list[float]]:
+            draws = root @ random.standard_normal((len(best), MEMBERS // 2))
+            return list((best[:, None] + np.hstack([0 * draws[:, :1], draws, -draws])).tolist())
+
+        terms = dict(zip(self.names, members(self.weights, CAUTION * self.root), strict=True))
+        doubts = self._doubts()
+        beyond = members(np.zeros(len(doubts)), np.diag(list(doubts.values())))
+        sensor = self.design.series.sensors[self.signal]
+        variance = self.disturbance**2 * self.noise.ratio * (self.noise.ratio > 1e-3)
+        return Equation(
+            terms | dict(zip(doubts, beyond, strict=True)),
+            self.disturbance,
+            float(np.sqrt(max(0, variance - sensor.quantum**2 / 12))),
+            sensor.quantum,
+            self.design.structure.second_order[self.signal],
+            sensor.wraps,
+            sensor.lowest,
+            sensor.highest,
+        )
+
+    def _doubts(self) -> dict[str, float]:
+        """Return how unsure the slope is past each signal's range: as much as it bends inside."""
+        series, doubts = self.design.series, {}
+        ticks = self.design.ticks(self.signal)
+        linear = self.design.values[: len(self.design.terms.linear), ticks].T
+        for name in self.design.terms.scales:
+            bent = [f"c_{name}" in term.split(" * ") for term in self.names]
+            if any(bent) and int(name[1:]) < series.task.reading_size:
+                part = self.weights[bent] @ self.design.values[self.chosen[bent]][:, ticks]
+                bend = part - linear @ np.linalg.lstsq(linear, part, rcond=None)[0]
+                doubts[f"z_{name} - c_{name}"] = float(bend.std())
+        return doubts
+
+
+def fit_signal(design: Design, signal: int) -> SignalFit:
+    """Choose a signal's terms and its noise in turn, leaving out the ticks that defy both."""
+    ticks = design.ticks(signal)
+    chosen, everything = np.arange(len(design.terms.linear)), np.arange(len(design.names))
+    outliers = 0
+    for last in (False, True):
+        noise = design.regress(signal, ticks, chosen).noise
+        white = whitened(noise.factor(ticks), design.table(signal, ticks, everything))
+        chosen = select(white.T @ white, len(ticks), design.prices(len(ticks)), chosen)
+        basis, triangle = np.linalg.qr(white[:, chosen])
+        explained = basis.T @ white[:, -1]
+        errors = white[:, -1] - basis @ explained
+        if not last:
+            sizes = np.abs(errors)
+            limit = max(OUTLIER * np.quantile(sizes, 0.68), np.quantile(sizes, 1 - MAX_OUTLIERS))
+            outliers, ticks = int(np.sum(sizes > limit)), ticks[sizes <= limit]
+    disturbance = float(np.sqrt(errors @ errors / max(1, len(ticks) - len(chosen))))
+    inverse = np.linalg.inv(triangle)
+    weights = inverse @ explained
+    return SignalFit(
+        design, signal, chosen, weights, inverse * disturbance, noise, disturbance, outliers
+    )

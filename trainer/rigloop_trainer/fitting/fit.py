@@ -1,0 +1,124 @@
+"""From a log to a fitted plant, with its error on data that it was not fitted to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from rigloop_controller.report import Prediction
+from rigloop_protocol.arrays import Indices, Matrix
+from rigloop_protocol.errors import InputError
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import as_value, inputs
+from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.outcome import fails
+from rigloop_protocol.task.schema import Task
+from rigloop_simulator.plants.fitted import Fitted
+from rigloop_trainer.data.transitions import Transitions
+from rigloop_trainer.fitting.model import Identified, identify
+from rigloop_trainer.fitting.prediction import errors_of, horizon_of, origins_in
+from rigloop_trainer.fitting.series import Series, series_of
+from rigloop_trainer.fitting.structure import MIN_ROWS, plausible_structures
+from rigloop_trainer.threads import in_threads
+
+HELD_OUT = 0.2
+MAX_STARTS = 256
+WORTHWHILE = 0.93  # A richer structure must cut the error to this share.
+PICTURED = 400  # ticks
+
+
+@dataclass(frozen=True, eq=False)
+class FittedLog:
+    """`states` has the plant's hidden state on each sound tick of the log, one a column."""
+
+    series: Series
+    model: Identified
+    plant: Fitted
+    states: Matrix
+    horizon: int
+    predictions: dict[str, Prediction]
+
+
+def fit_plant(task: Task, data: Transitions, seed: int = 0, linear: bool = False) -> FittedLog:
+    """Fit each plausible structure to most of the log, and the one that predicts best to it all.
+
+    Args:
+        linear: allow linear equations only.
+    """
+    series = series_of(task, data)
+    held = np.arange(len(series)) >= (1 - HELD_OUT) * len(series)
+    known = series.only(~held)
+    if known.usable(False, 0).sum() < MIN_ROWS or not series.usable(False, 0)[held].any():
+        raise InputError(
+            f"{len(data)} transitions are too few to fit a plant to. Log a few hundred, with "
+            "random commands."
+        )
+    structures = [s for s in plausible_structures(known) if s.linear or not linear]
+    models = in_threads(lambda structure: identify(known, structure, seed), structures)
+
+    horizon = horizon_of(series)
+    past = max(max(model.plant.memory, any(model.structure.second_order)) for model in models)
+    while not len(unseen := origins_in(series, held, horizon, past)):
+        horizon, past = max(1, horizon // 2), past // 2
+    seen = origins_in(series, ~held, horizon, past)
+
+    def error(model: Identified) -> float:
+        parts = [errors_of(model, series, part, horizon) for part in (seen, unseen) if len(part)]
+        return float(np.mean([part.shares[: task.reading_size] for part in parts]))
+
+    best, least = models[0], np.inf
+    for model, found in zip(models, in_threads(error, models), strict=True):
+        # Linear and curved take turns, and curves cost the policy nothing.
+        curving = model.structure == best.structure._replace(linear=False)
+        if found < (least if curving else WORTHWHILE * least - 0.005):
+            best, least = model, found
+
+    final = identify(series, best.structure, seed)
+    states = final.estimates(series, hindsight=True)
+    plant = replace(final.plant, starts=_starts(series, final, states).T.tolist())
+    sound = series.sound & np.roll(series.sound, 1) & np.isfinite(states).all(axis=0)
+    predictions = _predictions(best, series, unseen, horizon)
+    return FittedLog(series, final, plant, states[:, sound], horizon, predictions)
+
+
+def _starts(series: Series, model: Identified, states: Matrix) -> Matrix:
+    """Return the hidden states in which the log's episodes began, unless they began failed."""
+    task, count = series.task, len(series.sensors)
+    row = inputs(count)
+    signals = dict.fromkeys(task.signals, as_value(0)) | dict(zip(task.measured, row, strict=True))
+    failed = run_on_columns(compile_program(row, [fails(task, signals)]), states[:count])[0] != 0
+    usable = series.usable(False, 0) & np.isfinite(states).all(axis=0)
+    for wanted in (series.begins & usable & ~failed, usable & ~failed, usable):
+        if len(ticks := np.flatnonzero(wanted)):
+            break
+    ticks = ticks[:: len(ticks) // MAX_STARTS + 1]
+    starts, changes = states[:, ticks], slice(count, count + sum(model.structure.second_order))
+    starts[changes] = states[changes, ticks + 1]  # A first reading shows no change yet.
+    return starts
+
+
+def _predictions(
+    model: Identified, series: Series, origins: Indices, horizon: int
+) -> dict[str, Prediction]:
+    """Return each signal's errors, and a few predictions end to end for a picture."""
+    errors = errors_of(model, series, origins, horizon)
+    apart = [origins[0]]
+    for origin in origins:
+        if origin >= apart[-1] + horizon and len(apart) * horizon < PICTURED:
+            apart.append(origin)
+    shown = np.array(apart)
+    logged = series.values[:, shown + np.arange(1, horizon + 1)[:, None]]
+    predicted = logged + series.difference(model.predict(series, shown, horizon), logged)
+
+    def rounded(paths: Matrix) -> list[float]:
+        return [float(f"{value:.5g}") for value in np.nan_to_num(paths.T).ravel()]
+
+    return {
+        name: Prediction(
+            float(np.nan_to_num(errors.predicted[index], nan=1e300, posinf=1e300)),
+            float(errors.unchanged[index]),
+            rounded(logged[index]),
+            rounded(predicted[index]),
+        )
+        for index, name in enumerate(series.task.measured)
+    }

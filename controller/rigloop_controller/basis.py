@@ -46,19 +46,25 @@ class Basis(Settings, frozen=True, kw_only=True):
 
 
 def basis_of(task: Task) -> Basis:
-    """Return the task's checked `[basis]` table. Kind `x` is the class `KIND` in `bases/x.py`."""
+    """Return the task's checked `[basis]` table."""
     if task.basis is None:
         raise InputError(f'the task "{task.name}" has no basis. Add a [basis] table to it.')
-    settings = dict(task.basis)
-    with located("basis.kind"):
-        module = module_named(settings.pop("kind", ""), "rigloop_controller.bases", "basis")
-    basis: Basis = validate(settings, module.KIND, "basis")
+    basis = basis_from(task.basis)
     weights = basis.size(list(task.state)) * len(task.action.values)
     if weights > MAX_WEIGHTS:
         raise InputError(
             f"the basis has {weights:,} weights over all actions, and the limit is "
             f"{MAX_WEIGHTS:,}. Choose a smaller one."
         )
+    return basis
+
+
+def basis_from(table: Mapping[str, Any]) -> Basis:
+    """Return the basis that a table describes. Kind `x` is the class `KIND` in `bases/x.py`."""
+    settings = dict(table)
+    with located("basis.kind"):
+        module = module_named(settings.pop("kind", ""), "rigloop_controller.bases", "basis")
+    basis: Basis = validate(settings, module.KIND, "basis")
     return basis
 
 

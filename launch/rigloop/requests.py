@@ -1,10 +1,10 @@
 """Ask a running plant to do something, and wait for its word that it is done."""
 
-import threading
 from collections.abc import Callable
 from contextlib import closing
 
 from rigloop_protocol.errors import InputError, RunError
+from rigloop_protocol.interrupts import StopRequest
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.link import Link
 from rigloop_protocol.wire.messages import Message, Reply
@@ -16,7 +16,7 @@ def request(address: Address, message_for: Callable[[str], Message]) -> None:
     """Send the message that `message_for` makes from the run's id."""
     with closing(Link(address, "operator")) as link:
         link.silence.expects_plant = True
-        info = link.meet(threading.Event())
+        info = link.meet(StopRequest())
         assert info is not None
         link.send(message_for(info.run))
         link.join(info.run)

@@ -1,7 +1,6 @@
 """Follow a running loop's topics."""
 
 import statistics
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.interrupts import StopRequest
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.messages import End, Info, Message, State
 from rigloop_protocol.wire.topics import TOPICS, Listener
@@ -33,7 +33,7 @@ def topic_named(name: str) -> bytes:
 def info_of(address: Address) -> Info:
     with closing(Listener(address)) as listener:
         listener.silence.expects_plant = True
-        info = listener.meet(threading.Event())
+        info = listener.meet(StopRequest())
     assert info is not None
     return info
 

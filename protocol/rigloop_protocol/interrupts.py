@@ -1,21 +1,32 @@
 """Hear Ctrl-C and its kin as a request, so that a node stops between ticks and not inside one."""
 
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+class StopRequest:
+    """A plain flag: an Event's lock would deadlock if one signal interrupted another's handler."""
+
+    asked = False
+    terminated = False
+    """Whether it came as SIGTERM, which the launcher sends a plant when another node has failed."""
+
+    def hear(self, number: int, frame: object) -> None:
+        self.asked = True
+        self.terminated |= number == signal.SIGTERM
+
+
 @contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """Yield an event that SIGINT, SIGTERM or SIGHUP sets. Waits must be bounded to notice it."""
-    asked = threading.Event()
+def stop_requests() -> Iterator[StopRequest]:
+    """Yield a request that SIGINT, SIGTERM or SIGHUP sets. Waits must be bounded to notice it."""
+    request = StopRequest()
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         numbers.append(signal.SIGHUP)
-    earlier = {number: signal.signal(number, lambda *_: asked.set()) for number in numbers}
+    earlier = {number: signal.signal(number, request.hear) for number in numbers}
     try:
-        yield asked
+        yield request
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)

@@ -1,6 +1,5 @@
 import json
 import math
-import threading
 
 import msgpack
 import numpy as np
@@ -12,6 +11,7 @@ from nodes import finish, wait_until
 from rigloop_controller.exploration import GREEDY
 from rigloop_controller.node.agent import PolicyAgent
 from rigloop_controller.node.loop import ControllerLoop
+from rigloop_protocol.interrupts import StopRequest
 from rigloop_protocol.log.format import column_names
 from rigloop_protocol.reasons import Reason
 from rigloop_protocol.task.file import task_tables
@@ -139,10 +139,10 @@ def test_a_controller_that_wakes_to_a_backlog_answers_the_newest_state(bench, pe
             if state.tick < 5:
                 wait_until(link.more_waiting)
             else:
-                stop.set()
+                stop.asked = True
             return super().decide(state, follows)
 
-    stop = threading.Event()
+    stop = StopRequest()
     task = pendulum_policy.task
     ControllerLoop(link, task, lambda t, p: Slow(t, p, GREEDY, 0), pendulum_policy).run(stop, None)
     assert plant.next("command")["tick"] == 5

@@ -93,6 +93,13 @@ def test_a_log_is_replaced_only_on_request_and_only_by_a_run_that_ends_well(benc
     assert Log(log).task.name == "pendulum"
 
 
+def test_a_node_that_leaves_early_fails_a_run_of_set_length(bench):
+    launcher = bench.start("collect", "bicycle", "--episodes", 10**6, "-o", "log.mcap")
+    wait_until(lambda: any(p.stat().st_size > 20_000 for p in bench.folder.glob("*.mcap")))
+    os.kill(node_id(launcher, "controller"), signal.SIGTERM)
+    assert '"controller" ended before the run did' in finish(launcher, status=1)[1]
+
+
 def test_two_runs_never_cross_and_the_topic_tools_see_each(bench, quick_policy):
     runs = [bench.start("run", quick_policy, "--no-plot", "--json") for _ in range(2)]
     names = wait_until(lambda: len(found := running_loops()) == 2 and found)

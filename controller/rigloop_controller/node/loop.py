@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +12,7 @@ from typing import Any, TypeAlias
 from rigloop_controller.node.agent import Agent
 from rigloop_controller.policy import Policy, load_policy
 from rigloop_protocol.errors import InputError, RunError
-from rigloop_protocol.interrupts import stop_requests
+from rigloop_protocol.interrupts import StopRequest, stop_requests
 from rigloop_protocol.scheduling import enter_loop, keep_off
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.task.schema import MAX_HISTORY, Task
@@ -55,9 +54,9 @@ class ControllerLoop:
         self._answer: Command | None = None
         self._next_agent: Future[Agent] | None = None
 
-    def run(self, stop: threading.Event, loader: ThreadPoolExecutor) -> None:
+    def run(self, stop: StopRequest, loader: ThreadPoolExecutor) -> None:
         link, owed = self._link, False
-        while not stop.is_set():
+        while not stop.asked:
             message = link.receive()
             if type(message) is State:
                 owed |= self._see(message)

@@ -41,7 +41,12 @@ class Processes:
         os.close(from_launcher)
 
     def start(self, program: Program) -> None:
-        role = "plant" if program.kind == "plant" else "other"
+        def prepare() -> None:
+            # Told by the child itself, the reaper knows of it even if the launcher dies now.
+            self._tell_reaper("plant" if program.kind == "plant" else "other", os.getpid())
+            if program.kind is not None:  # until Python can die of it without a traceback
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
         try:
             process = subprocess.Popen(
                 program.arguments,
@@ -50,8 +55,7 @@ class Processes:
                 stderr=subprocess.STDOUT,
                 env=self._environment,
                 start_new_session=True,
-                # Told by the child itself, the reaper knows of it even if the launcher dies now.
-                preexec_fn=lambda: self._tell_reaper(role, os.getpid()),
+                preexec_fn=prepare,
             )
         except (OSError, ValueError) as error:
             raise InputError(

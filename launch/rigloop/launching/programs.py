@@ -21,6 +21,7 @@ from rigloop_protocol.wire.address import Address
 # Ctrl-C may simply kill it.
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); "
+    "signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT]); "
     "sys.path = list(filter(None, sys.path)); from rigloop.cli import main; main()"
 )
 

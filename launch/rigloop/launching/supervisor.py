@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from rigloop.launching.processes import Processes
 from rigloop.launching.programs import Program, address_of, programs_of
 from rigloop.summaries import describe_run
 from rigloop_protocol.errors import InputError, RunError
-from rigloop_protocol.interrupts import stop_requests
+from rigloop_protocol.interrupts import StopRequest, stop_requests
 from rigloop_protocol.validation import located
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.messages import Summary
@@ -44,14 +44,14 @@ def launch(
     with stop_requests() as stop:
         supervisor = Supervisor(address)
         try:
-            supervisor.run(programs, stop.is_set)
+            supervisor.run(programs, stop)
         finally:
-            supervisor.end()
+            supervisor.end(stop.asked)
     if supervisor.failure is not None:
         if supervisor.summary.ticks:
             say(describe_run(supervisor.summary))
         raise supervisor.failure
-    return Result(supervisor.summary, stop.is_set())
+    return Result(supervisor.summary, stop.asked)
 
 
 class Supervisor:
@@ -64,6 +64,7 @@ class Supervisor:
         self._respawned: Counter[str] = Counter()
         self._due: list[tuple[float, Program]] = []
         self._give_up = math.inf
+        self._has_plant, self._first_to_end = False, ""
         environment = {
             "RIGLOOP_CONTROL": address.endpoint("control"),
             "RIGLOOP_TOPICS": address.endpoint("topics"),
@@ -73,10 +74,11 @@ class Supervisor:
         }
         self._processes = Processes(environment, self._hear)
 
-    def run(self, programs: list[Program], interrupted: Callable[[], bool]) -> None:
+    def run(self, programs: list[Program], stop: StopRequest) -> None:
         """Return when the run is over, or must be ended."""
         self._due = [(0.0, program) for program in programs]
-        while not interrupted() and self.failure is None and not self._finished():
+        self._has_plant = any(program.kind == "plant" for program in programs)
+        while not stop.asked and self.failure is None and not self._finished():
             now = time.monotonic()
             for _, program in (item for item in self._due if item[0] <= now):
                 self._processes.start(program)
@@ -84,11 +86,18 @@ class Supervisor:
             for program, status in self._processes.watch(0.02):
                 self._ended(program, status)
 
-    def end(self) -> None:
+    def end(self, interrupted: bool) -> None:
+        for child in self._processes.running:
+            if self.failure is not None and child.program.kind == "plant":
+                child.process.terminate()
         for program, status in self._processes.end_all():
             # Dying of the signal that it was just sent is no failure.
             if status > 0 and status != 128 + signal.SIGINT and program.kind is not None:
                 self._judge(program, status)
+
+        cut_short = self._has_plant and not (self.summary.complete or interrupted)
+        if cut_short and self.failure is None:
+            self.failure = RunError(f'the node "{self._first_to_end}" ended before the run did.')
 
     def _finished(self) -> bool:
         waited_for = [child.program for child in self._processes.running]
@@ -106,6 +115,7 @@ class Supervisor:
         elif status != 0:
             self._judge(program, status)
         elif program.required:
+            self._first_to_end = self._first_to_end or program.name
             # Usually it has heard the run end, and the plant is about to exit too.
             wait = WIND_DOWN if program.kind == "plant" or self.summary.ticks else 1.0
             self._give_up, self._due = time.monotonic() + wait, []

@@ -1,7 +1,6 @@
 """The logger node."""
 
 import os
-import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -9,9 +8,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from rigloop.console import say
 from rigloop_protocol.errors import InputError, RunError
 from rigloop_protocol.files import check_writable
-from rigloop_protocol.interrupts import stop_requests
+from rigloop_protocol.interrupts import StopRequest, stop_requests
 from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
 from rigloop_protocol.log.writer import LogWriter
 from rigloop_protocol.scheduling import keep_off
@@ -53,8 +53,10 @@ def serve_logger(address: Address, path: Path, overwrite: bool, patience: float)
             raise RunError(
                 f"cannot write {draft}: {error.strerror}. It holds the run up to about then."
             ) from None
-        if logger.end is not None and logger.records and not logger.end.error:
+        if logger.records and logger.end is not None and logger.end.summary.complete:
             draft.replace(path)
+        elif logger.records and draft != path:
+            say(f"The run was cut short, so {path} is as it was. The new log is {draft}.")
         link.send(Written(info.run, logger.records, closed=True))
 
 
@@ -64,11 +66,11 @@ class Logger:
         self.records = self._next = 0
         self.end: End | None = None
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self, stop: StopRequest) -> None:
         """Write until the run ends. When told to stop, allow the plant a moment to end it."""
         flushed, give_up = time.monotonic(), float("inf")
         while self.end is None and (now := time.monotonic()) < give_up:
-            if stop.is_set():
+            if stop.asked:
                 give_up = min(give_up, now + 1)
             if now > flushed + FLUSH_SECONDS:
                 self._log.flush()

@@ -42,7 +42,7 @@ def serve_plot(address: Address, picture: Path | None, patience: float) -> None:
             figure.canvas.flush_events()
         listener.subscribe([topics.STATE, topics.COMMAND, topics.READY])
         next_frame = 0.0
-        while not stop.is_set() and plt.fignum_exists("rigloop"):
+        while not stop.asked and plt.fignum_exists("rigloop"):
             if isinstance(message := listener.receive()[1], End):
                 break
             ticks.add(message)

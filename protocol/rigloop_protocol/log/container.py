@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import msgpack
-from mcap.records import Channel, Footer, Header, Message
+from mcap.records import Channel, DataEnd, Footer, Header, Message
 from mcap.stream_reader import StreamReader
 from mcap.writer import MCAP0_MAGIC as MAGIC
 
@@ -62,7 +62,7 @@ def read_messages(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _checked_messages(path: Path, file: _WholeReads) -> Iterator[tuple[str, Any]]:
-    topics, expected = {}, 0
+    topics, expected, checksummed = {}, 0, False
     reader = StreamReader(file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
     for record in reader.records:
         if isinstance(record, Header) and record.profile != PROFILE:
@@ -74,8 +74,10 @@ def _checked_messages(path: Path, file: _WholeReads) -> Iterator[tuple[str, Any]
                 raise ValueError("a chunk is missing")
             expected += 1
             yield topics[record.channel_id], msgpack.unpackb(record.data)
-        elif isinstance(record, Footer):
-            _check_summary(path, record)
+        checksummed |= isinstance(record, DataEnd)
+    if not (checksummed and isinstance(record, Footer)):
+        raise ValueError("the data's checksum is missing")
+    _check_summary(path, record)
 
 
 def _check_summary(path: Path, footer: Footer) -> None:

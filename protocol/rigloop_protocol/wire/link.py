@@ -1,11 +1,11 @@
 """A node's line to the plant's control socket."""
 
 import secrets
-import threading
 from contextlib import suppress
 
 import zmq
 
+from rigloop_protocol.interrupts import StopRequest
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.messages import Hello, Info, Message, Role, decode, encode
 from rigloop_protocol.wire.silence import Silence
@@ -22,10 +22,10 @@ class Link:
         self.silence = Silence(address, patience, self._connection.renew)
         self.run = ""
 
-    def meet(self, stop: threading.Event) -> Info | None:
+    def meet(self, stop: StopRequest) -> Info | None:
         """Wait for a plant, and return what it says of itself; None if told to stop first."""
         self.send(Hello(self._role))
-        while not stop.is_set():
+        while not stop.asked:
             if isinstance(message := self.receive(), Info):
                 self.silence.expects_plant = True
                 return message

@@ -91,6 +91,8 @@ class Summary(msgspec.Struct):
     missed_deadlines: int = 0
     seconds: float = 0.0
     real_time: bool = True
+    complete: bool = False
+    """Whether it ended as planned. For a run with no set length, that is by Ctrl-C."""
     latency_us: Spread = msgspec.field(default_factory=Spread)
     jitter_us: Spread = msgspec.field(default_factory=Spread)
     reasons: dict[str, int] = {}

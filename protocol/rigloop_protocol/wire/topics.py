@@ -1,10 +1,10 @@
 """What a plant publishes for anyone to watch. Listeners cannot hold the loop up."""
 
-import threading
 from collections.abc import Iterable
 
 import zmq
 
+from rigloop_protocol.interrupts import StopRequest
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.messages import Info, Message, decode
 from rigloop_protocol.wire.silence import Silence
@@ -34,10 +34,10 @@ class Listener:
         for topic in topics:
             self._connection.socket.subscribe(topic)
 
-    def meet(self, stop: threading.Event) -> Info | None:
+    def meet(self, stop: StopRequest) -> Info | None:
         """Wait for a plant, and return what it says of itself; None if told to stop first."""
         self.subscribe([INFO])
-        while not stop.is_set():
+        while not stop.asked:
             if isinstance(message := self.receive()[1], Info):
                 self.silence.expects_plant = True
                 return message

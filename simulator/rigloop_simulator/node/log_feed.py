@@ -31,8 +31,8 @@ class LogFeed:
         if len(self._batch) >= RECORDS_PER_MESSAGE:
             self.flush()
 
-    def flush(self, *then: Message) -> None:
-        """Send the waiting records, then any other messages. What cannot go now goes next time."""
+    def flush(self, *then: Message) -> bool:
+        """Send the waiting records, then any other messages. Return whether all could go now."""
         if self._batch:
             first = self.records - len(self._batch)
             self._outbox.append(encode(Ticks(self._run, first, b"".join(self._batch))))
@@ -40,3 +40,4 @@ class LogFeed:
         self._outbox.extend(map(encode, then))
         while self._outbox and self._board.send(self.logger, self._outbox[0]):
             self._outbox.popleft()
+        return not self._outbox

@@ -1,12 +1,12 @@
 """The plant node's ticks, on absolute deadlines or in lockstep."""
 
 import math
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
 
 from rigloop_protocol.errors import RunError
+from rigloop_protocol.interrupts import StopRequest
 from rigloop_protocol.reasons import Reason
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.wire import topics
@@ -42,7 +42,7 @@ class PlantLoop:
         stepper: Stepper,
         info: Info,
         plan: Plan,
-        stop: threading.Event,
+        stop: StopRequest,
         say: Callable[[str], None],
     ) -> None:
         self._board, self._stepper, self._plan = board, stepper, plan
@@ -52,6 +52,7 @@ class PlantLoop:
         self._no_command = (math.nan,) * len(stepper.command)
         self.peers = Peers(board, stepper, info, plan.patience, say)
         self._tally = self.peers.tally
+        self.done = False
         self._began = monotonic()
         self._periods = 0  # since the run began, whether or not the plant was ready in them
         self._shift = 0.0  # of every deadline, to keep in step with a rig
@@ -73,6 +74,8 @@ class PlantLoop:
             if self._real_time:
                 self._periods = max(self._periods + 1, self._periods_passed())
 
+        self.done = not self._stop.asked
+
     def summary(self) -> Summary:
         seconds = monotonic() - self._began if self.peers.running else 0.0
         return self._tally.summary(seconds, self._real_time)
@@ -80,7 +83,7 @@ class PlantLoop:
     def _wait_for_nodes(self) -> None:
         peers, plan, began = self.peers, self._plan, monotonic()
         told = False
-        while not self._stop.is_set():
+        while not self._stop.asked:
             peers.beat_if_due(now := monotonic())
             needs = {
                 "a controller": peers.controller is None,
@@ -124,7 +127,7 @@ class PlantLoop:
             self._board.send(peers.controller, state)
         answer = self._await_command(deadline) if self._real_time else self._await_lockstep(state)
         round_trip = monotonic() - sent if answer else math.nan
-        if self._stop.is_set():
+        if self._stop.asked:
             return False
 
         reason = stepper.accept(answer.command if answer else None, peers.stopped)
@@ -135,7 +138,7 @@ class PlantLoop:
         told = Accepted(self._run, stepper.episode, stepper.tick, accepted, requested, reason)
         self._board.publish(topics.COMMAND, encode(told))
         self._idle_until(deadline if self._real_time else 0.0)
-        if self._stop.is_set():
+        if self._stop.asked:
             return False
 
         if stepper.command != accepted:
@@ -158,7 +161,7 @@ class PlantLoop:
     def _await_command(self, deadline: float) -> Command | None:
         """Return the first command that answers this very tick, if one comes in time."""
         stepper, peers, late = self._stepper, self.peers, 0
-        while late < MESSAGES_PAST_DEADLINE and not self._stop.is_set():
+        while late < MESSAGES_PAST_DEADLINE and not self._stop.asked:
             answer = peers.next_command(min(deadline, monotonic() + HEARTBEAT))
             if answer is None:
                 pass
@@ -178,7 +181,7 @@ class PlantLoop:
         while not (answer := self._await_command(monotonic() + HEARTBEAT)):
             waited += HEARTBEAT
             peers.controller_lapsed = waited > LOCKSTEP_LAPSE
-            if self._stop.is_set():
+            if self._stop.asked:
                 break
             if waited > self._plan.patience:
                 raise RunError(f"no controller has answered for {self._plan.patience:g} s.")
@@ -188,7 +191,7 @@ class PlantLoop:
     def _idle_until(self, deadline: float) -> None:
         """Serve the other nodes. In lockstep, that lasts only while the logger is behind."""
         peers = self.peers
-        while not self._stop.is_set():
+        while not self._stop.asked:
             peers.beat_if_due(now := monotonic())
             if not self._real_time and peers.log is not None and peers.log.backed_up:
                 until = now + HEARTBEAT
@@ -230,7 +233,7 @@ class PlantLoop:
         return self._began + self._shift + (self._periods + 1) * self._period
 
     def _over(self) -> bool:
-        return self._stop.is_set() or self._periods >= self._plan.ticks
+        return self._stop.asked or self._periods >= self._plan.ticks
 
     def _state(self, step: Step, now: float) -> bytes:
         stepper, size = self._stepper, self._stepper.task.reading_size

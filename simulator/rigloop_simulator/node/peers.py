@@ -91,8 +91,8 @@ class Peers:
             self._board.send(self.controller, encode(end))
         if self.log is None:
             return
-        self.log.flush(end)
-        give_up = time.monotonic() + self._patience
+        connected = self.log.flush(end)
+        give_up = time.monotonic() + (self._patience if connected else 10 * HEARTBEAT)
         while not self.log.closed and (now := time.monotonic()) < give_up:
             self.next_command(now + HEARTBEAT)
             self.log.flush()

@@ -48,6 +48,8 @@ def serve_plant(
             raise
         finally:
             summary = loop.summary()
+            endless = plan.episodes == plan.ticks == math.inf
+            summary.complete = not error and (loop.done or (endless and not stop.terminated))
             summary.fitted_plant = is_fitted(task)
             try:
                 loop.peers.finish(summary, error)

@@ -1,0 +1,77 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+import rigloop
+from rigloop.tasks import changed
+
+
+def test_act_takes_the_best_action_and_ties_go_to_the_first(pendulum, pendulum_policy):
+    states = np.random.default_rng(0).uniform(-1.5, 1.5, (200, 2))
+    best = np.array([-50, 0, 50])[pendulum_policy.q_values(states).argmax(axis=1)]
+    assert [pendulum_policy.act(state) for state in states] == best.tolist()
+    assert rigloop.Policy(pendulum, np.zeros((3, 10))).act([0.1, 0.2]) == -50
+
+
+def test_a_command_of_several_parts_is_a_tuple(bicycle_policy):
+    assert bicycle_policy.act([0, 0, 0.01, 0, 0, 1.5]) in bicycle_policy.task.action.commands
+
+
+@pytest.mark.parametrize("reading", [[math.nan, 0], [0.3, math.inf], [1.6, 0]])
+def test_a_bad_or_failed_reading_gives_the_safe_command(pendulum_policy, reading):
+    policy = rigloop.Policy(
+        changed(pendulum_policy.task, {"action.safe": 1}), pendulum_policy.weights
+    )
+    assert policy.act(reading) == 1
+
+
+@pytest.mark.parametrize("reading", [[0.1], [0.1, 0.2, 0.3], 0.1, ["a", "b"]])
+def test_a_reading_of_the_wrong_shape_is_refused(pendulum_policy, reading):
+    with pytest.raises(rigloop.InputError, match="angle, angle_rate"):
+        pendulum_policy.act(reading)
+
+
+def test_a_policy_file_is_whole(bicycle_policy, tmp_path):
+    bicycle_policy.save(tmp_path / "policy.json")
+    loaded = rigloop.load_policy(tmp_path / "policy.json")
+    assert (loaded.task, loaded.report) == (bicycle_policy.task, bicycle_policy.report)
+    np.testing.assert_array_equal(loaded.weights, bicycle_policy.weights)
+    assert [path.name for path in tmp_path.iterdir()] == ["policy.json"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 99}, "Upgrade rigloop"),
+        ({"kind": "other"}, "not a policy"),
+        ({"weights": [[1, 2]]}, "3 rows"),
+        ({"weights": [[None] * 10] * 3}, "weights"),
+    ],
+)
+def test_a_wrong_policy_file_is_refused(pendulum_policy_file, tmp_path, change, message):
+    path = tmp_path / "wrong.json"
+    path.write_text(json.dumps(json.loads(pendulum_policy_file.read_text()) | change))
+    with pytest.raises(rigloop.InputError, match=rf"wrong\.json.*{message}"):
+        rigloop.load_policy(path)
+
+
+def test_polynomial_terms_come_in_their_documented_order(pendulum):
+    task = changed(pendulum, {"basis": {"kind": "polynomial", "degree": 2}})
+    policy = rigloop.Policy(task, np.tile(10.0 ** np.arange(5, -1, -1), (3, 1)))
+    assert policy.q_values([[2, 3]])[0, 0] == 123469
+
+
+def test_epsilon_sets_the_share_of_random_commands(pendulum, pendulum_policy):
+    data = rigloop.collect(pendulum, episodes=1000, policy=pendulum_policy, epsilon=0.3)
+    greedy = pendulum_policy.q_values(data.states).argmax(axis=1)
+    assert np.mean(data.actions != greedy) == pytest.approx(0.3 * 2 / 3, abs=0.006)
+
+
+def test_random_commands_are_even_and_can_be_held(bicycle):
+    data = rigloop.collect(bicycle, episodes=500)
+    np.testing.assert_allclose(np.bincount(data.actions) / len(data), 0.2, atol=0.015)
+    assert not data.terminated.any()  # Running out of time is not an ending.
+    held = rigloop.collect(bicycle, episodes=500, hold=3).actions.reshape(500, 20)
+    assert np.mean(np.diff(held) != 0) == pytest.approx(0.8 / 2, abs=0.03)

@@ -1,0 +1,74 @@
+import sys
+
+import pytest
+
+import rigloop
+from helpers import cli
+from rigloop.launching.file import launch_path, read_launch
+from rigloop.launching.programs import address_of, programs_of
+from rigloop.options import typed_value
+
+
+def programs(path, **given):
+    launch = read_launch(path, given)
+    return programs_of(launch, address_of(launch), {})
+
+
+def written(tmp_path, text):
+    (path := tmp_path / "loop.toml").write_text(text)
+    return path
+
+
+@pytest.mark.parametrize("name", ["run", "rough-sensors", "rough-actuator"])
+def test_built_in_files_give_a_valid_task(name):
+    plant, controller = programs(launch_path(name), policy="-my policy.json", plot="False")
+    assert controller.arguments[-2:] == ["--", "-my policy.json"]
+    pairs = [
+        word.removeprefix("--set=").partition("=") for word in plant.arguments if "--set" in word
+    ]
+    task = rigloop.load_task("pendulum", {key: typed_value(value) for key, _, value in pairs})
+    assert (task.defects == rigloop.load_task("pendulum").defects) == (name == "run")
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "message"),
+    [
+        ('[[node]]\nkind = "plnt"', {}, 'Did you mean "plant"'),
+        ('[[node]]\nkind = "plant"\nepisods = 3', {}, 'Did you mean "episodes"'),
+        ('[[node]]\nkind = "plant"\nepisodes = 0', {}, "--episodes"),
+        ('[[node]]\nkind = "plant"\nrespawn = true', {}, "Remove `respawn`"),
+        ('[[node]]\nkind = "plant"\n[[node]]\nkind = "plant"', {}, "more than one plant"),
+        ('[[node]]\nname = "idle"', {}, "either `kind`"),
+        ('[[node]]\nrun = ["${what}"]', {}, "no known argument"),
+        ('[[node]]\nrun = ["5$"]', {}, "stray"),
+        ('[[nodes]]\nkind = "plant"', {}, 'Did you mean "node"'),
+        ('[arguments]\nn = {}\n[[node]]\nrun = ["x"]', {}, "Give n:=VALUE"),
+        ('[arguments]\nn = 1\n[[node]]\nrun = ["x"]', {"n": "many"}, "Give a number"),
+        ('[arguments]\nseed = 1\n[[node]]\nrun = ["x"]', {"sead": "1"}, 'Did you mean "seed"'),
+    ],
+)
+def test_mistakes_are_named(tmp_path, text, given, message):
+    with pytest.raises(rigloop.InputError, match=message):
+        programs(written(tmp_path, text), **given)
+
+
+def test_an_argument_reaches_a_program_as_one_word_of_text(tmp_path):
+    path = written(
+        tmp_path,
+        """
+        [arguments]
+        word = ""
+        [[node]]
+        name = "echo"
+        run = ["${python}", "-c", "import sys; print(sys.argv[1:], end='')", "<${word}>"]
+        """,
+    )
+    word = "a b; $(touch x) ${python}"
+    assert cli("launch", path, f"word:={word}").stderr == f"[echo] {[f'<{word}>']}\n"
+
+
+def test_respawning_has_a_limit(tmp_path):
+    text = f"[[node]]\nname = 'x'\nrun = ['{sys.executable}', '-c', 'exit(3)']\nrespawn = 2"
+    errors = cli("launch", written(tmp_path, text + "\nrespawn_delay = 0"), status=1).stderr
+    assert errors.count("Respawning") == 2
+    assert errors.endswith('error: the node "x" failed: it exited with status 3.\n')

@@ -1,0 +1,37 @@
+"""Input past a stated limit is refused before any memory is spent on it."""
+
+import resource
+import sys
+
+import pytest
+from helpers import refusal, task_of
+
+import rigloop
+from rigloop_trainer.tables.stretches import MAX_LINE
+from rigloop_trainer.tables.table import MAX_BYTES, MAX_COLUMNS
+
+
+def capped():
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_DATA, (500_000_000, 500_000_000))
+
+
+def test_each_limit_is_refused_under_a_memory_cap(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(MAX_BYTES + 1)  # Sparse: it takes no room.
+    (tmp_path / "wide.csv").write_text(",".join(["1"] * 1_000_000))
+    deep = "(" * 150 + "angle" + ")+1" * 150
+    for table, changes, message in [
+        ("huge.csv", [], f"may hold {MAX_BYTES:,}"),
+        ("wide.csv", [], f"the limit is {MAX_COLUMNS:,}"),
+        ("wide.csv", ["--set", "basis={kind='fourier',count=1000000000}"], "the limit is 10,000"),
+        ("wide.csv", ["--set", f"episode.reward={deep}"], "nested more than 100 deep"),
+    ]:
+        arguments = ["train", "pendulum", table, "-o", "policy.json", *changes]
+        assert message in refusal(*arguments, cwd=tmp_path, preexec_fn=capped)
+
+
+def test_an_endless_line_is_refused(tmp_path):
+    (tmp_path / "log.csv").write_text("x,u\n" + "1,1\n" * 400 + "7" * 2 * MAX_LINE)
+    with pytest.raises(rigloop.InputError, match="line 402 has over"):
+        rigloop.read_logs(task_of({"x": {}}), tmp_path / "log.csv")

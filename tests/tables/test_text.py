@@ -1,0 +1,166 @@
+"""A table as people really save it gives the clean file's numbers, or a message with the cause."""
+
+import re
+
+import numpy as np
+import pytest
+from helpers import task_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rigloop
+from rigloop_trainer.tables import stretches
+
+TASK = task_of({"x": {"column": "cart_pos"}, "y": {}}, episode={"time_column": "t"})
+NUMBERED = task_of(
+    {"x": {"column": 2}, "y": {"column": 3}}, action={"column": 4}, episode={"time_column": 1}
+)
+HEADER = "t,cart_pos,y,u\n"
+ROWS = "0.0,1200.5,0.25,-1\n0.1,-3,-0.5,1\n0.2,1e-2,7,1\n0.3,15,1.5,-1\n"
+CLEAN = HEADER + ROWS
+STATES = [[1200.5, 0.25], [-3, -0.5], [0.01, 7], [15, 1.5]]
+
+
+def read(folder, content, task=TASK, **table):
+    path = folder / "bench [1].txt"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return rigloop.read_logs(task_of(base=task, table=table) if table else task, path)
+
+
+def assert_clean(data):
+    assert data.states.tolist() == STATES[:-1]
+    assert data.next_states.tolist() == STATES[1:]
+    assert data.actions.tolist() == [0, 1, 1]
+
+
+ORDINARY = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "spaces": CLEAN.replace(",", " "),
+    "aligned": "t (s)  cart_pos   y  u\n" + re.sub("(?m)^|,", "   ", ROWS),
+    "decimal comma": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal comma": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(".", ","),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "windows-1252": ("Température\n" + CLEAN.replace("y,", "y (°C),")).encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "padded with zeros": CLEAN + "\0" * 50,
+    "case, spaces and units": "T [s], Cart Pos (m) ,Y(V),U\n" + ROWS,
+    "spaces around cells": CLEAN.replace(",", " , "),
+    "titles": "Bench 4, Monday\nRate,10\n\n# by hand\nsep=,\n" + CLEAN,
+    "title as a spreadsheet saves it": "Bench 4,,,\n,,,\n" + CLEAN + ",,,\n,,,\n",
+    "commented header": "# " + CLEAN,
+    "commented header and spaces": "# " + CLEAN.replace(",", " "),
+    "rostopic": "%" + CLEAN,
+    "units row": HEADER + "s,m,-,V\n" + ROWS,
+    "serial capture begun mid-line": "5,1\nready\n" + CLEAN,
+    "empty rows and comments": CLEAN.replace("\n0.2", "\n\n  \n# nudged, twice\n0.2") + "\n\n",
+    "separator at the end": HEADER + ROWS.replace("\n", ",\n"),
+    "notes": "note," + HEADER + '"a, b\nc",' + ROWS.replace("\n0", "\nok,0"),
+    "notes on some rows": CLEAN.replace("u\n", "u,note\n").replace("7,1", "7,1,hit it"),
+    "typographic minus": CLEAN.replace(",-", ",−"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "milliseconds": HEADER + re.sub(r"(?m)^0\.(\d)", r"5\g<1>00", ROWS),
+    "nanoseconds since 1970": HEADER + re.sub(r"(?m)^0\.(\d)", r"1700000000\g<1>00000000", ROWS),
+    **{
+        f"dates as {prefix}": HEADER + re.sub(r"(?m)^0(\.\d)", rf"{prefix}0\1{suffix}", ROWS)
+        for prefix, suffix in [
+            ("2024-03-01 12:00:0", ""),
+            ("2024-03-01T12:00:0", "Z"),
+            ("2024-03-01T12:00:0", "+01:00"),
+            ("01.03.2024 12:00:0", ""),
+            ("3/1/2024 1:00:0", " PM"),
+            ("12:00:0", "00"),
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("content", ORDINARY.values(), ids=ORDINARY)
+def test_an_ordinary_variation_gives_the_clean_files_result(tmp_path, content):
+    assert_clean(read(tmp_path, content))
+
+
+@pytest.mark.parametrize("above", ["", HEADER, "Bench 4, Monday\n", "\ufeff"])
+def test_columns_by_number_need_no_header(tmp_path, above):
+    assert_clean(read(tmp_path, above + ROWS, NUMBERED))
+
+
+REFUSED = {
+    r'no column "cart_pos".*Did you mean "cart_position"': CLEAN.replace("pos", "position"),
+    r'more than one column "y".*columns 3 and 5': CLEAN.replace("u\n", "u,y\n").replace("1\n", "1,0\n"),
+    r"no header\. Give numbers": ROWS,
+    r"line 1 has 4 cells where the rows have 6.*decimal comma": HEADER + "0,0,1,5,2,1\n" * 3,
+    r"line 1 has 5 cells where the rows have 4": CLEAN.replace("y,", "y, m,"),
+    r'line 3, column "cart_pos": "-3x" is not a number.*skip_bad_rows': CLEAN.replace("-3", "-3x"),
+    r'line 2, column "cart_pos": "1,200.5".*thousands': CLEAN.replace("1200.5", '"1,200.5"'),
+    r'"1.200" is not a number with the decimal mark ","': ORDINARY["decimal comma"].replace("1200,5", "1.200"),
+    r"may be a decimal mark.*table.decimal": "t;cart_pos;y;u\n1;1,200;5;1\n2;950;6;-1\n",
+    r"line 3 has too many cells": CLEAN.replace("-0.5,1\n", "-0.5,1"),
+    r"line 3 has too few cells": CLEAN.replace("-3,", ""),
+    r'line 6, column "t": "Total"': CLEAN + "Total,1212,8,0\n",
+    r'line 5, column "y"': ORDINARY["notes"].replace(",7,", ",?,"),
+    r'in "mm", but the task takes the signal "x" to be in SI': CLEAN.replace("pos", "pos (mm)"),
+    r'in "deg", but the task takes the signal "y"': HEADER + "s,m,deg,\n" + ROWS,
+    r'in "°", but the task takes the signal "y"': CLEAN.replace("y,", "y (°),").encode("cp1252"),
+    r"period is 0.1 s.*a row every 0.3 s": HEADER + "0,1,1,1\n0.3,2,2,-1\n0.6,3,3,1\n",
+    r"period is 0.1 s.*a row every 20 s.*time_unit": HEADER + "0,1,1,1\n20,2,2,-1\n40,3,3,1\n",
+    r"does not advance": HEADER + "".join(reversed(ROWS.splitlines(keepends=True))),
+    r"day or the month first.*time_format": HEADER + "01/02/2024,1,1,1\n01/03/2024,2,2,1\n",
+    r"no row of numbers": HEADER,
+}
+
+
+@pytest.mark.parametrize(("message", "content"), REFUSED.items(), ids=range(len(REFUSED)))
+def test_what_could_be_misread_is_refused_with_its_cause(tmp_path, message, content):
+    with pytest.raises(rigloop.InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_each_key_settles_what_it_is_named_for(tmp_path):
+    thousands = "t;cart_pos;y;u\n0;1,200;5;1\n100;950;6;-1\n"
+    assert read(tmp_path, thousands, decimal=",").states.tolist() == [[1.2, 5]]
+    assert_clean(read(tmp_path, CLEAN.replace(",", ":"), separator=":"))
+    assert_clean(read(tmp_path, "0,1,2,3\n" + ROWS, NUMBERED, header_line=1))
+    assert_clean(read(tmp_path, CLEAN.encode("cp500"), encoding="cp500"))
+    dated = HEADER + re.sub(r"(?m)^0(\.\d)", r"24_061_12h00m00\1", ROWS)
+    assert_clean(read(tmp_path, dated, time_format="%y_%j_%Hh%Mm%S%.f"))
+
+
+def test_no_transition_crosses_a_line_that_was_left_out(tmp_path):
+    lines = ["0,1", "1,1", "x,u", "2,1", "3,1", "#4,1", "5,1", "6,1", "boot", "7,1", "", "8,1", "9"]
+    data = read(tmp_path, "\n".join(["x,u", *lines]), task_of({"x": {}}), skip_bad_rows=True)
+    assert data.states.ravel().tolist() == [0, 2, 5, 7]
+    (source,) = data.sources
+    assert source.rows == len(lines)
+    assert source.unused == {
+        "empty, or a comment": 1,
+        "the header again": 1,
+        "commented out": 1,
+        "the last line, cut short": 1,
+        "too few cells": 1,
+        "last of an episode, or before a gap": 4,
+    }
+
+
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=4, max_size=40),
+    st.sampled_from([(",", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", "."), (" , ", ".")]),
+    st.sampled_from(["\n", "\r\n", "\n\n"]),
+    st.integers(1, 200),
+)
+def test_any_number_survives_any_dialect_wherever_the_file_is_cut(
+    tmp_path_factory, numbers, dialect, end, size
+):
+    separator, decimal = dialect
+    rows = [f"{x:.17e}{separator}1".replace(".", decimal) for x in numbers]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stretches, "PIECE_CHARACTERS", size)
+        patch.setattr(stretches, "PIECES", 2)
+        text = end.join([f"x{separator}u", *rows])
+        data = read(tmp_path_factory.getbasetemp(), text, task_of({"x": {}}))
+    np.testing.assert_array_equal(data.recordings[0].rows[0], numbers)
+    assert len(data) == len(numbers) - 1

@@ -33,12 +33,17 @@ def check_readable(path: Path, what: str, limit: int | None = None) -> None:
 def read_text(path: Path, what: str, limit: int) -> str:
     """Return the text of a small file, such as a task file or a policy."""
     check_readable(path, what, limit)
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path} is not UTF-8 text, so it is not a {what}. Is it the right file?"
-        ) from None
+    return path.read_text(encoding_of(path.read_bytes()), errors="replace")
+
+
+def encoding_of(head: bytes) -> str:
+    """Return which of the encodings that editors, spreadsheets and PowerShell write this is in."""
+    if head.isascii():
+        return "utf_8"
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "latin_1"], threshold=1e9).best()
+    return "utf_8_sig" if match is None or match.encoding == "utf_8" else match.encoding
 
 
 def check_writable(path: Path) -> None:

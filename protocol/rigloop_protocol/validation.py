@@ -1,6 +1,7 @@
 """Turn parsed TOML or JSON into typed settings, with errors in the user's terms."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,8 +44,17 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not a {what}, for it is not valid TOML: {error}. "
-            "Correct that place, or check that it is the right file."
+            + _toml_remedy(text, str(error))
         ) from None
+
+
+def _toml_remedy(text: str, error: str) -> str:
+    """Name the character at fault if it is one that a web page or a word processor slips in."""
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not character.isascii():
+            return f"Replace the {unicodedata.name(character, 'character').lower()} there."
+    return "Correct that place, or check that it is the right file."
 
 
 def validate(data: object, kind: type[T], table: str = "") -> T:

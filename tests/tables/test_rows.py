@@ -149,7 +149,7 @@ def test_training_observes_what_the_controller_would(state, seed):
     controller = Runner(compile_program([first, reading, last_command], [*signals.values()]))
     random = np.random.default_rng(seed)
     x, u, run = random.uniform(-900, 900, 45), random.choice([-1, 1], 45), np.arange(45) // 15
-    live = [controller(n % 15 == 0, x[n], u[n - 1]) for n in range(45)]
+    live = [controller(n % 15 == 0, x[n], u[n - 1] * (n % 15 > 0)) for n in range(45)]
 
     data = rigloop.read_logs(task, {"x": x, "u": u, "run": run})
     rows = [live.index(tuple(state)) for state in data.states]

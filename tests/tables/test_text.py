@@ -60,13 +60,15 @@ ORDINARY = {
     "empty rows and comments": CLEAN.replace("\n0.2", "\n\n  \n# nudged, twice\n0.2") + "\n\n",
     "separator at the end": HEADER + ROWS.replace("\n", ",\n"),
     "notes": "note," + HEADER + '"a, b\nc",' + ROWS.replace("\n0", "\nok,0"),
+    "inch marks in notes": HEADER.replace("\n", ",note\n") + ROWS.replace("\n", ',5" rod\n'),
+    "one inch mark": CLEAN.replace("u\n", "u,note\n").replace("-0.5,1", '-0.5,1,5" rod'),
     "notes on some rows": CLEAN.replace("u\n", "u,note\n").replace("7,1", "7,1,hit it"),
     "typographic minus": CLEAN.replace(",-", ",−"),
     "code fence": f"```csv\n{CLEAN}```\n",
     "milliseconds": HEADER + re.sub(r"(?m)^0\.(\d)", r"5\g<1>00", ROWS),
     "nanoseconds since 1970": HEADER + re.sub(r"(?m)^0\.(\d)", r"1700000000\g<1>00000000", ROWS),
     **{
-        f"dates as {prefix}": HEADER + re.sub(r"(?m)^0(\.\d)", rf"{prefix}0\1{suffix}", ROWS)
+        f"dates as {prefix}": HEADER + re.sub(r"(?m)^0(\.\d)", rf"{prefix}0\g<1>{suffix}", ROWS)
         for prefix, suffix in [
             ("2024-03-01 12:00:0", ""),
             ("2024-03-01T12:00:0", "Z"),
@@ -91,13 +93,17 @@ def test_columns_by_number_need_no_header(tmp_path, above):
 
 REFUSED = {
     r'no column "cart_pos".*Did you mean "cart_position"': CLEAN.replace("pos", "position"),
-    r'more than one column "y".*columns 3 and 5': CLEAN.replace("u\n", "u,y\n").replace("1\n", "1,0\n"),
+    r'more than one column "y".*columns 3 and 5': CLEAN.replace("u\n", "u,y\n").replace(
+        "1\n", "1,0\n"
+    ),
     r"no header\. Give numbers": ROWS,
     r"line 1 has 4 cells where the rows have 6.*decimal comma": HEADER + "0,0,1,5,2,1\n" * 3,
     r"line 1 has 5 cells where the rows have 4": CLEAN.replace("y,", "y, m,"),
     r'line 3, column "cart_pos": "-3x" is not a number.*skip_bad_rows': CLEAN.replace("-3", "-3x"),
     r'line 2, column "cart_pos": "1,200.5".*thousands': CLEAN.replace("1200.5", '"1,200.5"'),
-    r'"1.200" is not a number with the decimal mark ","': ORDINARY["decimal comma"].replace("1200,5", "1.200"),
+    r'"1.200" is not a number with the decimal mark ","': ORDINARY["decimal comma"].replace(
+        "1200,5", "1.200"
+    ),
     r"may be a decimal mark.*table.decimal": "t;cart_pos;y;u\n1;1,200;5;1\n2;950;6;-1\n",
     r"line 3 has too many cells": CLEAN.replace("-0.5,1\n", "-0.5,1"),
     r"line 3 has too few cells": CLEAN.replace("-3,", ""),
@@ -110,6 +116,7 @@ REFUSED = {
     r"period is 0.1 s.*a row every 20 s.*time_unit": HEADER + "0,1,1,1\n20,2,2,-1\n40,3,3,1\n",
     r"does not advance": HEADER + "".join(reversed(ROWS.splitlines(keepends=True))),
     r"day or the month first.*time_format": HEADER + "01/02/2024,1,1,1\n01/03/2024,2,2,1\n",
+    r"quotation mark": ORDINARY["inch marks in notes"] + '0.4,1,1,1,"a"\n',
     r"no row of numbers": HEADER,
 }
 

@@ -45,7 +45,7 @@ class Layout(NamedTuple):
 
 def layout_of(name: str, lines: Sequence[str], options: TableOptions) -> Layout:
     """Return the layout that reads the most of `lines` as numbers."""
-    top = options.header_line or 0
+    top, lines = options.header_line or 0, _rejoined(lines)
     splits = {
         mark: [_cells(line, mark) for line in lines] for mark in options.separator or SEPARATORS
     }
@@ -79,6 +79,16 @@ def layout_of(name: str, lines: Sequence[str], options: TableOptions) -> Layout:
     kinds = (kinds + [Kind.LABEL] * width)[:width]
     decimal = options.decimal or _decimal_mark(name, separator, rows[first:])
     return Layout(separator, decimal, first, cells, headings, kinds, why_no_header)
+
+
+def _rejoined(lines: Sequence[str]) -> list[str]:
+    """Return the lines, with a quoted cell that spans several moved up to the first of them."""
+    joined = list(lines)
+    for first, line in enumerate(joined):
+        if line.count('"') % 2 and re.search(f'(^|[{SEPARATORS}])"[^"]*$', line):
+            last = next((n for n in range(first + 1, len(lines)) if lines[n].count('"') % 2), first)
+            joined[first : last + 1] = [" ".join(lines[first : last + 1])] + [""] * (last - first)
+    return joined
 
 
 def _cells(line: str, separator: str) -> Row:

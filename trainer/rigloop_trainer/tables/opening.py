@@ -5,16 +5,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from rigloop_protocol.errors import InputError
-from rigloop_protocol.files import check_readable
+from rigloop_protocol.files import check_readable, encoding_of
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.tables.layout import layout_of
 from rigloop_trainer.tables.table import MAX_BYTES, Table
 
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 300
+_HIGH_BYTES = bytes(range(128, 256))  # The head may end inside a character.
 
 
 def open_table(source: Any, options: TableOptions) -> Table:
@@ -34,7 +33,7 @@ def open_table(source: Any, options: TableOptions) -> Table:
 
     if re.match(rb"episode_*,tick_*,time_*,.*,round_trip_*,lateness", head):
         options = TableOptions()  # Our own export, whatever the task's other tables are like.
-    encoding = options.encoding or _encoding(path, head)
+    encoding = options.encoding or encoding_of(head.rstrip(_HIGH_BYTES))
     try:
         with path.open(encoding=encoding, errors="replace") as file:
             lines = file.read(_HEAD_BYTES).split("\n")
@@ -47,11 +46,3 @@ def open_table(source: Any, options: TableOptions) -> Table:
     from rigloop_trainer.tables.text import TextTable
 
     return TextTable(path, encoding, layout, options)
-
-
-def _encoding(path: Path, head: bytes) -> str:
-    """Return which of the encodings that loggers, spreadsheets and PowerShell write this is in."""
-    usual = ["utf_8", "utf_16", "latin_1"]
-    whole = head if b"\0" in head[:4] else head[: head.rfind(b"\n") + 1] or head
-    match = from_bytes(whole, cp_isolation=usual, threshold=1e9).best()
-    return "utf_8_sig" if match is None or match.encoding == "utf_8" else match.encoding

@@ -1,5 +1,6 @@
 """A text file, cut into stretches of whole rows."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -20,12 +21,14 @@ class Stretch(NamedTuple):
 
     pieces: list[bytes]
     first_line: int
+    lines: int
     plain: bool
 
 
 def stretches(path: Path, encoding: str, layout: Layout) -> Iterator[Stretch]:
     # The reader would take a comment for a row, and 1.234 for a fraction even among commas.
     suspects = [b"#", b"."] if layout.decimal == "," else [b"#"]
+    opening = re.compile(f'[\n{re.escape(layout.separator)}] *"'.encode())
     line = layout.lines_above + 1
     with path.open(encoding=encoding, errors="replace") as file:
         list(islice(file, layout.lines_above))
@@ -40,7 +43,10 @@ def stretches(path: Path, encoding: str, layout: Layout) -> Iterator[Stretch]:
                         f"{path}, line {line:,} has over {MAX_LINE:,} characters, so it is not a "
                         "row. Remove it."
                     )
-                pieces.append(piece := (text + rest).encode())
+                piece = (text + rest).encode()
+                if not quotes % 2 and b'"' in piece and not opening.search(b"\n" + piece):
+                    piece = piece.replace(b'"', b"'")  # Inches or seconds of arc, in a note.
+                pieces.append(piece)
                 lines = _count(piece, "\n") + (not piece.endswith(b"\n"))
                 plain &= _count(piece, layout.separator) == lines * (layout.cells - 1)
                 plain &= not any(suspect in piece for suspect in suspects)
@@ -48,7 +54,7 @@ def stretches(path: Path, encoding: str, layout: Layout) -> Iterator[Stretch]:
                 line += lines
             if not pieces:
                 return
-            yield Stretch(pieces, first_line, plain)
+            yield Stretch(pieces, first_line, line - first_line, plain)
 
 
 def _count(piece: bytes, character: str) -> int:

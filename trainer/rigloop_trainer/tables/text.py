@@ -1,6 +1,7 @@
 """CSV and its relatives."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,8 @@ class TextTable(Table):
             frame = self._parsed(stretch.pieces, self._layout.cells, wanted, numeric)
         except pl.exceptions.PolarsError:
             return None
+        if len(frame) != stretch.lines:
+            return None
         columns = {i: frame[str(i)] for i in wanted}
         texts = {
             i: self._cells.values(trimmed(columns[i]), wanted[i]) for i in wanted.keys() - numeric
@@ -113,8 +116,7 @@ class TextTable(Table):
     ) -> str:
         bad = np.flatnonzero(lines >= _LONG)
         row = int(bad[0])
-        quoted_ends = sum(int(column[:row].str.count_matches("\n").sum()) for column in cells)
-        place = f"{self.name}, line {stretch.first_line + row + quoted_ends:,}"
+        line = stretch.first_line + row + _line_ends(column[:row] for column in cells)
         if lines[row] == _UNREAD:
             i = next(i for i in values if values[i][row] is None)
             cause = f", column {self.title(i)}: {self._cells.complaint(cells[i][row], wanted[i])}"
@@ -122,7 +124,8 @@ class TextTable(Table):
             cause = f" has {_SKIPPED[lines[row]]} for {len(self.headings)} columns. Correct it"
         # Where many lines are alike, leaving them out would bias what is learned.
         few = len(bad) <= max(1, len(lines) // 20)
-        return f"{place}{cause}." + few * " Or set table.skip_bad_rows = true to leave it out."
+        otherwise = " Or set table.skip_bad_rows = true to leave it out." if few else ""
+        return f"{self.name}, line {line:,}{cause}.{otherwise}"
 
     def _split(self, stretch: Stretch) -> tuple[list[pl.Series], Indices]:
         """Return each column's trimmed cells, with two to spare, and each line's count of cells."""
@@ -132,13 +135,15 @@ class TextTable(Table):
             spaced = pl.Series([text]).str.replace_all("  +", " ")
             text = spaced.str.replace_all("(?m)^ | $", "").item()
         marked = text.replace("\n", f"{separator}{_END}\n").encode()
-        try:
+        frame = pl.DataFrame()
+        with suppress(pl.exceptions.PolarsError):
             frame = self._parsed([marked], size, range(size), [])
-        except pl.exceptions.PolarsError:
+        # A stray quotation mark makes the reader give up, or swallow lines.
+        if len(frame) + _line_ends(frame) != stretch.lines:
             raise InputError(
                 f'{self.name} has a quotation mark (") without its partner, at or after line '
                 f"{stretch.first_line:,}. Remove it, or quote the whole cell and double it."
-            ) from None
+            )
         ends = np.array([column.eq_missing(_END).to_numpy() for column in frame])
         counts = np.where(ends.any(axis=0), ends.argmax(axis=0), size)
         return [trimmed(column).str.strip_chars_end(_END) for column in frame], counts
@@ -156,3 +161,8 @@ class TextTable(Table):
             schema_overrides={str(i): pl.Float64 for i in numeric},
             truncate_ragged_lines=not numeric,
         )
+
+
+def _line_ends(columns: Iterable[pl.Series]) -> int:
+    """Return how many line ends stand inside quoted cells."""
+    return sum(int(column.str.count_matches("\n", literal=True).sum()) for column in columns)

@@ -54,8 +54,8 @@ def _on_ticks(recording: Recording, starts: Flags, stride: int) -> Flags:
     anchors: Indices = np.append(0, np.flatnonzero(starts))
     changed = (np.diff(recording.commands) != 0).any(axis=0) & ~starts[1:]
     changes = np.flatnonzero(changed) + 1
-    hurried = (np.diff(changes) % stride != 0) & (np.diff(stretch[changes]) == 0)
-    if 4 * hurried.sum() <= len(changes):
+    holds = np.diff(changes)[np.diff(stretch[changes]) == 0]
+    if np.count_nonzero(holds % stride == 0) > 0.75 * len(holds):
         # Stretch 0 goes on from the last piece, and keeps its rhythm.
         changing, first = np.unique(stretch[changes], return_index=True)
         anchors[changing] = np.where(changing > 0, changes[first], 0)

@@ -1,0 +1,128 @@
+"""Users' plants run when the user names them, and never otherwise; ours run in Gymnasium."""
+
+import json
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from helpers import cli_json, refusal, task_of
+
+import rigloop
+from rigloop.gym import Environment
+from rigloop_protocol.task.file import builtin_tasks
+
+TASK = """
+period = 0.01
+discount = 0.9
+state = { x = {} }
+action = { column = "u", values = [-1, 1], safe = 0 }
+episode = { reward = "-x ** 2", max_steps = 20 }
+basis = { kind = "polynomial", degree = 2 }
+"""
+SLIDER = """
+import pathlib
+import rigloop
+
+pathlib.Path(__file__).with_name("imported").touch()
+
+class Slider(rigloop.Plant):
+    def __init__(self, gain=1):
+        self.gain = gain
+
+    def reset(self, seed):
+        print("chatter")
+        self.x = 0.5
+        return [self.x]
+
+    def step(self, command):
+        self.x += self.gain * command[0]
+        return [self.x]
+"""
+ENVIRONMENT = """
+import numpy as np
+from gymnasium import Env, spaces
+
+class Slider(Env):
+    observation_space, action_space = spaces.Box(-99, 99, (1,)), spaces.Discrete(2)
+
+    def reset(self, seed=None):
+        self.x = np.array([0.5])
+        return self.x, {}
+
+    def step(self, action):
+        self.x = self.x + 2 * action - 1
+        return self.x, 0, False, False, {}
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "task.toml").write_text(TASK)
+    (tmp_path / "slider.py").write_text(SLIDER)
+    return tmp_path
+
+
+@pytest.mark.parametrize("code", [SLIDER, ENVIRONMENT], ids=["class", "gymnasium"])
+def test_a_users_plant_is_collected_from_and_evaluated(folder, code):
+    (folder / "slider.py").write_text(code)
+    task = rigloop.load_task(folder / "task.toml", plant=folder / "slider.py")
+    data = rigloop.collect(task, 20)
+    np.testing.assert_array_equal(data.next_states - data.states, 2 * data.actions[:, None] - 1)
+    assert rigloop.evaluate(rigloop.train(task, data, "lspi"), 1).mean_return == -20 * 0.25
+
+
+def test_no_file_runs_code_but_the_command_line_does(folder):
+    plant = {"kind": "python", "file": str(folder / "slider.py")}
+    (folder / "task.toml").write_text(f"{TASK}\n[plant]\nkind = 'python'\nfile = '{plant['file']}'")
+    task = rigloop.load_task(folder / "task.toml")
+    rigloop.Policy(task, [[0, 1, 0], [0, -1, 0]]).save(policy := folder / "policy.json")
+    stored = json.loads(policy.read_text())
+    stored["task"]["plant"] = plant
+    policy.write_text(json.dumps(stored))
+    for each in (task, rigloop.load_policy(policy).task):
+        with pytest.raises(rigloop.InputError, match=r"--plant FILE\.py"):
+            rigloop.collect(each, 1)
+    assert "--plant" in refusal("run", policy, "--no-plot", "--duration=0.1", "--set=discount=0.5")
+    assert not (folder / "imported").exists()
+
+    named = ["--plant", "slider.py:Slider", "--set", "plant.options.gain=0.25"]
+    assert cli_json("evaluate", policy, *named, cwd=folder)["mean_return"] == -0.625
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error", "message"),
+    [
+        ("import pathlib", "import pathlib +", rigloop.InputError, "SyntaxError.*line 2"),
+        ("(rigloop.Plant)", "", rigloop.InputError, "must have one subclass"),
+        ("def step", "def stop", rigloop.InputError, "abstract.*step"),
+        ("command[0]", "command[1]", rigloop.RunError, r"slider\.py, line 17: IndexError"),
+        ("return [self.x]", "return self.x", rigloop.InputError, "reset returned 0.5.*each of: x"),
+        ("return [self.x]", "return [1, 2]", rigloop.InputError, "gave 2 numbers"),
+    ],
+)
+def test_a_mistake_in_the_class_is_pointed_at(folder, old, new, error, message):
+    (folder / "slider.py").write_text(SLIDER.replace(old, new))
+    with pytest.raises(error, match=message):
+        rigloop.collect(rigloop.load_task(folder / "task.toml", plant=folder / "slider.py"), 1)
+
+
+def test_a_class_that_drives_hardware_is_never_run_flat_out(folder):
+    task = rigloop.load_task(folder / "task.toml", {"plant.hardware": True}, plant="slider.py")
+    with pytest.raises(rigloop.InputError, match="only in real time"):
+        rigloop.collect(task, 1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", builtin_tasks())
+def test_our_plants_pass_gymnasiums_checker(name):
+    check_env(gymnasium.make(f"rigloop.gym:rigloop/{name}-v0").unwrapped)
+
+
+def test_an_environment_gives_the_transitions_that_collect_does(pendulum):
+    task = task_of(base=pendulum, **{"state.last": {"past": "force"}})
+    data, environment = rigloop.collect(task, 1, seed=3), Environment(task)
+    assert environment.reset(seed=3)[0].tolist() == data.states[0].tolist()
+    states, rewards, terminated, _, _ = zip(*map(environment.step, data.actions), strict=True)
+    np.testing.assert_array_equal(states, data.next_states)
+    assert (list(rewards), list(terminated)) == (list(data.rewards), list(data.terminated))

@@ -1,0 +1,138 @@
+"""The data check refuses what cannot work, and does not cry wolf."""
+
+import numpy as np
+import pytest
+from helpers import cli, refusal, task_of
+
+import rigloop
+from rigloop_protocol.task.file import builtin_tasks
+from rigloop_trainer.checks.checking import check_data
+
+CART = task_of({"x": {}, "v": {}}, episode={"reward": "-x ** 2"})
+
+
+def cart_log(controller, rows=1500, push=0.1, noise=0.0, delay=0):
+    """Return the log of a lightly damped spring, pushed by `controller(x, v, random)`."""
+    random, x, v = np.random.default_rng(0), 0.0, 0.0
+    log = [(0.0, 0.0, 0.0)] * delay
+    for _ in range(rows):
+        seen = (x + noise * random.normal(), v + noise * random.normal())
+        log.append((*seen, controller(*seen, random)))
+        x, v = x + 0.1 * v, 0.95 * v - 0.1 * x + push * log[-1 - delay][2] + 0.02 * random.normal()
+    return dict(zip("xvu", np.array(log).T, strict=True))
+
+
+def at_random(x, v, random):
+    return random.choice([-1, 1])
+
+
+def feedback(x, v, random):
+    return float(np.clip(-8 * x - 8 * v, -1, 1))
+
+
+def check(task, columns, **options):
+    return check_data(task, rigloop.read_logs(task, columns), **options)
+
+
+@pytest.mark.parametrize("name", builtin_tasks())
+def test_the_built_in_tasks_pass_without_a_word(name):
+    task = rigloop.load_task(name)
+    assert check_data(task, rigloop.collect(task)) == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_small_experiments_pass(pendulum, pendulum_policy, seed):
+    check_data(pendulum, rigloop.collect(pendulum, 20, seed))
+    check_data(pendulum, rigloop.collect(pendulum, 50, seed, hold=10))
+    chain = rigloop.load_task("chain-4")
+    check_data(chain, rigloop.collect(chain, seed=seed)[:50])
+    explored = rigloop.collect(pendulum, 1, seed, policy=pendulum_policy, epsilon=0.1)
+    check_data(pendulum, explored, coverage=False)
+
+
+@pytest.mark.parametrize(
+    ("message", "columns"),
+    [
+        ("never varies: it is 1 throughout", cart_log(lambda *_: 1)),
+        ("follows from the state", cart_log(feedback)),
+        ("follows from the state", cart_log(feedback, noise=0.02)),
+        ("follows from the state", cart_log(lambda x, v, _: -np.sign(x + v) or 1)),
+        ("no signal shows a lasting answer", cart_log(at_random, push=0)),
+    ],
+)
+def test_a_command_whose_effect_cannot_be_told_is_refused(message, columns):
+    with pytest.raises(rigloop.InputError, match=message):
+        check(CART, columns, coverage=False)
+
+
+def test_a_ripple_that_only_passes_for_an_effect_is_refused():
+    """A measured torque picks up the vibration that the speed sensor does."""
+    columns = cart_log(feedback, push=0)
+    vibration = np.random.default_rng(1).normal(size=1501)
+    columns["v"] += 0.02 * vibration[:-1]
+    columns["u"] = 0.7 * columns["u"] + 0.3 * np.diff(vibration) / 2
+    with pytest.raises(rigloop.InputError, match="lasting answer"):
+        check(CART, columns, coverage=False)
+
+
+@pytest.mark.parametrize(
+    "controller",
+    [
+        lambda x, v, random: at_random(x, v, random) if random.random() < 0.2 else feedback(x, v, 0),
+        lambda x, v, random: 0.6 * feedback(x, v, 0) + 0.4 * at_random(x, v, random),
+    ],
+)
+def test_a_closed_loop_with_excitation_passes(controller):
+    (note,) = check(CART, cart_log(controller, noise=0.005))
+    assert "stand for the nearest" in note
+
+
+def test_a_delay_is_named_until_the_state_allows_for_it():
+    columns = cart_log(at_random, delay=1)
+    assert 'last = { past = "u" }' in check(CART, columns)[0]
+    assert check(task_of({"x": {}, "v": {}, "last": {"past": "u"}}), columns, coverage=False) == []
+
+
+def test_values_on_another_scale_than_the_log_are_refused():
+    for values, message in [([-10, 10], 'never tries a "u" near -10'), ([-0.1, 0.1], "nor near")]:
+        with pytest.raises(rigloop.InputError, match=message):
+            check(task_of(base=CART, action={"values": values}), cart_log(at_random))
+
+
+def test_reward_is_judged_only_with_coverage():
+    flat, columns = task_of(base=CART, episode={"reward": "1"}), cart_log(at_random)
+    with pytest.raises(rigloop.InputError, match=r"the reward is 1 on all .* and no episode ends"):
+        check(flat, columns)
+    assert check(flat, columns, coverage=False) == []
+    assert check(task_of(base=flat, episode={"fails_when": "x > 0.8"}), columns) == []
+    costly = task_of(base=CART, episode={"reward": "-1", "fails_when": "x > 0.5"})
+    assert "may learn to fail" in check(costly, columns)[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({}, "already failed.*degrees"),
+        ({"episode.fails_when": "abs(angle) > 90"}, '"angle" is mostly outside its limits'),
+        ({"episode.fails_when": "abs(angle) > 90", "state.angle.limits": None}, "beyond the reach"),
+        ({"episode.fails_when": None, "state.angle.limits": None, "state.angle.wrap": True}, "jumps"),
+    ],
+)
+def test_degrees_taken_for_radians_are_refused(pendulum, changes, message):
+    recording = rigloop.collect(pendulum, 300).recordings[0]
+    angle, angle_rate = np.degrees(recording.rows)
+    columns = {"angle": angle, "angle_rate": angle_rate, "force": recording.commands[0]}
+    with pytest.raises(rigloop.InputError, match=message):
+        check(task_of(base=pendulum, **changes), columns)
+
+
+def test_the_command_and_python_refuse_alike_unless_told_not_to(tmp_path, pendulum):
+    x, v, u = cart_log(at_random).values()
+    np.savez(tmp_path / "log.npz", angle=x / 10, angle_rate=v, force=50 * u)
+    arguments = ["train", "pendulum", "log.npz", "-o", "policy.json"]
+    assert "never tries the command 0" in refusal(*arguments, cwd=tmp_path)
+    assert not (tmp_path / "policy.json").exists()
+    data = rigloop.read_logs(pendulum, tmp_path / "log.npz")
+    with pytest.raises(rigloop.InputError, match="never tries the command 0"):
+        rigloop.train(pendulum, data)
+    assert "1,499 transitions" in cli(*arguments, "--no-check", "--method=lspi", cwd=tmp_path).stdout

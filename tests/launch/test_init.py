@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import cli, refusal
 
 import rigloop
+from helpers import cli, refusal
 from rigloop.drafting.draft import draft
 from rigloop.drafting.survey import Survey
 from rigloop.plots.training import training_figure
@@ -18,7 +18,9 @@ WAVE, STEPS = np.sin(np.arange(60) / 5), RANDOM.choice([-3, 0, 3], 60)
 def drafted(folder, header, *columns):
     """Return the task drafted from some columns, once it has a reward, and its transitions."""
     table, path = folder / "bench.csv", folder / "bench.toml"
-    np.savetxt(table, np.array(columns).T, "%.15g", ",", header=header, comments="", encoding="utf8")
+    np.savetxt(
+        table, np.array(columns).T, "%.15g", ",", header=header, comments="", encoding="utf8"
+    )
     text = draft(Survey(open_table(table, TableOptions())), "bench", TableOptions())
     path.write_text(text, encoding="utf-8")
     with pytest.raises(rigloop.InputError, match=r"episode\.reward.*nothing is written"):

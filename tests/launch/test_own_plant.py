@@ -6,9 +6,9 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import cli_json, refusal, task_of
 
 import rigloop
+from helpers import cli_json, refusal, task_of
 from rigloop.gym import Environment
 from rigloop_protocol.task.file import builtin_tasks
 

@@ -29,7 +29,9 @@ def compound(inner):
     return st.builds(str.format, st.sampled_from(forms), inner, inner)
 
 
-ARITHMETIC = st.recursive(st.sampled_from(["x", "y", "0", "1", "2.5", "pi"]), compound, max_leaves=6)
+ARITHMETIC = st.recursive(
+    st.sampled_from(["x", "y", "0", "1", "2.5", "pi"]), compound, max_leaves=6
+)
 
 
 @given(ARITHMETIC, st.floats(-2, 2), st.floats(-2, 2))

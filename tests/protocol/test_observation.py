@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from helpers import task_of
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import task_of
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.task.units import unit_factor
 from rigloop_trainer.data.conversion import observed_signals
@@ -39,7 +39,9 @@ def test_an_unknown_unit_is_never_guessed(unit):
 
 @given(st.sampled_from(list(SIZES)), st.sampled_from(list(SIZES)), st.integers(1, 3))
 def test_units_multiply_and_divide(top, bottom, power):
-    assert unit_factor(f"{top}/{bottom}^{power}") == pytest.approx(SIZES[top] / SIZES[bottom] ** power)
+    assert unit_factor(f"{top}/{bottom}^{power}") == pytest.approx(
+        SIZES[top] / SIZES[bottom] ** power
+    )
 
 
 def observed(state, readings):

@@ -52,7 +52,7 @@ def test_an_ordinary_variation_gives_the_same_task(tmp_path, pendulum, content):
         ("[-50, 0, 50]", "[[-50, 0], 50]", "action.values has 2 parts"),
         ("abs(angle)", "abs(angel)", 'episode.fails_when.*Did you mean "angle"'),
         ("[start]", "[table]\ntime_unit = 'msek'\n[start]", 'Did you mean "msec"'),
-        ("[start]", "[table]\nseparator = 'tab'\n[start]", "table.separator is"),
+        ("[start]", "[table]\nseparator = 'tab'\n[start]", "Give one mark as the separator"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):

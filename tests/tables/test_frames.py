@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import task_of, write_log
 
 import rigloop
+from helpers import task_of, write_log
 from rigloop.logs.export import export_log
 from rigloop_protocol.log.reader import Log
 from rigloop_trainer.tables import frames

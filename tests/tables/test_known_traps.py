@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import task_of
 
 import rigloop
+from helpers import task_of
 from rigloop_trainer.data import spool, streaming
 from rigloop_trainer.tables import stretches
 

@@ -4,9 +4,9 @@ import resource
 import sys
 
 import pytest
-from helpers import refusal, task_of
 
 import rigloop
+from helpers import refusal, task_of
 from rigloop_trainer.tables.stretches import MAX_LINE
 from rigloop_trainer.tables.table import MAX_BYTES, MAX_COLUMNS
 

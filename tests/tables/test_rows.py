@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from helpers import task_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 import rigloop
+from helpers import task_of
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import Runner

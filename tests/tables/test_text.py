@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 import pytest
-from helpers import task_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 import rigloop
+from helpers import task_of
 from rigloop_trainer.tables import stretches
 
 TASK = task_of({"x": {"column": "cart_pos"}, "y": {}}, episode={"time_column": "t"})

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import cli, refusal, task_of
 
 import rigloop
+from helpers import cli, refusal, task_of
 from rigloop_protocol.task.file import builtin_tasks
 from rigloop_trainer.checks.checking import check_data
 
@@ -78,7 +78,9 @@ def test_a_ripple_that_only_passes_for_an_effect_is_refused():
 @pytest.mark.parametrize(
     "controller",
     [
-        lambda x, v, random: at_random(x, v, random) if random.random() < 0.2 else feedback(x, v, 0),
+        lambda x, v, random: (
+            at_random(x, v, random) if random.random() < 0.2 else feedback(x, v, 0)
+        ),
         lambda x, v, random: 0.6 * feedback(x, v, 0) + 0.4 * at_random(x, v, random),
     ],
 )
@@ -115,7 +117,10 @@ def test_reward_is_judged_only_with_coverage():
         ({}, "already failed.*degrees"),
         ({"episode.fails_when": "abs(angle) > 90"}, '"angle" is mostly outside its limits'),
         ({"episode.fails_when": "abs(angle) > 90", "state.angle.limits": None}, "beyond the reach"),
-        ({"episode.fails_when": None, "state.angle.limits": None, "state.angle.wrap": True}, "jumps"),
+        (
+            {"episode.fails_when": None, "state.angle.limits": None, "state.angle.wrap": True},
+            "jumps",
+        ),
     ],
 )
 def test_degrees_taken_for_radians_are_refused(pendulum, changes, message):
@@ -135,4 +140,6 @@ def test_the_command_and_python_refuse_alike_unless_told_not_to(tmp_path, pendul
     data = rigloop.read_logs(pendulum, tmp_path / "log.npz")
     with pytest.raises(rigloop.InputError, match="never tries the command 0"):
         rigloop.train(pendulum, data)
-    assert "1,499 transitions" in cli(*arguments, "--no-check", "--method=lspi", cwd=tmp_path).stdout
+    assert (
+        "1,499 transitions" in cli(*arguments, "--no-check", "--method=lspi", cwd=tmp_path).stdout
+    )

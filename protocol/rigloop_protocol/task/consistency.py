@@ -13,7 +13,6 @@ from rigloop_protocol.task.units import TIME_UNITS, conversion
 from rigloop_protocol.validation import located
 
 RESERVED = ("action", "failed", "succeeded", "pi")
-_SEPARATORS = "\t ,;|:!$&/=@^~"
 
 
 def check_task(task: Task) -> None:
@@ -29,10 +28,6 @@ def check_task(task: Task) -> None:
     if not task.reading_size:
         raise InputError("state has no measured signal. Add one, with a column.")
     _check_defects(task)
-    if task.table.separator not in (None, *_SEPARATORS):
-        raise InputError(
-            f"table.separator is {task.table.separator!r}. Give one mark, such as \";\" or \"\\t\"."
-        )
     if task.table.time_unit is not None:
         _check_known("table.time_unit", [task.table.time_unit], TIME_UNITS)
     with located("table.starts_when"):

@@ -96,7 +96,7 @@ class Episode(Settings, frozen=True):
 class TableOptions(Settings, frozen=True):
     """What settles how a table is read, where the table alone does not."""
 
-    separator: Annotated[str, Meta(pattern=r"^[\t !$&-),/:;=@\\^|~]$")] | None = None
+    separator: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     header_line: Annotated[int, Meta(ge=0, le=10_000)] | None = None
@@ -104,6 +104,10 @@ class TableOptions(Settings, frozen=True):
     time_format: str | None = None
     starts_when: str | None = None
     skip_bad_rows: bool = False
+
+    def __post_init__(self) -> None:
+        if self.separator not in (None, *"\t ,;|:!$&/=@^~"):
+            raise ValueError('Give one mark as the separator, such as ";" or "\\t"')
 
 
 class Collecting(Settings, frozen=True):

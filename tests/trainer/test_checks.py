@@ -67,10 +67,10 @@ def test_a_command_whose_effect_cannot_be_told_is_refused(message, columns):
 
 def test_a_ripple_that_only_passes_for_an_effect_is_refused():
     """A measured torque picks up the vibration that the speed sensor does."""
-    columns = cart_log(feedback, push=0)
-    vibration = np.random.default_rng(1).normal(size=1501)
-    columns["v"] += 0.02 * vibration[:-1]
-    columns["u"] = 0.7 * columns["u"] + 0.3 * np.diff(vibration) / 2
+    swing, shake = np.arange(1500) / 10, np.arange(1500) * np.pi / 4
+    noise = np.random.default_rng(0).normal(0, 0.01, (2, 1500))
+    x, v = np.sin(swing), np.cos(swing) + 0.05 * np.sin(shake)
+    columns = {"x": x + noise[0], "v": v + noise[1], "u": 0.6 * np.cos(shake) - 0.4 * x}
     with pytest.raises(rigloop.InputError, match="lasting answer"):
         check(CART, columns, coverage=False)
 

@@ -88,7 +88,7 @@ class Survey:
                 self.others[column] = "not numbers"
             elif len(column.levels) == 1:
                 self.others[column] = "constant"
-            elif column.called(_BOOKKEEPING) or column in clocks:
+            elif column.called(_BOOKKEEPING) or (np.diff(column.values) == 1).all():
                 self.others[column] = "seems not to be a reading"
         rest = [c for c in rest if c not in self.others]
         if len(rest) < 2:

@@ -94,7 +94,10 @@ def _check_snapping(task: Task, data: Transitions) -> Iterator[str]:
     """Say how far commands were moved to reach the task's values."""
     for part, (name, step) in enumerate(zip(task.action.names, spacings(task.action), strict=True)):
         levels = np.array([command[part] for command in task.action.commands])
-        moves = np.abs(_logged(data, part, GLANCE) - levels[:, None]).min(axis=0)
+        some = _logged(data, part, GLANCE)
+        moves = np.abs(some - levels[:, None]).min(axis=0) * (
+            some != task.action.safe_command[part]
+        )
         if (moved := moves[(moves > 1e-6 * step) & (moves <= step / 2)]).size:
             logged = _logged(data, part)
             for level in levels:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.arrays import Matrix, Vector
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.task.consistency import origin_of
 from rigloop_protocol.task.schema import Task
@@ -55,13 +55,7 @@ def check_effect(
                 f'the command "{name}" follows from the state, as in the log of a controller, so '
                 f"its effect cannot be told from the plant's own motion. {_EXCITE}"
             )
-        # Under feedback, sensor noise and vibration reach the command too, and pass for an effect.
-        # A true one lasts.
-        doubtful = evidence.explained(command) > PREDICTABLE
-        doubtful &= len(evidence.runs(LASTING)) >= 120 * LASTING
-        answered = (ticks for ticks in HORIZONS if evidence.answer(command, ticks) > CERTAIN)
-        soonest = next(answered, 0)
-        if soonest and (not doubtful or soonest >= LASTING or max(answered, default=0) >= LASTING):
+        if soonest := _first_answer(evidence, command):
             delays[name] = soonest
     if not delays:
         raise InputError(
@@ -80,6 +74,17 @@ def check_effect(
                 f'delay, add it to the state, as in last = {{ past = "{name}" }}. For a slow '
                 "plant, lengthen the period."
             )
+
+
+def _first_answer(evidence: Evidence, command: Vector) -> int:
+    """Return after how many ticks some signal answers a command; 0 if none does."""
+    by_mean = (n for n in HORIZONS if evidence.answer(command, n, held=n) > CERTAIN)
+    if evidence.explained(command) < PREDICTABLE:
+        return next(by_mean, 0)
+    # Under feedback, vibration reaches the command and mimics an effect. A true one lasts.
+    if len(evidence.runs(LASTING)) >= 120 * LASTING and not any(n >= LASTING for n in by_mean):
+        return 0
+    return next((n for n in HORIZONS if evidence.answer(command, n) > CERTAIN), 0)
 
 
 def _stretches(task: Task, data: Transitions) -> tuple[Transitions, Matrix]:

@@ -69,13 +69,18 @@ class Evidence:
                 return True
         return False
 
-    def answer(self, command: Vector, ticks: int) -> float:
-        """Return, in standard errors, the clearest change that goes with a run's mean command."""
+    def answer(self, command: Vector, ticks: int, held: int = 1) -> float:
+        """Return, in standard errors, the clearest change over `ticks` that goes with a command.
+
+        Args:
+            held: take the command's mean over this many ticks. That shows a weak effect better,
+                but is no proof by itself, since feedback makes later commands follow the change.
+        """
         rows = self.runs(ticks)
         if len(rows) < max(3 * self._powers.shape[1], 13 * ticks):
             return 0.0
         states, powers = self._data.states[rows], self._powers[rows]
-        mean = _standard(np.convolve(command, np.ones(ticks), "valid")[rows])
+        mean = _standard(np.convolve(command, np.ones(held), "valid")[rows])
         # A command may act through its size, or in proportion to a signal.
         causes = [mean, mean**2, *(mean * _standard(signal) for signal in states.T)]
         effects = _changes(self._task, states, self._data.next_states[rows + ticks - 1]).T

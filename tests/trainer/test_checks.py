@@ -67,10 +67,10 @@ def test_a_command_whose_effect_cannot_be_told_is_refused(message, columns):
 
 def test_a_ripple_that_only_passes_for_an_effect_is_refused():
     """A measured torque picks up the vibration that the speed sensor does."""
-    swing, shake = np.arange(1500) / 10, np.arange(1500) * np.pi / 4
-    noise = np.random.default_rng(0).normal(0, 0.01, (2, 1500))
-    x, v = np.sin(swing), np.cos(swing) + 0.05 * np.sin(shake)
-    columns = {"x": x + noise[0], "v": v + noise[1], "u": 0.6 * np.cos(shake) - 0.4 * x}
+    random, shake = np.random.default_rng(0), np.arange(3000) * np.pi / 4
+    resting_at = np.repeat(random.uniform(-1, 1, 15), 200)
+    speed = 0.05 * np.sin(shake) + random.normal(0, 0.02, 3000)
+    columns = {"x": resting_at, "v": speed, "u": 0.5 * np.cos(shake) - 0.5 * resting_at}
     with pytest.raises(rigloop.InputError, match="lasting answer"):
         check(CART, columns, coverage=False)
 

@@ -1,5 +1,6 @@
 """Compile numerical loops with Numba, once per installation."""
 
+import inspect
 import os
 import sys
 import zlib
@@ -50,7 +51,7 @@ def helper(fastmath: bool | set[str] = False, **options: Any) -> Callable[[F], F
 @cache
 def _fingerprint(name: str) -> int:
     module = sys.modules[name]
-    sources = {str(getattr(item, "__module__", "")) for item in vars(module).values()}
+    sources = {getattr(inspect.getmodule(item), "__name__", "") for item in vars(module).values()}
     ours = sorted(source for source in sources - {name} if source.startswith("rigloop_"))
     imported = repr([_fingerprint(source) for source in ours]).encode()
     return zlib.crc32(Path(str(module.__file__)).read_bytes() + imported)

@@ -8,6 +8,7 @@ import pytest
 import rigloop
 from helpers import write_log
 from rigloop.tasks import changed
+from rigloop_protocol.log import reader
 from rigloop_trainer.data import spool, streaming, transitions
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.data.transitions import FIELDS
@@ -34,6 +35,8 @@ def tiny_memory(monkeypatch, tmp_path):
     monkeypatch.setattr(streaming, "KEPT_NUMBERS", 300)
     monkeypatch.setattr(transitions, "PIECE_BYTES", 3000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
+    monkeypatch.setattr(spool, "NEAR_ROWS", 50)
+    monkeypatch.setattr(reader, "BATCH_TICKS", 50)
 
 
 @pytest.mark.parametrize("length", [1, 3, 64])
@@ -66,7 +69,13 @@ def test_logs_too_large_for_memory_give_the_same_policy(request, pendulum, rows,
     assert on_disk.sources == in_memory.sources
     for copied in (on_disk, pickle.loads(pickle.dumps(on_disk)), copy.deepcopy(on_disk)):
         assert_same(copied, in_memory)
-    for some in (slice(70, 300), slice(-5, None), slice(0, None, 7), np.array([9, 2])):
+    for some in (
+        slice(70, 300),
+        slice(-5, None),
+        slice(0, None, 7),
+        np.array([9, -2, 9]),
+        slice(9, 3),
+    ):
         assert_same(on_disk[some], in_memory[some])
     np.testing.assert_array_equal(
         rigloop.train(pendulum, on_disk, "lspi").weights,
@@ -89,3 +98,10 @@ def test_a_bad_value_is_found_in_any_piece(pendulum, tiny_memory):
     data.rewards[333] = np.inf
     with pytest.raises(rigloop.InputError, match=r"rewards\[333\] is not finite"):
         rigloop.train(pendulum, data, "lspi")
+
+
+@pytest.mark.parametrize("count", [1, 63, 64, 1000])
+def test_spans_cover_every_piece(tiny_memory, count):
+    states = np.random.default_rng(count).normal(size=(count, 1)) * [1, -3] + [9, 0]
+    data = rigloop.Transitions(states, *np.zeros((2, count)), states, np.zeros(count))
+    np.testing.assert_array_equal(data.spans().T, [states.min(axis=0), states.max(axis=0)])

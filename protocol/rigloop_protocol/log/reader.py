@@ -1,6 +1,7 @@
 """Read a log's ticks as arrays."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +16,9 @@ from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.validation import located, validate
 
 Columns: TypeAlias = dict[str, Vector]
+
+BATCH_TICKS = 4096
+_TICK = np.dtype("<f8")  # one tick of one column
 
 
 class Log:
@@ -46,21 +50,16 @@ class Log:
 
     def batches(self) -> Iterator[Columns]:
         """Yield the ticks in order, some thousands at a time."""
-        self.events, self.summary, self.gaps, self.lost_ticks = [], None, 0, 0
-        names, expected = column_names(self.task), 0
-        for topic, payload in read_messages(self.path):
-            if topic == TICKS:
-                first, batch = self._batch(payload, names)
-                self._count_gap(first - expected)
-                expected = first + len(batch["tick"])
-                yield batch
-            elif topic == EVENT:
-                self.events.append(payload)
-            elif topic == END:
-                self.summary = payload
-                self._count_gap(payload["records"] - expected)
-        if not expected and self.summary is None:
-            raise InputError(f"{self.path} is cut off before its first tick. {REMEDY}")
+        # A slow loop flushes a few ticks at a time, and arrays that short would be all overhead.
+        names, waiting, size = column_names(self.task), [], 0
+        for record in self._records(names):
+            waiting.append(record)
+            size += len(record[0])
+            if size >= BATCH_TICKS * _TICK.itemsize:
+                yield _joined(names, waiting)
+                waiting, size = [], 0
+        if size:
+            yield _joined(names, waiting)
 
     def columns(self, names: Sequence[str] | None = None) -> Columns:
         """Return whole columns; by default, all of them."""
@@ -70,15 +69,36 @@ class Log:
                 column.append(batch[name])
         return {name: np.concatenate(column or [np.empty(0)]) for name, column in pieces.items()}
 
-    def _batch(self, payload: Any, names: list[str]) -> tuple[int, Columns]:
-        try:
-            batch = {name: np.frombuffer(payload["columns"][name], "<f8") for name in names}
-            if len({len(column) for column in batch.values()}) == 1:
-                return int(payload["first"]), batch
-        except (KeyError, TypeError, ValueError):
-            pass
+    def _records(self, names: list[str]) -> Iterator[list[bytes]]:
+        self.events, self.summary, self.gaps, self.lost_ticks = [], None, 0, 0
+        expected = 0
+        for topic, payload in read_messages(self.path):
+            if topic == TICKS:
+                first, record = self._checked(payload, names)
+                self._count_gap(first - expected)
+                expected = first + len(record[0]) // _TICK.itemsize
+                yield record
+            elif topic == EVENT:
+                self.events.append(payload)
+            elif topic == END:
+                self.summary = payload
+                self._count_gap(payload["records"] - expected)
+        if not expected and self.summary is None:
+            raise InputError(f"{self.path} is cut off before its first tick. {REMEDY}")
+
+    def _checked(self, payload: Any, names: list[str]) -> tuple[int, list[bytes]]:
+        with suppress(KeyError, TypeError, ValueError):
+            record = [payload["columns"][name] for name in names]
+            (size,) = set(map(bytes.__len__, record))
+            if size % _TICK.itemsize == 0:
+                return int(payload["first"]), record
         raise InputError(f"{self.path} has a record without the columns of its task. {REMEDY}")
 
     def _count_gap(self, missing: int) -> None:
         self.gaps += missing != 0
         self.lost_ticks += missing
+
+
+def _joined(names: list[str], records: list[list[bytes]]) -> Columns:
+    columns = map(b"".join, zip(*records, strict=True))
+    return {name: np.frombuffer(column, _TICK) for name, column in zip(names, columns, strict=True)}

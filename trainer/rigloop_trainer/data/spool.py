@@ -8,13 +8,14 @@ from itertools import chain
 from typing import IO, Any
 
 import numpy as np
-import platformdirs
+from platformdirs import user_cache_dir
 
 from rigloop_protocol.arrays import Indices
 from rigloop_protocol.errors import RunError
 from rigloop_trainer.data.transitions import FIELDS, Transitions
 
 MEMORY_BYTES = 1 << 26
+NEAR_ROWS = 1 << 14  # Rows this close together are read at once, with all between.
 
 
 def gathered(pieces: Iterable[Transitions]) -> Transitions:
@@ -32,7 +33,7 @@ class Spooled(Transitions):
     """Transitions in files with no name, which the system removes however the process ends."""
 
     def __init__(self, pieces: Iterator[Transitions]) -> None:
-        folder = platformdirs.user_cache_dir("rigloop")  # /tmp is often itself in memory.
+        folder = user_cache_dir("rigloop")  # /tmp is often itself in memory.
         self._files: dict[str, IO[bytes]] = {}
         count = 0
         try:
@@ -58,14 +59,22 @@ class Spooled(Transitions):
         super().__init__(*map(mapped, FIELDS))
 
     def __getitem__(self, rows: slice | Indices) -> Transitions:
-        """Read a stretch from the files. Pages touched through the maps would stay in memory."""
-        if not isinstance(rows, slice) or rows.step is not None:
-            return super().__getitem__(rows)
-        first, arrays = rows.indices(len(self))[0], []
+        """Read from the files. Pages touched through the maps would stay in memory."""
+        if isinstance(rows, slice):
+            wanted = range(len(self))[rows]
+            return self._read(wanted) if wanted.step == 1 else self[np.array(wanted, np.int64)]
+        rows = np.flatnonzero(rows) if rows.dtype.kind == "b" else rows + len(self) * (rows < 0)
+        distinct, order = np.unique(rows, return_inverse=True)
+        near = np.split(distinct, np.flatnonzero(np.diff(distinct // NEAR_ROWS)) + 1)
+        found = [self[r[0] : r[-1] + 1][r - r[0]] for r in near if len(r)]
+        return Transitions.joined(found or [self[:0]])[order]
+
+    def _read(self, rows: range) -> Transitions:
+        arrays = []
         for name, file in self._files.items():
             whole = getattr(self, name)
-            arrays.append(np.empty_like(whole[rows]))
-            os.preadv(file.fileno(), [arrays[-1]], first * whole.strides[0])
+            arrays.append(np.empty((len(rows), *whole.shape[1:]), whole.dtype))
+            os.preadv(file.fileno(), [arrays[-1].data], rows.start * whole.strides[0])
         return Transitions(*arrays)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,18 +1,20 @@
 """The samples that every batch method learns from."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rigloop_controller.report import Source
-from rigloop_protocol.arrays import Indices
+from rigloop_protocol.arrays import Indices, Matrix, Vector
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.recording import Recording
+from rigloop_trainer.threads import in_threads
 
 FIELDS = ("states", "actions", "rewards", "next_states", "terminated")
-PIECE_BYTES = 1 << 23
+PIECE_BYTES = 1 << 22
 
 
 class Transitions:
@@ -76,9 +78,12 @@ class Transitions:
 
     def pieces(self) -> Iterator["Transitions"]:
         """Yield all the samples in order, a few megabytes at a time."""
-        step = PIECE_BYTES // (16 * self.states.shape[1] + 17)
-        for start in range(0, len(self), step):
-            yield self[start : start + step]
+        return (self[rows] for rows in self._stretches())
+
+    def spans(self) -> Matrix:
+        """Return each signal's lowest and highest value among the states, shape (signals, 2)."""
+        found = np.array(in_threads(lambda rows: _spans(self[rows].states), self._stretches()))
+        return np.array([found[:, 0].min(axis=0), found[:, 1].max(axis=0)]).T
 
     def sample(self, most: int) -> "Transitions":
         """Return at most this many samples, drawn evenly from all; the same ones every time."""
@@ -86,13 +91,7 @@ class Transitions:
             return self
         # One from each stretch. A fixed stride could fall in step with the episodes.
         edges = np.arange(most + 1) * len(self) // most
-        rows = np.random.default_rng(0).integers(edges[:-1], edges[1:])
-        drawn = []
-        for piece in self.pieces():
-            here, rows = np.split(rows, [np.searchsorted(rows, len(piece))])
-            drawn.append(piece[here])
-            rows = rows - len(piece)
-        return Transitions.joined(drawn)
+        return self[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
 
     @classmethod
     def joined(cls, pieces: Sequence["Transitions"]) -> "Transitions":
@@ -115,20 +114,38 @@ class Transitions:
                 f'the states have {self.states.shape[1]} columns, and the task "{task.name}" has '
                 f"{len(task.state)}: {', '.join(task.state)}. Give one column for each."
             )
-        first_row, last_action = 0, len(task.action.values) - 1
-        for piece in self.pieces():
-            if piece.actions.min() < 0 or piece.actions.max() > last_action:
-                raise InputError(
-                    f"actions run from {self.actions.min()} to {self.actions.max()}. They must be "
-                    f"indices into the task's values, from 0 to {last_action}."
-                )
-            for name in ("states", "rewards", "next_states"):
-                if not (finite := np.isfinite(getattr(piece, name))).all():
-                    row = first_row + np.argwhere(~finite)[0, 0]
-                    raise InputError(f"{name}[{row}] is not finite. Remove that transition.")
-            first_row += len(piece)
+        faults = in_threads(partial(self._fault, len(task.action.values)), self._stretches())
+        if fault := next(filter(None, faults), None):
+            raise InputError(fault)
+
+    def _fault(self, choices: int, rows: slice) -> str | None:
+        piece = self[rows]
+        if piece.actions.view(np.uint64).max() >= choices:  # That makes a negative one huge.
+            row = np.flatnonzero(piece.actions.view(np.uint64) >= choices)[0]
+            return (
+                f"actions[{rows.start + row}] is {piece.actions[row]}. Actions must be indices "
+                f"into the task's values, from 0 to {choices - 1}."
+            )
+        for name in ("states", "rewards", "next_states"):
+            if not (finite := np.isfinite(getattr(piece, name))).all():
+                row = rows.start + np.argwhere(~finite)[0, 0]
+                return f"{name}[{row}] is not finite. Remove that transition."
+        return None
+
+    def _stretches(self) -> list[slice]:
+        step = PIECE_BYTES // (16 * self.states.shape[1] + 17)
+        return [slice(start, start + step) for start in range(0, len(self), step)]
 
 
-def _as_rows(states: ArrayLike) -> np.typing.NDArray[np.float64]:
+def _spans(states: Matrix) -> list[Vector]:
+    # NumPy is slow across short rows, so many are first laid end to end.
+    whole, signals = len(states) // 64 * 64, states.shape[1]
+    wide = states[:whole].reshape(-1, 64 * signals)
+    ends = [end(axis=0).reshape(-1, signals) for end in (wide.min, wide.max) if whole]
+    few = np.concatenate([*ends, states[whole:]]).T.copy()
+    return [few.min(axis=1), few.max(axis=1)]
+
+
+def _as_rows(states: ArrayLike) -> Matrix:
     array = np.asarray(states, np.float64, order="C")
     return array[:, None] if array.ndim == 1 else array

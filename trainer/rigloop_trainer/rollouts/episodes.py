@@ -101,12 +101,12 @@ def _run_compiled(
     program: Program, max_steps: int, episodes: int, seed: int, record: bool
 ) -> tuple[Matrix, Matrix]:
     summary = np.zeros((4, episodes))
-    share = max(8, math.ceil(episodes / thread_count()))
+    share = 8 * math.ceil(episodes / thread_count() / 8)
 
     def run_all(first_rows: Indices, table: Matrix) -> None:
         def run_share(first: int) -> None:
             last = min(first + share, episodes)
-            registers = program.registers(min(LANES, last - first))
+            registers = program.registers(min(LANES, share))
             arrays = (program.code, program.numbers, registers, summary, first_rows, table)
             roll_out(*arrays, seed, first, last, max_steps)
 

@@ -28,16 +28,18 @@ def roll_out(
     """Run episodes `first` to `last` − 1 of a closed loop, one in each lane.
 
     Args:
+        registers: with a multiple of 8 lanes.
         summary: filled in for these episodes, shape (4, all episodes).
         first_rows: where each episode begins in `table`.
         table: filled with each tick's row and command, unless it is empty.
     """
-    lanes = registers.shape[1]
+    lanes = min(registers.shape[1], last - first)
     for lane in range(lanes):
         registers[SEED, lane], registers[EPISODE, lane] = seed, first + lane
     waiting = first + lanes
     while lanes:
-        execute(code, numbers, registers, lanes)
+        # Whole vectors are quicker than the lanes left over from them. Idle lanes do no harm.
+        execute(code, numbers, registers, lanes if lanes < 3 else (lanes + 7) // 8 * 8)
         for lane in range(lanes - 1, -1, -1):
             episode, tick = int(registers[EPISODE, lane]), int(registers[TICK, lane])
             for column in range(len(table)):

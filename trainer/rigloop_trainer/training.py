@@ -98,10 +98,7 @@ def _by_method(
         converged=fit.converged,
         changes=fit.changes,
         notes=notes + fit.notes,
-        spans={
-            name: [float(column.min()), float(column.max())]
-            for name, column in zip(task.state, data.states.T, strict=True)
-        },
+        spans=dict(zip(task.state, data.spans().tolist(), strict=True)),
         details=fit.details,
     )
     return Policy(task, fit.weights, report)

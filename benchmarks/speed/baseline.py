@@ -5,12 +5,14 @@ by action once, Σ φφᵀ and Σ φr are summed once, and an iteration is then 
 Q values and one for each pair of actions.
 """
 
+from itertools import product
+
 import numpy as np
 
 
 def gaussian_features(centres, width=1.0):
     """Return the function from states, shape (n, signals), to 1 and a Gaussian at each centre."""
-    grid = np.array(np.meshgrid(*centres, indexing="ij")).reshape(len(centres), -1)
+    grid = np.array(list(product(*centres))).T
 
     def features(states):
         squares = sum((states[:, [i]] - row) ** 2 for i, row in enumerate(grid))
@@ -19,7 +21,9 @@ def gaussian_features(centres, width=1.0):
     return features
 
 
-pendulum_features = gaussian_features([[-np.pi / 4, 0, np.pi / 4], [-1, 0, 1]])
+PENDULUM_GRID = [[-np.pi / 4, 0, np.pi / 4], [-1, 0, 1]]
+PENDULUM_CENTRES = np.array(list(product(*PENDULUM_GRID)))
+pendulum_features = gaussian_features(PENDULUM_GRID)
 
 
 def bicycle_features(states):
@@ -52,19 +56,18 @@ def lspi(features, data, actions, discount, ridge, iterations):
             greedy = (following @ weights.T).argmax(axis=1)
             for next_action in range(actions):
                 rows = np.flatnonzero(greedy == next_action)
-                product = now.take(rows, axis=0).T @ following.take(rows, axis=0)
-                matrix[action, :, next_action] -= discount * product
+                block = now.take(rows, axis=0).T @ following.take(rows, axis=0)
+                matrix[action, :, next_action] -= discount * block
         weights = np.linalg.solve(matrix.reshape(len(vector), -1), vector).reshape(actions, size)
     return weights
 
 
 def pendulum_actor(weights, commands):
     """Return the function from one reading to the greedy command."""
-    centres = np.array([(a, b) for a in (-np.pi / 4, 0, np.pi / 4) for b in (-1, 0, 1)])
     constant, others = weights[:, 0].copy(), weights[:, 1:].copy()
 
     def act(reading):
-        gaussians = np.exp(-0.5 * np.square(centres - reading).sum(axis=1))
+        gaussians = np.exp(-0.5 * np.square(PENDULUM_CENTRES - reading).sum(axis=1))
         return commands[(others @ gaussians + constant).argmax()]
 
     return act

@@ -37,5 +37,6 @@ def _repeat(log, transitions, path):
                 writer.add_ticks(written, batch.copy())
                 written += len(batch)
             if rows <= len(records):
-                return writer.finish({"records": written})
+                break
             records[:, names.index("episode")] += EPISODES
+        writer.finish({"records": written})

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numba
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ import threadpoolctl
 import rigloop
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
-from rigloop_trainer.lstdq import Sums, features_of, sums
+from rigloop_trainer.lstdq import Sums, features_of, store, sums
 from rigloop_trainer.threads import one_blas_thread
 
 TILES = {"kind": "tiles", "ranges": {"angle": [-1, 1], "angle_rate": [-3, 3]}, "tiles": 2}
@@ -68,9 +70,10 @@ def test_samples_that_all_end_have_no_future(pendulum):
 def test_neither_threads_nor_memory_change_one_bit(monkeypatch, pendulum, small_shares, basis):
     task = changed(pendulum, {"basis": basis})
     data, results = rigloop.collect(task, 3000), set()
+    monkeypatch.setattr(store, "TIMES_THE_DATA", 0)
     for threads, kept in [(1, 10**7), (2, 10**7), (7, 10**7), (3, 100_000), (1, 0)]:
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-        monkeypatch.setattr(sums, "KEPT_NUMBERS", kept)
+        monkeypatch.setattr(store, "LEAST_BYTES", 8 * kept)
         with threadpoolctl.threadpool_limits(min(threads, 2)):
             results.add(rigloop.train(task, data, "lspi", max_iterations=4).weights.tobytes())
     assert len(results) == 1
@@ -89,3 +92,21 @@ def test_the_users_own_blas_threads_are_put_back():
         assert counts() == {1}
         second.__exit__(None, None, None)
         assert counts() == {2}
+
+
+def test_the_stores_of_one_job_share_an_allowance(monkeypatch):
+    monkeypatch.setattr(store, "LEAST_BYTES", 8 * 100)
+
+    def fits(room, rows):
+        return room.holds(room.take((rows, 10)))
+
+    def job():
+        first = store.Store(1000, data_bytes=0)
+        assert [fits(first, 7), fits(first, 4)] == [True, False]
+        assert [fits(store.Store(1000, 0), rows) for rows in (3, 4)] == [True, False]
+        del first
+        assert fits(store.Store(1000, 0), 10)
+        assert fits(store.Store(1000, data_bytes=8 * 100), 40)
+
+    with ThreadPoolExecutor(1) as own_thread:
+        own_thread.submit(job).result()

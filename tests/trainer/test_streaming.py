@@ -30,7 +30,7 @@ def rows(pendulum):
 
 @pytest.fixture
 def tiny_memory(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(spool, "user_cache_dir", tmp_path.joinpath)
     monkeypatch.setattr(streaming, "PIECE_NUMBERS", 300)
     monkeypatch.setattr(streaming, "KEPT_NUMBERS", 300)
     monkeypatch.setattr(transitions, "PIECE_BYTES", 3000)
@@ -69,13 +69,8 @@ def test_logs_too_large_for_memory_give_the_same_policy(request, pendulum, rows,
     assert on_disk.sources == in_memory.sources
     for copied in (on_disk, pickle.loads(pickle.dumps(on_disk)), copy.deepcopy(on_disk)):
         assert_same(copied, in_memory)
-    for some in (
-        slice(70, 300),
-        slice(-5, None),
-        slice(0, None, 7),
-        np.array([9, -2, 9]),
-        slice(9, 3),
-    ):
+    stretches = [slice(70, 300), slice(-5, None), slice(0, None, 7), slice(9, 3)]
+    for some in (*stretches, np.array([9, -2, 9]), on_disk.terminated):
         assert_same(on_disk[some], in_memory[some])
     np.testing.assert_array_equal(
         rigloop.train(pendulum, on_disk, "lspi").weights,

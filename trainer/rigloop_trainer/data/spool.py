@@ -23,9 +23,9 @@ def gathered(pieces: Iterable[Transitions]) -> Transitions:
     coming, held, size = iter(pieces), [], 0
     for piece in coming:
         held.append(piece)
-        size += sum(getattr(piece, name).nbytes for name in FIELDS)
+        size += piece.bytes_in_memory
         if size > MEMORY_BYTES:
-            return Spooled(chain(held, coming))
+            return Spooled(chain((held.pop(0) for _ in range(len(held))), coming))
     return Transitions.joined(held)
 
 
@@ -57,6 +57,10 @@ class Spooled(Transitions):
             return np.memmap(self._files[name], like.dtype, "r+", shape=(count, *like.shape[1:]))
 
         super().__init__(*map(mapped, FIELDS))
+
+    @property
+    def bytes_in_memory(self) -> int:
+        return 0
 
     def __getitem__(self, rows: slice | Indices) -> Transitions:
         """Read from the files. Pages touched through the maps would stay in memory."""

@@ -12,7 +12,7 @@ from rigloop_trainer.data.spool import gathered
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.threads import read_ahead
 
-PIECE_NUMBERS = 1 << 19  # Enough to dwarf the cost of tracing, and few enough to stay in cache.
+PIECE_NUMBERS = 1 << 18  # Enough to dwarf the cost of tracing, and few enough to stay in cache.
 KEPT_NUMBERS = 1 << 22  # of the rows themselves, over all sources
 
 

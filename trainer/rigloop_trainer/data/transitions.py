@@ -76,6 +76,10 @@ class Transitions:
             second_next_states=None if second is None else second[rows],
         )
 
+    @property
+    def bytes_in_memory(self) -> int:
+        return sum(getattr(self, name).nbytes for name in FIELDS)
+
     def pieces(self) -> Iterator["Transitions"]:
         """Yield all the samples in order, a few megabytes at a time."""
         return (self[rows] for rows in self._stretches())
@@ -99,7 +103,7 @@ class Transitions:
             return pieces[0]
         seconds = [p.second_next_states for p in pieces if p.second_next_states is not None]
         return cls(
-            *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in FIELDS),
+            *in_threads(lambda name: np.concatenate([getattr(p, name) for p in pieces]), FIELDS),
             second_next_states=np.concatenate(seconds) if len(seconds) == len(pieces) else None,
             sources=[source for piece in pieces for source in piece.sources],
             recordings=[recording for piece in pieces for recording in piece.recordings],

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
-from threading import Lock
 from typing import Protocol
 
 import numpy as np
@@ -15,11 +14,11 @@ from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.lstdq import dense, sparse
+from rigloop_trainer.lstdq.store import Store
 from rigloop_trainer.lstdq.table import SPARE_ROWS, Actions, Table, row_program, tabulate
 from rigloop_trainer.lstdq.tile import COLUMNS, ROWS, padded
 from rigloop_trainer.threads import in_threads
 
-KEPT_NUMBERS = 80_000_000  # 640 MB of features. Any more are computed again in each iteration.
 PART_NUMBERS = 400_000  # Features in one call of a kernel.
 SHARE_NUMBERS = 100_000  # Fewer features than this are not worth another thread.
 MAX_SHARES = 64
@@ -88,7 +87,7 @@ class Sums:
         block = (actions, actions + 1, padded(size, ROWS), padded(size + 1, COLUMNS))
         self._data, self._shares = data, _deal(len(data), self._features, math.prod(block))
         most_rows = 2 * len(data) + SPARE_ROWS * sum(map(len, self._shares))
-        self._store = _Store(min(KEPT_NUMBERS, most_rows * self._program.output_count))
+        self._store = Store(most_rows * self._program.output_count, data.bytes_in_memory)
         self._sums = np.zeros((len(self._shares), *block))
         self._weights, self._followed = np.zeros((size, padded(actions, COLUMNS))), False
 
@@ -155,23 +154,3 @@ def _deal(samples: int, features: int, sums: int) -> list[list[_Part]]:
     edges = [samples * i // max(1, shares * each) for i in range(shares * each + 1)]
     parts = [_Part(slice(start, stop)) for start, stop in pairwise(edges)]
     return [parts[share * each : (share + 1) * each] for share in range(shares)]
-
-
-class _Store:
-    """Room for tables. It is one array, because the system gives a large one far more quickly."""
-
-    def __init__(self, numbers: int) -> None:
-        self._room, self._lock = np.empty(numbers), Lock()
-        self._used = 0
-
-    def take(self, shape: tuple[int, ...]) -> Matrix:
-        """Return an array from the store or, once that is full, one that is not to be kept."""
-        with self._lock:
-            start, stop = self._used, self._used + math.prod(shape)
-            if stop > len(self._room):
-                return np.empty(shape)
-            self._used = stop
-        return self._room[start:stop].reshape(shape)
-
-    def holds(self, array: Matrix) -> bool:
-        return array.base is self._room

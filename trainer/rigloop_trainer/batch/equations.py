@@ -8,7 +8,7 @@ import numpy as np
 
 from rigloop_protocol.arrays import Indices, Matrix, Vector
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.iteration import Fit, iterate
+from rigloop_trainer.iteration import Fit, Progress, iterate
 from rigloop_trainer.job import Job
 from rigloop_trainer.linear import Solver
 from rigloop_trainer.lstdq import Sums
@@ -79,11 +79,11 @@ class Equations:
             )
         return fit
 
-    def value_iteration(self) -> Fit:
+    def value_iteration(self, progress: Progress | None) -> Fit:
         """Repeat the regression of r + γ max Q(s′, ·) on the features."""
         job = self.job
         cap = job.max_iterations or SWEEPS_PER_HORIZON * round(horizon(job.task))
-        return iterate(self.sweep, job.start, cap, job.progress)
+        return iterate(self.sweep, job.start, cap, progress)
 
     def lstdq(self, weights: Matrix) -> Matrix:
         """Return the weights of the policy that is greedy in `weights`."""

@@ -7,4 +7,4 @@ from rigloop_trainer.job import Job
 
 def fit(job: Job) -> Fit:
     """Repeat (δI + Σ φφᵀ) w ← Σ φ (r + γ max Q(s′, ·)). Its fixed points are LSPI's."""
-    return Equations(job).value_iteration()
+    return Equations(job).value_iteration(job.progress)

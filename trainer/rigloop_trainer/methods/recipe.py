@@ -4,26 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from rigloop_controller.policy import Policy
 from rigloop_protocol.arrays import Matrix, Vector
 from rigloop_protocol.errors import RunError
-from rigloop_trainer.batch.equations import Equations, Summed, horizon
+from rigloop_trainer.batch.equations import POLICY_ITERATIONS, Equations, Summed, horizon
 from rigloop_trainer.batch.mirror import Mirror, MirroredSums, mirror_of
 from rigloop_trainer.batch.sharing import lost_by_sharing, product_terms
 from rigloop_trainer.iteration import Fit
 from rigloop_trainer.job import Job
-from rigloop_trainer.lstdq import Sums
+from rigloop_trainer.lstdq import Sums, features_of
 
 SAMPLE = 20_000  # The checks and the sweeps use no more transitions than this.
 RIDGE = 1e-3  # of one transition's mean square, so that no unit matters
 DAMPING = (0, 10, 100)  # times that are added in turn, while the sweeps diverge
+SETTLED = 1e-3  # LSPI's last change, as a share of the weights
 SCARCE = 300  # Weights are shared only with fewer transitions than this for each,
 MOST_LOST = 0.08  # and only if that loses less than this share of what the actions do.
 
 
 def fit(job: Job) -> Fit:
     """Mirror the samples, share weights, start by fitted Q-iteration, and finish by LSPI."""
-    small = replace(job, data=job.data.sample(SAMPLE), max_iterations=None, progress=None)
+    small = replace(job, data=job.data.sample(SAMPLE), max_iterations=None)
     whole = len(small.data) == len(job.data)
     mirror, notes = _checked_mirror(small)
     parts = _sums(small, mirror)
@@ -39,8 +39,10 @@ def fit(job: Job) -> Fit:
 
     equations = Equations(job, parts if whole else _sums(job, mirror), ridge, shared)
     result = equations.policy_iteration(None if swept is None else swept.weights)
-    if swept is not None and whole and not result.converged:
+    if swept is not None and result.changes[-1] > SETTLED * np.linalg.norm(result.weights):
         result.weights = swept.weights
+        for _ in range(0 if whole else POLICY_ITERATIONS):  # to bring in the rest of the data
+            result.weights = equations.sweep(result.weights)
         result.notes = ["LSPI did not settle, so the weights from the sweeps were kept."]
     result.notes[:0] = notes
     result.details = {"mirrored": mirror is not None, "shared": shared, "sweeps": sweeps}
@@ -79,23 +81,24 @@ def _sums(job: Job, mirror: Mirror | None) -> list[Summed]:
 
 def _mean_squares(job: Job, parts: list[Summed]) -> Vector:
     """Return each feature's mean square over the samples, once for each action."""
+    if job.basis.sparse:
+        return np.ones(job.start.size)  # However rarely an indicator is 1, that is its size.
     squares = np.mean([part.gram.diagonal() for part in parts], axis=0).reshape(job.start.shape)
     return np.tile(squares.sum(axis=0) / len(job.data), len(squares))
 
 
 def _swept(equations: Equations) -> Fit | None:
-    """Return fitted Q-iteration's result, unless its values are beyond any possible return."""
+    """Return fitted Q-iteration's result, unless its values go beyond any possible return."""
     job = equations.job
-    states = job.data.sample(1000).states
+    features = features_of(job.task, job.basis, job.data.sample(200).states)[0]
+    possible = np.abs(job.data.rewards).max() * horizon(job.task)
+    possible += np.abs(features @ job.start.T).max()
 
-    def largest_value(weights: Matrix) -> float:
-        return float(np.abs(Policy(job.task, weights).q_values(states)).max())
+    def watch(_: int, weights: Matrix) -> None:
+        if np.abs(features @ weights.T).max() > 10 * possible:
+            raise RunError("the sweeps diverge")
 
     try:
-        swept = equations.value_iteration()
+        return equations.value_iteration(watch)
     except RunError:
         return None
-    possible = np.abs(job.data.rewards).max() * horizon(job.task)
-    if job.start.any():
-        possible += largest_value(job.start)
-    return swept if largest_value(swept.weights) <= 10 * possible else None

@@ -6,7 +6,7 @@ from rigloop_controller.decision import controller_program
 from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.wire.messages import State
 from rigloop_simulator.stepper import Step
-from rigloop_trainer.online.learner import Learner
+from rigloop_trainer.online.learner import Episode, Learner
 
 
 class LearningAgent:
@@ -30,5 +30,5 @@ class LearningAgent:
         self._learner.hear(tick, not follows, (*last_command, *step.row, *decision[1:]))
         self._total = self._total + step.reward if tick else 0.0
         if step.ending:
-            self._learner.episodes.append([tick, self._total, step.ending])
+            self._learner.episodes.append(Episode(tick, self._total, step.ending))
         return decision

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,12 @@ REMEMBERED_TICKS = 2000
 REPORTED_EPISODES = 10_000
 
 
+class Episode(NamedTuple):
+    steps: int
+    total: float
+    ending: int
+
+
 class Learner:
     """Weights, and what it takes to improve them, as the task's `[learn]` table says.
 
@@ -42,8 +48,7 @@ class Learner:
         basis, settings, weights = basis_of(task), task.learn, first_weights(task, start).copy()
         usual = EPSILON if start is None else 0.0
         self.exploration = Exploration(usual if settings.epsilon is None else settings.epsilon)
-        self.episodes: list[list[float]] = []
-        """The steps, return and ending of each one that has finished."""
+        self.episodes: list[Episode] = []
         self._live = LiveWeights(task, basis)
         self.q_function = self._live.q_function
         program = listening_program(task, basis)
@@ -97,12 +102,12 @@ class Learner:
     def policy(self) -> Policy:
         """Return an ordinary policy, with the weights as they are now."""
         check_bounded(self.mind.weights)
-        steps, returns, endings = np.reshape(self.episodes, (-1, 3)).T
+        latest = self.episodes[-REPORTED_EPISODES:]
         details: dict[str, Any] = {
-            "episodes": len(steps),
-            "failures": int(np.sum(endings == Ending.FAILED)),
-            "steps": steps[-REPORTED_EPISODES:].astype(int).tolist(),
-            "returns": returns[-REPORTED_EPISODES:].tolist(),
+            "episodes": len(self.episodes),
+            "failures": sum(episode.ending == Ending.FAILED for episode in self.episodes),
+            "steps": [episode.steps for episode in latest],
+            "returns": [episode.total for episode in latest],
         }
         if self.mind.average_step:
             details["average_reward"] = float(self.mind.tally[AVERAGE_REWARD])

@@ -1,13 +1,11 @@
 """Learn in one process, as fast as the plant can be stepped."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
+from itertools import count, islice
 from typing import Any
 
-import numpy as np
-
 from rigloop_controller.policy import Policy
-from rigloop_protocol.arrays import Matrix
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.program.clock import check_seed
 from rigloop_protocol.task.schema import Task
@@ -15,11 +13,11 @@ from rigloop_simulator.plant import Model, plant_of
 from rigloop_simulator.stepper import Stepper
 from rigloop_trainer.iteration import check_bounded
 from rigloop_trainer.online.agent import LearningAgent
-from rigloop_trainer.online.learner import Learner, machine_of
+from rigloop_trainer.online.learner import Episode, Learner, machine_of
 from rigloop_trainer.online.settings import task_to_learn
 from rigloop_trainer.online.updates import practise
 from rigloop_trainer.rollouts.episodes import closed_loop
-from rigloop_trainer.rollouts.kernel import EPISODE, SEED
+from rigloop_trainer.rollouts.kernel import EPISODE, SEED, TICK
 from rigloop_trainer.threads import one_blas_thread
 
 
@@ -37,69 +35,59 @@ def learn(
     Args:
         method: sarsa, differential-sarsa or lspi.
         start: begin from this policy's weights, not from zero.
-        progress: called now and then with the number of episodes done.
+        progress: called with the number of episodes done.
         settings: keys of the task's `[learn]` table, such as `episodes` and `epsilon`.
     """
     learner = Learner(task_to_learn(task, start, method=method, **settings), start)
-    practise_on(learner, learner.task, seed, progress)
+    with one_blas_thread(), closing(practice(learner, learner.task, seed)) as episodes:
+        for done, _ in enumerate(islice(episodes, learner.task.learn.episodes), start=1):
+            check_bounded(learner.mind.weights)
+            if progress is not None:
+                progress(done)
     return learner.policy()
 
 
-@one_blas_thread()
-def practise_on(
-    learner: Learner, task: Task, seed: int, progress: Callable[[int], None] | None = None
-) -> Matrix:
-    """Run `learn.episodes` episodes on a task's plant, which may differ from one call to the next.
-
-    Returns:
-        Each episode's steps, return and ending, shape (episodes, 3).
-    """
+def practice(learner: Learner, task: Task, seed: int) -> Generator[Episode, None, None]:
+    """Yield episode after episode on a task's plant, which need not be the learner's own."""
     check_seed(seed)
     plant = plant_of(task)
-    if not isinstance(plant, Model) and plant.hardware:
+    if isinstance(plant, Model):
+        return _compiled(learner, task, plant, seed)
+    if plant.hardware:
         raise InputError(
             f'the plant of "{task.name}" is hardware, which runs only in real time. '
             "Use the command `rigloop learn`."
         )
-    before = len(learner.episodes)
-    steps = (
-        _compiled(learner, task, plant, seed)
-        if isinstance(plant, Model)
-        else _stepwise(learner, task, seed)
-    )
-    for _ in steps:
-        check_bounded(learner.mind.weights)
-        if progress is not None:
-            progress(len(learner.episodes) - before)
-    return np.array(learner.episodes[before:])
+    return _stepwise(learner, task, seed)
 
 
-def _compiled(learner: Learner, task: Task, model: Model, seed: int) -> Iterator[None]:
+def _compiled(
+    learner: Learner, task: Task, model: Model, seed: int
+) -> Generator[Episode, None, None]:
     program = closed_loop(task, model, learner.q_function, learner.exploration)
     learner.drive(program)
-    loop, summary = machine_of(program), np.zeros((task.learn.episodes, 3))
-    loop.registers[SEED], done = seed, 0
-    limits = (len(task.action.names), task.episode.max_steps)
-    while done < len(summary):
-        practise(loop, learner.listener, learner.mind, summary, *limits, learner.due)
-        learner.reflect()
-        finished, done = done, int(loop.registers[EPISODE, 0])
-        learner.episodes += summary[finished:done].tolist()
-        yield
+    loop, limits = machine_of(program), (len(task.action.names), task.episode.max_steps)
+    for episode in count():
+        loop.registers[[SEED, EPISODE, TICK], 0] = seed, episode, 0
+        ending, total = 0, 0.0
+        while not ending:
+            ending, earned = practise(loop, learner.listener, learner.mind, *limits, learner.due)
+            total += earned
+            learner.reflect()
+        learner.episodes.append(Episode(int(loop.registers[TICK, 0]), total, ending))
+        yield learner.episodes[-1]
 
 
-def _stepwise(learner: Learner, task: Task, seed: int) -> Iterator[None]:
+def _stepwise(learner: Learner, task: Task, seed: int) -> Generator[Episode, None, None]:
     agent = LearningAgent(learner, seed)
     with closing(Stepper(task, seed)) as plant:
-        for _ in range(task.learn.episodes):
-            while (step := plant.reset()) is None:
-                pass
-            while True:
-                decision = agent.answer(
-                    plant.episode, plant.tick, plant.tick > 0, plant.command, step
-                )
+        while True:
+            step = plant.reset()
+            while step is not None:
+                place = (plant.episode, plant.tick)
+                decision = agent.answer(*place, plant.tick > 0, plant.command, step)
                 if step.ending:
+                    yield learner.episodes[-1]
                     break
                 plant.accept(decision[1:])
                 step = plant.step()
-            yield

@@ -10,7 +10,6 @@ from rigloop_protocol.errors import InputError, choices
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Learning, Task
 from rigloop_protocol.validation import validate
-from rigloop_trainer.rollouts.episodes import MAX_EPISODES
 
 METHODS = ("sarsa", "differential-sarsa", "lspi")
 
@@ -23,10 +22,7 @@ def task_to_learn(task: Task, start: Policy | None, **settings: Any) -> Task:
     given = {key: value for key, value in settings.items() if value is not None}
     table = msgspec.structs.asdict(task.learn) | given
     table["method"] = _method(task, table["method"])
-    learning = validate(table, Learning, "learn")
-    if learning.episodes > MAX_EPISODES:
-        raise InputError(f"learn.episodes is {learning.episodes}. Give at most {MAX_EPISODES:,}.")
-    return msgspec.structs.replace(task, learn=learning)
+    return msgspec.structs.replace(task, learn=validate(table, Learning, "learn"))
 
 
 def _method(task: Task, name: str | None) -> str:

@@ -9,13 +9,12 @@ from rigloop_protocol.arrays import Matrix, Vector
 from rigloop_protocol.kernels import kernel
 from rigloop_protocol.program.machine import execute
 from rigloop_protocol.task.outcome import Ending
-from rigloop_trainer.rollouts.kernel import ENDING, EPISODE, RECORDED, REWARD, TICK
+from rigloop_trainer.rollouts.kernel import ENDING, RECORDED, REWARD, TICK
 
 # The columns of a remembered tick: the listener's outputs, which end in a flag for each action and
 # then the features. COUNTS is 0 unless the tick ends a sample; LSPI puts the sample's weight there.
 COUNTS, ACTION, EARNED, TERMINAL, NEXT_ACTION, ALLOWED = range(6)
 NEWEST, SAMPLES, AVERAGE_REWARD, EMPHASIS = range(4)  # places in the tally
-STEPS, TOTAL, ENDED_BY = range(3)  # columns of the episodes' summary
 TICKS_PER_CALL = 100_000  # Between calls, Ctrl-C is heard.
 
 # Counting references to arrays, which none of these makes, would take most of a tick's time.
@@ -156,34 +155,30 @@ def hear(listener: Machine, mind: Mind) -> None:
 
 @_kernel
 def practise(
-    loop: Machine,
-    listener: Machine,
-    mind: Mind,
-    summary: Matrix,
-    parts: int,
-    max_steps: int,
-    samples: float,
-) -> None:
-    """Run a closed loop until `summary` has no more episodes, or the tally reaches `samples`.
+    loop: Machine, listener: Machine, mind: Mind, parts: int, max_steps: int, samples: float
+) -> tuple[int, float]:
+    """Run a closed loop until its episode ends, or the tally reaches `samples`.
 
     All its state is in the registers, so a later call carries on.
+
+    Returns:
+        The `Ending`, if the episode has one, and the reward earned in this call.
     """
-    now, told = loop.registers, listener.registers
+    now, told, earned = loop.registers, listener.registers, 0.0
     recorded = listener.input_count - 2 - parts  # the row and the command
     for _ in range(TICKS_PER_CALL):
-        episode, tick = int(now[EPISODE, 0]), int(now[TICK, 0])
-        if episode >= len(summary) or mind.tally[SAMPLES] >= samples:
-            return
         execute(loop.code, loop.numbers, now, 1)
+        tick = now[TICK, 0]
         told[0, 0], told[1, 0] = tick, tick == 0
         for part in range(parts):
             told[2 + part, 0] = told[2 + recorded + part, 0]
         for column in range(recorded):
             told[2 + parts + column, 0] = now[RECORDED + column, 0]
         hear(listener, mind)
-        summary[episode, STEPS] = tick
-        summary[episode, TOTAL] += now[REWARD, 0]
-        now[TICK, 0] = tick + 1
+        earned += now[REWARD, 0]
         if now[ENDING, 0] or tick >= max_steps:
-            summary[episode, ENDED_BY] = now[ENDING, 0] or Ending.TRUNCATED.value
-            now[EPISODE, 0], now[TICK, 0] = episode + 1, 0
+            return int(now[ENDING, 0]) or Ending.TRUNCATED.value, earned
+        now[TICK, 0] = tick + 1
+        if mind.tally[SAMPLES] >= samples:
+            break
+    return 0, earned

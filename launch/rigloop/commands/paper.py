@@ -1,0 +1,67 @@
+"""rigloop paper"""
+
+import time
+from pathlib import Path
+
+import click
+
+from rigloop import options
+from rigloop.console import progress, say, show_result
+from rigloop_protocol.catalogue import module_named, names_in
+from rigloop_protocol.errors import InputError
+
+EXPERIMENTS = "rigloop.paper.experiments"
+
+
+@click.command("paper", epilog=f"The experiments: {', '.join(names_in(EXPERIMENTS))}.")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("-o", "--output", type=options.PATH, required=True, help="The folder to write to.")
+@click.option("--quick", is_flag=True, help="Two seeds and short curves: only shows that it runs.")
+@click.option(
+    "--seeds", type=click.IntRange(2, 100_000), help="For each point: 100, and a fifth for bicycle."
+)
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="The first seed.")
+@options.cluster
+@options.as_json
+def command(
+    names: tuple[str, ...],
+    output: Path,
+    quick: bool,
+    seeds: int | None,
+    seed: int,
+    cluster: str | None,
+    as_json: bool,
+) -> None:
+    """Run the published experiments, as tables and figures.
+
+    Each writes NAME.md and NAME.png. With no NAME, all are run, which takes a few minutes.
+    """
+    from rigloop.paper.results import table_of, write_result
+    from rigloop.paper.sweep import Sweep
+    from rigloop_protocol.files import check_writable
+    from rigloop_trainer.threads import one_blas_thread
+
+    modules = [module_named(n, EXPERIMENTS, "experiment") for n in names or names_in(EXPERIMENTS)]
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot make the folder {output}: {error.strerror}. Choose another."
+        ) from None
+    check_writable(output / "table.md")
+    began, tables = time.perf_counter(), {}
+    for module in modules:
+        name, started = module.__name__.rpartition(".")[2].replace("_", "-"), time.perf_counter()
+        with progress(name) as show, one_blas_thread():
+            result = module.run(Sweep(seeds or (2 if quick else 100), seed, quick, cluster, show))
+        write_result(result, output, name)
+        say(f"Wrote {output / name}.md and .png ({time.perf_counter() - started:.0f} s).")
+        tables[name] = result.rows
+    show_result(
+        as_json,
+        {
+            "experiments": {name: [row._asdict() for row in rows] for name, rows in tables.items()},
+            "seconds": time.perf_counter() - began,
+        },
+        "\n\n".join(f"## {name}\n\n{table_of(rows)}" for name, rows in tables.items()),
+    )

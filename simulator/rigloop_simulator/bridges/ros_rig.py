@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import rclpy
 from rclpy.duration import Duration
-from rclpy.exceptions import InvalidTopicNameException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.expand_topic_name import expand_topic_name
 from rclpy.qos import qos_profile_sensor_data
@@ -98,7 +97,7 @@ class RosRig(Rig):
             with located(f"plant.{table}.{name}"):
                 try:
                     topic = expand_topic_name(place.topic, self._node.get_name(), "/")
-                except InvalidTopicNameException:
+                except ValueError:
                     raise InputError(f'"{place.topic}" is not a valid topic name.') from None
                 kind, paths = topics.setdefault(topic, (self._class_on(topic), {}))
                 paths[name] = checked_path(place.field, kind())

@@ -1,0 +1,162 @@
+"""Checks that run inside ROS 2's own Python, which has no pytest: `python ros_checks.py NAME`."""
+
+import math
+import sys
+import threading
+import time
+from contextlib import closing
+
+import rclpy
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64, Float64MultiArray, Int8, String
+
+import rigloop
+from rigloop_simulator.stepper import Stepper
+
+
+class Driver:
+    """The other side of the topics. It repeats `messages` for as long as they are there."""
+
+    def __init__(self, messages, commands):
+        self.node = rclpy.create_node("driver")
+        self.messages, self.heard = dict(messages), {topic: [] for topic in commands}
+        self.publishers = {
+            t: self.node.create_publisher(type(m), t, 1) for t, m in messages.items()
+        }
+        self.subscriptions = [
+            self.node.create_subscription(
+                kind, topic, lambda m, t=topic: self.heard[t].append(m), 99
+            )
+            for topic, kind in commands.items()
+        ]
+        self.lock = threading.Lock()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self):
+        while True:
+            with self.lock:
+                rclpy.spin_once(self.node, timeout_sec=0)
+                for topic, message in self.messages.items():
+                    self.publishers[topic].publish(message)
+            time.sleep(0.005)
+
+
+def connect(task="pendulum", **plant):
+    plant = {"kind": "ros2", "timeout": 20, "startup": 60} | plant
+    return closing(Stepper(rigloop.load_task(task, {"plant": plant}), seed=0))
+
+
+def eventually(holds):
+    give_up = time.monotonic() + 30
+    while not holds():
+        assert time.monotonic() < give_up
+        time.sleep(0.01)
+
+
+def plain_topics():
+    messages = {"/angle": Float64(data=0.1), "/angle_rate": Float64(data=-0.15)}
+    driver = Driver(messages, {"/force": Float64})
+    heard = driver.heard["/force"]
+    with connect() as stepper:
+        assert stepper.reset().row == (0.1, -0.15)
+        stepper.accept([50])
+        stepper.step()
+        eventually(lambda: heard and heard[-1].data == 50)
+        stepper.accept(None)  # A late command: the last one is sent again, as a heartbeat.
+        stepper.step()
+        eventually(lambda: [message.data for message in heard].count(50) == 2)
+        stepper.accept([-50])
+    eventually(lambda: heard[-1].data == 0)
+
+
+def arrays_and_joints():
+    names = ["steer", "steer_rate", "lean", "lean_rate", "lean_accel", "bearing", "distance"]
+    signals = {name: {"topic": "all", "field": f"data[{i}]"} for i, name in enumerate(names)}
+    signals["x"] = {"topic": "/joints", "field": "position[east]"}
+    signals["y"] = {"topic": "/joints", "field": "velocity[north]"}
+    commands = {
+        "displacement": {"topic": "/efforts", "field": "effort[rider]"},
+        "torque": {"topic": "/efforts", "field": "effort[bar]"},
+    }
+    joints = JointState(name=["north", "east"], position=[0.0, 7.0], velocity=[8.0, 0.0])
+    row = Float64MultiArray(data=[0.0, 0.1, 0.02, 0.3, 0.4, 0.5, 600.0])
+    driver = Driver({"/all": row, "/joints": joints}, {"/efforts": JointState})
+    with connect("bicycle", signals=signals, commands=commands) as stepper:
+        assert stepper.reset() is None  # The bicycle's task has no [start].
+        stepper.plant.release()
+        assert stepper.reset().row == (*row.data, 7, 8)
+        stepper.accept([2, 0])
+        heard = driver.heard["/efforts"]
+        eventually(lambda: heard and any(heard[-1].effort))
+        assert dict(zip(heard[-1].name, heard[-1].effort, strict=True)) == {"bar": 2, "rider": 0}
+
+
+def stale_readings():
+    joints = JointState(name=["pole"], position=[0.1])
+    driver = Driver({"/joints": joints, "/angle_rate": Float64()}, {"/force": Float64})
+    signals = {"angle": {"topic": "/joints", "field": "position[pole]"}}
+    with connect(signals=signals | {"angle_rate": {"topic": "/angle_rate"}}) as stepper:
+
+        def angle(patience):
+            stepper.plant._timeout = patience
+            stepper.accept([0])
+            return stepper.step().row[0]
+
+        def becomes_missing():
+            eventually(lambda: math.isnan(angle(0.2)))
+            assert math.isnan(angle(0.2))
+
+        assert stepper.reset()
+        joints.header.stamp.sec = 1
+        becomes_missing()
+        joints.header.stamp.sec = 0
+        assert angle(20) == 0.1
+        driver.messages = {"/joints": joints}
+        becomes_missing()
+        driver.messages = {"/joints": joints, "/angle_rate": Float64()}
+        assert angle(20) == 0.1
+        with driver.lock:
+            driver.node.destroy_subscription(driver.subscriptions[0])
+        becomes_missing()
+
+
+def refusals():
+    messages = {"/angle": Float64(), "/angle_rate": Float64(), "/joints": JointState()}
+    commands = {"/force": Float64, "/many": Float64MultiArray, "/small": Int8, "/text": String}
+    Driver(messages, commands)
+
+    def reading(topic, field="data"):
+        rate = {"angle_rate": {"topic": "/angle_rate"}}
+        return {"signals": {"angle": {"topic": topic, "field": field}} | rate}
+
+    def commanding(topic, field="data"):
+        return {"commands": {"force": {"topic": topic, "field": field}}}
+
+    for plant, cause in [
+        (reading("/joints", "postion[pole]"), 'Did you mean "position"?'),
+        (reading("/joints", "position"), "not one number"),
+        (reading("/joints", "position[pole]") | {"startup": 3}, "no fresh position[pole]"),
+        (reading("/angel") | {"startup": 3}, 'Did you mean "/angle"?'),
+        (reading("no spaces"), "not a valid topic name"),
+        (commanding("/many", "data[1]"), "gaps"),
+        (commanding("/many", "data[cart]"), "no joint names"),
+        (commanding("/text"), "not one number"),
+        ({"commands": {"torque": {"topic": "/force"}}}, "one entry for each part"),
+    ]:
+        assert cause in (said := refusal("pendulum", plant)), said
+    plant = {"commands": {"torque": {"topic": "/force"}, "displacement": {"topic": "/small"}}}
+    plant["signals"] = {name: {"topic": "/angle"} for name in rigloop.load_task("bicycle").measured}
+    assert "cannot hold" in refusal("bicycle", plant)
+
+
+def refusal(task, plant):
+    try:
+        with connect(task, **plant):
+            return "accepted"
+    except (rigloop.InputError, rigloop.RunError) as error:
+        return str(error)
+
+
+if __name__ == "__main__":
+    rclpy.init()
+    globals()[sys.argv[1]]()

@@ -1,0 +1,75 @@
+"""The ROS 2 bridge against real rclpy nodes, in a network of their own."""
+
+import json
+import os
+import subprocess
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from helpers import refusal
+
+TESTS = Path(__file__).parents[1]
+EXAMPLES = TESTS.parent / "examples"
+
+
+@pytest.fixture
+def ros(monkeypatch):
+    """Return the start of a command that runs ROS 2's Python where DDS can reach nothing else."""
+    monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+    holder = ["unshare", "-n", "sh", "-c", "ip link set lo up && echo up && exec cat"]
+    with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as network:
+        assert network.stdout.readline() == b"up\n"
+        yield ["nsenter", "-n", "-t", str(network.pid), os.environ["RIGLOOP_ROS_PYTHON"]]
+
+
+def succeed(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    "check", ["plain_topics", "arrays_and_joints", "stale_readings", "refusals"]
+)
+def test_against_a_driver(ros, check):
+    succeed(*ros, TESTS / "rigs/ros_checks.py", check)
+
+
+@pytest.mark.system
+def test_collect_train_and_balance(ros, tmp_path):
+    def rigloop(*arguments):
+        return json.loads(succeed(*ros, "-m", "rigloop", *arguments, "--json"))
+
+    launch_file = EXAMPLES / "ros2_pendulum.toml"
+    plant = msgspec.toml.decode(launch_file.read_text())["task"]["plant"]
+    fields = [
+        f'--set=plant.{table}.{name}.{key}="{value}"'
+        for table in ("signals", "commands")
+        for name, place in plant[table].items()
+        for key, value in place.items()
+    ]
+    # The node moves 0.1 s for each command, whenever it comes.
+    fast, patient = "--set=period=0.02", ["--set=plant.timeout=20", "--set=plant.startup=100"]
+    log, policy = tmp_path / "rig.mcap", tmp_path / "rig.json"
+    with ExitStack() as running:
+        node = subprocess.Popen([*ros, EXAMPLES / "ros2_pendulum.py", "--lockstep"])
+        running.enter_context(node)
+        running.callback(node.kill)
+        on_ros = [fast, "--set=plant.kind=ros2", *fields, *patient]
+        assert rigloop("collect", "pendulum", *on_ros, "--episodes", 100, "-o", log)["ticks"] > 300
+        rigloop("train", "pendulum", log, fast, "-o", policy)
+        arguments = [f"policy:={policy}", "duration:=5", "plot:=false"]
+        run = rigloop("launch", launch_file, *arguments, *patient)
+    assert run["ticks"] > 100
+    assert run["failures"] <= run["missed_deadlines"]
+
+
+@pytest.mark.skipif(find_spec("rclpy") is not None, reason="ROS 2 is installed")
+def test_without_ros(tmp_path):
+    error = refusal("collect", "pendulum", "--set", "plant.kind=ros2", "-o", tmp_path / "a.mcap")
+    assert "Source your ROS 2 setup file" in error

@@ -1,0 +1,63 @@
+"""The whole loop, as processes in real time, through the serial bridge."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import rigloop
+from helpers import RIGLOOP, cli_json
+from rigs.emulated_board import TIMEOUT_MS, Board, Wire, compile_link
+
+pytestmark = pytest.mark.system
+
+FAST = ["--set", "period=0.01"]  # The emulated plant moves 0.1 s for each reading, whenever it is.
+
+
+@pytest.fixture
+def wire(tmp_path):
+    with closing(Wire(Board(compile_link(tmp_path)), tmp_path / "tty")) as wire:
+        yield wire
+
+
+def on(wire):
+    return ["--set", f'plant={{kind="serial", port="{wire.path}", timeout=20}}']
+
+
+def test_collect_train_and_balance(wire, tmp_path):
+    log, policy = tmp_path / "rig.mcap", tmp_path / "rig.json"
+    collected = cli_json("collect", "pendulum", *FAST, *on(wire), "--episodes", 150, "-o", log)
+    assert collected["failures"] == 150
+    cli_json("train", "pendulum", log, *FAST, "-o", policy)
+    run = cli_json("run", policy, *on(wire), "--duration", 5, "--no-plot")
+    assert run["ticks"] > 100
+    assert run["failures"] <= run["missed_deadlines"]
+    assert wire.let_pass(0) == 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_ending_the_bridge_brings_the_safe_command(how, wire, tmp_path):
+    task = rigloop.load_task("pendulum", {"episode.fails_when": None})
+    always_pushing = np.zeros((3, 10))
+    always_pushing[2, 0] = 1
+    rigloop.Policy(task, always_pushing).save(policy := tmp_path / "push.json")
+    shared = [policy, "--address", f"bridge-{os.getpid()}"]
+    with (
+        subprocess.Popen([*RIGLOOP, "node", "controller", *shared]) as controller,
+        subprocess.Popen([*RIGLOOP, "node", "plant", "--policy", *shared, *on(wire)]) as bridge,
+    ):
+        try:
+            while wire.board.plant.force != 50:
+                assert bridge.poll() is controller.poll() is None
+                time.sleep(0.01)
+            bridge.send_signal(how)
+            bridge.wait(60)
+        finally:
+            bridge.kill()
+            controller.kill()
+    assert wire.let_pass(TIMEOUT_MS - 1) == (50 if how == signal.SIGKILL else 0)
+    assert wire.let_pass(1) == 0

@@ -32,6 +32,11 @@ BASES = {
     "fourier": {"count": 60, "angles": ["angle"], "scale": {"angle_rate": 3}},
     "gaussian": {"centres": {"angle": [-0.8, 0, 0.8], "angle_rate": [-2, -1, 0, 1, 2]}},
     "polynomial": {"degree": 4},
+    "switched": {
+        "inside_when": "abs(angle) < 0.35",
+        "inside": {"kind": "polynomial", "degree": 2},
+        "outside": {"kind": "fourier", "count": 20},
+    },
     "tabular": {"values": {"angle": [-0.9, -0.3, 0, 0.3, 0.9], "angle_rate": [-2, 0, 2]}},
     "terms": {"terms": ["1", "angle", "angle_rate", "angle * angle_rate", "cos(angle)"]},
     "tiles": {"ranges": {"angle": [-1.5, 1.5], "angle_rate": [-5, 5]}, "tiles": 6, "tilings": 5},
@@ -170,6 +175,13 @@ def test_weights_that_cancel_get_doubles(tmp_path):
     assert compiled.differences(np.linspace([299], [301], 5000)).mean() <= 0.001
     policy.save(tmp_path / "oven.json")
     assert "doubles" in cli("export", tmp_path / "oven.json", "-o", tmp_path / "oven.h").stdout
+
+
+def test_ties_do_not_cost_an_uno_its_floats(pendulum, tmp_path):
+    task = task_from_tables(task_tables(pendulum) | {"basis": {"kind": "tiles", **BASES["tiles"]}})
+    # In tiles that one fall has visited, several actions' weights add up to the same Q.
+    weights = np.random.default_rng(6).choice([-0.1, -0.2, -0.3], (3, basis_of(task).size([])))
+    assert rigloop.export(rigloop.Policy(task, weights), tmp_path / "a.h").arithmetic == "float"
 
 
 def test_names_stay_text(tmp_path):

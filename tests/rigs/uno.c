@@ -11,9 +11,12 @@ int lowest_stack;
 
 static void pass_on(avr_irq_t *irq, uint32_t byte, void *unused) { heard((uint8_t)byte); }
 
+static void keep_quiet(avr_t *chip, const int level, const char *format, va_list values) {}
+
 uint8_t *power_on(const char *elf, void (*listener)(uint8_t)) {
     elf_firmware_t firmware = {0};
     uint32_t no_echo_or_sleep = 0;
+    avr_global_logger_set(keep_quiet);
     elf_read_firmware(elf, &firmware);
     avr = avr_make_mcu_by_name("atmega328p");
     avr_init(avr);

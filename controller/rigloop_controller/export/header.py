@@ -76,7 +76,7 @@ class Export(NamedTuple):
     """What the header's names begin with."""
     arithmetic: Real
     agreement_in_floats: float
-    """The share of sampled states at which floats give Python's command."""
+    """The share of sampled states at which floats give Python's command, or an equal one."""
 
 
 def export(policy: Policy, path: PathLike) -> Export:

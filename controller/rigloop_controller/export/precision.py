@@ -15,26 +15,33 @@ from rigloop_protocol.program.compiler import compile_program, needed_by
 from rigloop_protocol.program.graph import FALSE, Op, Value, as_value, inputs
 from rigloop_protocol.program.maths import where
 from rigloop_protocol.program.runner import run_on_columns
-from rigloop_protocol.task.observation import observe
+from rigloop_protocol.task.observation import observe, state_of
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 
 SAMPLES = 20_000
 ENOUGH = 0.9995  # Half of the promised 0.1% is left for what samples miss.
 _SAME_COMMAND = 1e-3  # Of the command's range, which matters only to smooth commands.
+_TIE = 1e-11  # Of Q: as close as solving for the weights leaves two equal values.
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 def agreement_in_floats(policy: Policy) -> float:
-    """Return the share of readings, from where it was trained, at which floats act alike."""
+    """Return the share of readings, from where it was trained, at which floats act alike.
+
+    Where the best two actions tie, rounding decides in doubles too, so either one will do.
+    """
     samples, exported = _Samples(policy), rearranged(policy)
     wanted = _command(policy.task, policy.q_function, samples)
+    q = policy.q_function(state_of(policy.task, observe(policy.task, samples)))
     samples.zeros = exported.zeros
     given = _in_floats(_command(exported.task, exported.q_function, samples))
-    program = compile_program(list(samples.columns), [*wanted, *given])
-    errors = np.subtract(*np.split(run_on_columns(program, list(samples.columns.values())), 2))
+    program = compile_program(list(samples.columns), [*q, *map(Value.__sub__, wanted, given)])
+    values, errors = np.split(run_on_columns(program, list(samples.columns.values())), [len(q)])
+    second, best = np.sort(values, axis=0)[-2:]
+    tied = np.isclose(best, second, rtol=_TIE, atol=_TIE * np.nan_to_num(np.abs(best).mean()))
     tolerance = _SAME_COMMAND * np.diff(policy.task.action.ranges)
-    return float(np.mean((np.abs(errors) <= tolerance).all(axis=0)))
+    return float(np.mean((np.abs(errors) <= tolerance).all(axis=0) | tied))
 
 
 class _Samples:

@@ -85,4 +85,5 @@ class Dashboard:
             for (name, signal), values in zip(self._task.measured.items(), rows, strict=True):
                 scale, offset = conversion(signal)
                 columns[str(signal.column or name)] = values * scale + offset
-            self._scene(columns, np.nan_to_num(commands[:, -2:][:, 0]))
+            given = commands[:, ~np.isnan(commands[0])]  # An episode's last row has none.
+            self._scene(columns, given[:, -1] if given.size else np.zeros(len(commands)))

@@ -18,6 +18,8 @@ def use_style() -> None:
         {
             "text.parse_math": False,  # Names from a task file stay text.
             "figure.constrained_layout.use": True,
+            "figure.constrained_layout.w_pad": 0.12,
+            "figure.constrained_layout.h_pad": 0.07,
             "font.size": 10,
             "text.color": INK,
             "axes.labelcolor": INK,

@@ -1,6 +1,7 @@
 """Users' plants run when the user names them, and never otherwise; ours run in Gymnasium."""
 
 import json
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import rigloop
-from helpers import cli_json, refusal, task_of
+from helpers import cli, cli_json, refusal, task_of
 from rigloop.gym import Environment
 from rigloop_protocol.task.file import builtin_tasks
 
@@ -126,3 +127,14 @@ def test_an_environment_gives_the_transitions_that_collect_does(pendulum):
     states, rewards, terminated, _, _ = zip(*map(environment.step, data.actions), strict=True)
     np.testing.assert_array_equal(states, data.next_states)
     assert (list(rewards), list(terminated)) == (list(data.rewards), list(data.terminated))
+
+
+def test_the_example_goes_through_the_nodes_and_a_launch_file(tmp_path):
+    example = Path(__file__).parents[2] / "examples" / "own-plant"
+    task, plant = example / "tank.toml", example / "tank.py"
+    cli("collect", task, "--plant", plant, "-o", "tank.mcap", cwd=tmp_path)
+    own = rigloop.load_task(task, plant=plant)
+    policy = rigloop.train(own, rigloop.read_logs(own, tmp_path / "tank.mcap"))
+    assert rigloop.evaluate(policy, 10).success_rate == 1
+    policy.save(tmp_path / "tank.json")
+    assert "2 ticks" in cli("launch", example / "launch.toml", "duration:=0.4", cwd=tmp_path).stdout

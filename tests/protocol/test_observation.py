@@ -20,7 +20,7 @@ SIZES = {"mm": 1e-3, "deg": DEGREE, "ms": 1e-3, "min": 60, "kN": 1e3, "rev": mat
 @pytest.mark.parametrize(
     ("spellings", "size"),
     [
-        (["", "N·m", "N.m", "N m", "Nm", "1/s", "°C", "deg C", "℃", "%"], 1),
+        (["", "N·m", "N.m", "N m", "Nm", "1/s", "°C", "Deg C", "℃", "%"], 1),
         (["deg/s", "°/s", "Degrees / sec", "deg*s^-1", "deg s⁻¹", "dps"], DEGREE),
         (["mm/s^2", "mm/s²", "mm/s2", "mm/s/s", "mm / s ** 2"], 1e-3),
         (["rpm", "RPM", "rev/min"], math.tau / 60),

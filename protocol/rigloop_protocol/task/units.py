@@ -43,7 +43,9 @@ def unit_factor(unit: str) -> float:
     spelled = unicodedata.normalize("NFKC", unit.replace("º", "°")).replace("−", "-").strip()
     spelled = re.sub(r"\s*([/*·.^])\s*", r"\1", spelled.replace("**", "^"))
     factor = 1.0
-    terms = re.split(r"([/*·. ])", re.sub(r"(°|deg) C", "°C", spelled)) if spelled else []
+    terms = (
+        re.split(r"([/*·. ])", re.sub(r"(?i)(°|deg(rees)?) ?C$", "°C", spelled)) if spelled else []
+    )
     for joint, term in zip(["*", *terms[1::2]], terms[::2], strict=False):
         powered = re.fullmatch(r"(\D+?)\^?(-?\d)", term)
         name, power = (powered[1], int(powered[2])) if powered else (term, 1)

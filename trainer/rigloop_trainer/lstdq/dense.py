@@ -12,11 +12,11 @@ from rigloop_protocol.kernels import helper, kernel
 from rigloop_trainer.lstdq import tile
 from rigloop_trainer.lstdq.greedy import SLICE, choose, list_changes, unpacked
 from rigloop_trainer.lstdq.table import NONE, Actions
-from rigloop_trainer.lstdq.tile import COLUMNS, ROWS
+from rigloop_trainer.lstdq.tile import COLUMNS, ROWS, STRIP
 
 WINDOW = 8 * SLICE  # rows whose samples are grouped together
 BATCH = 128  # samples of a group that are multiplied together, in the nearest cache
-AHEAD = 512  # numbers
+AHEAD = 512  # numbers of the table that are being fetched while others are used
 
 
 @kernel()
@@ -110,12 +110,18 @@ def _move(values: Matrix, places: Indices, features: int, sums: Matrix, old: int
     blocks, height, width = sums.shape
     own = new == blocks - 1  # Each row with itself and its reward, above the diagonal.
     ahead = 0 if own else values.shape[1]
-    for column in range(0, features + own, COLUMNS):
-        for row in range(0, min(features, column + COLUMNS) if own else features, ROWS):
-            total = tile.zeros()
+    for column in range(0, features + own, STRIP):
+        both = STRIP > COLUMNS and column + COLUMNS < features + own
+        for row in range(0, min(features, column + STRIP) if own else features, ROWS):
+            left = right = tile.zeros()
             for i in range(len(places)):
-                at = places[i]
-                total = tile.plus_outer(total, values, at + row, 1, values, at + ahead + column)
-            tile.add_to(sums, (new * height + row) * width + column, width, 1.0, total)
-            if old != NONE:
-                tile.add_to(sums, (old * height + row) * width + column, width, -1.0, total)
+                now, then = places[i] + row, places[i] + ahead + column
+                left = tile.plus_outer(left, values, now, 1, values, then)
+                if both:
+                    right = tile.plus_outer(right, values, now, 1, values, then + COLUMNS)
+            for block, sign in ((new, 1.0), (old, -1.0)):
+                place = (block * height + row) * width + column
+                if block != NONE:
+                    tile.add_to(sums, place, width, sign, left)
+                    if both:
+                        tile.add_to(sums, place + COLUMNS, width, sign, right)

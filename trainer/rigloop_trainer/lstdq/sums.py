@@ -20,7 +20,7 @@ from rigloop_trainer.lstdq.tile import COLUMNS, ROWS, padded
 from rigloop_trainer.threads import in_threads
 
 PART_NUMBERS = 400_000  # Features in one call of a kernel.
-SHARE_NUMBERS = 100_000  # Fewer features than this are not worth another thread.
+SHARE_NUMBERS = 200_000  # Fewer features than this are not worth another thread.
 MAX_SHARES = 64
 SHARES_NUMBERS = 1 << 23  # for all the shares' matrices together
 
@@ -92,7 +92,7 @@ class Sums:
         self._weights, self._followed = np.zeros((size, padded(actions, COLUMNS))), False
 
         in_threads(self._begin, range(len(self._shares)))
-        fixed = self._sums[:, :, -1, :size].sum(axis=0)
+        fixed = _added(self._sums[:, :, -1, :size, : size + 1])
         self.rewards: Vector = fixed[:, :, size].ravel()
         self.gram = np.zeros((actions * size, actions * size))
         upper = np.arange(size)[:, None] <= np.arange(size)
@@ -141,8 +141,14 @@ class Sums:
 
     def _cross(self) -> Matrix:
         size = self.shape[1]
-        blocks: Matrix = reduce(np.add, self._sums[:, :, :-1, :size, :size])
+        blocks = _added(self._sums[:, :, :-1, :size, :size])
         return np.array(blocks.swapaxes(1, 2), order="C").reshape(self.gram.shape)
+
+
+def _added(shares: Matrix) -> Matrix:
+    with np.errstate(over="ignore", invalid="ignore"):  # The solver explains these to the user.
+        total: Matrix = reduce(np.add, shares)
+    return total
 
 
 def _deal(samples: int, features: int, sums: int) -> list[list[_Part]]:

@@ -10,12 +10,14 @@ A `place` counts numbers from the start of a contiguous array, and is not checke
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, register_model
 
 ROWS, COLUMNS = 10, 8  # Ten sums in flight hide the time that one takes.
+# Two tiles side by side share their loads, but only AVX-512 has the registers for both.
+STRIP = COLUMNS * (2 if binding.get_host_cpu_features().get("avx512f") else 1)
 
 IR: TypeAlias = Any
 

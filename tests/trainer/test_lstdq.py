@@ -8,6 +8,7 @@ import threadpoolctl
 import rigloop
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
+from rigloop_trainer.iteration import iterate
 from rigloop_trainer.lstdq import Sums, features_of, store, sums
 from rigloop_trainer.threads import one_blas_thread
 
@@ -110,3 +111,13 @@ def test_the_stores_of_one_job_share_an_allowance(monkeypatch):
 
     with ThreadPoolExecutor(1) as own_thread:
         own_thread.submit(job).result()
+
+
+def test_rounding_does_not_hide_a_cycle():
+    rounding = iter(np.random.default_rng(0).uniform(1e-8, 1e-7, 50))
+    fit = iterate(lambda w: w.round() % 3 + 1 + next(rounding), np.zeros((1, 1)), 50, None)
+    assert (fit.converged, len(fit.changes)) == (False, 4)
+
+
+def test_a_slow_approach_is_no_cycle():
+    assert iterate(lambda w: 1 - 0.9 * w, np.zeros((1, 1)), 500, None).converged

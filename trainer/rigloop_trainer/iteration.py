@@ -11,6 +11,7 @@ from rigloop_protocol.arrays import Matrix
 from rigloop_protocol.errors import RunError
 
 TOLERANCE = 1e-9  # of the weights' own size, so that the reward's unit does not matter
+DRIFT = 1e-6  # Sums are updated, not made afresh, so a cycle comes back only this near its start.
 LONGEST_CYCLE = 20
 DIVERGED = 1e100  # Past this, the next squares would overflow.
 
@@ -47,7 +48,9 @@ def iterate(
             progress(iteration, fit.weights)
         distances = np.sqrt(np.square(np.array(earlier) - fit.weights).sum(axis=(1, 2)))
         fit.changes.append(float(distances[-1]))
-        repeats = np.flatnonzero(distances <= TOLERANCE * np.linalg.norm(fit.weights))
+        size = float(np.linalg.norm(fit.weights))
+        near = max(TOLERANCE * size, min(DRIFT * size, 1e-3 * fit.changes[-1]))
+        (repeats,) = (distances <= near).nonzero()
         if len(repeats):
             length = len(earlier) - repeats[-1]
             fit.converged = bool(length == 1)

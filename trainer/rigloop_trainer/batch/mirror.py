@@ -1,6 +1,8 @@
 """Use a task's symmetry: every sample stands for its mirror image too."""
 
+import math
 from collections.abc import Mapping, Sequence
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.job import Job
 from rigloop_trainer.lstdq import Sums
 
+CHECKED = 2000  # transitions
+MOST_TERMS = 100  # in the polynomial that is fitted to them
 WORSE = 2.0  # A symmetry is wrong if assuming it makes a fit's squared error this many times more,
 NOTICEABLE = 0.01  # and more by this share of what there is to predict.
 
@@ -31,7 +35,7 @@ class Mirror(NamedTuple):
         return np.array([self.signs[name] for name in names])
 
 
-def mirror_of(task: Task, sample: Transitions) -> Mirror | str:
+def mirror_of(task: Task, data: Transitions) -> Mirror | str:
     """Return the task's symmetry, or why it cannot be true."""
     signs = {name: _sign(task, name) for name in (*task.signals, *task.action.names)}
     commands = task.action.commands
@@ -42,6 +46,7 @@ def mirror_of(task: Task, sample: Transitions) -> Mirror | str:
     if missing := [image for image in images if image not in commands]:
         return f"the mirrored command {[part + 0.0 for part in missing[0]]} is not in action.values"
     mirror = Mirror(signs, np.array([commands.index(image) for image in images]))
+    sample = data.sample(CHECKED)
     return _against_rules(task, mirror, sample) or _against_data(task, mirror, sample) or mirror
 
 
@@ -113,28 +118,29 @@ def _against_rules(task: Task, mirror: Mirror, sample: Transitions) -> str | Non
 
 
 def _against_data(task: Task, mirror: Mirror, sample: Transitions) -> str | None:
-    """Fit each signal's change linearly, on the samples alone and together with their images."""
+    """Fit each signal's change, on the samples alone and together with their images."""
     change = sample.next_states - sample.states
     wraps = [signal.wrap for signal in task.state.values()]
     change[:, wraps] = (change[:, wraps] + np.pi) % (2 * np.pi) - np.pi
     commands = np.array(task.action.commands)[sample.actions]
     causes = np.hstack([np.ones((len(sample), 1)), sample.states, commands])
-    if len(sample) < 3 * causes.shape[1]:
-        return None  # Too few to tell.
     causes /= np.abs(causes).max(axis=0) + 1e-300
-    cause_signs = np.append(1, mirror.of([*task.state, *task.action.names]))
-    alone = _squared_error(causes, change)
-    together = _squared_error(
-        np.vstack([causes, causes * cause_signs]),
-        np.vstack([change, change * mirror.of(task.state)]),
-    )
+    images = causes * np.append(1, mirror.of([*task.state, *task.action.names]))
+    count, room = causes.shape[1], min(len(sample) // 4, MOST_TERMS)
+    degrees = [degree for degree in (1, 2, 3) if math.comb(count + degree - 1, degree) <= room]
+    if not degrees:
+        return None  # Too few samples to tell.
+    factors = np.array(list(combinations_with_replacement(range(count), degrees[-1])))
+    terms = np.vstack([causes, images])[:, factors].prod(axis=2)
+    alone = _squared_error(terms[: len(sample)], change)
+    together = _squared_error(terms, np.vstack([change, change * mirror.of(task.state)]))
     wrong = together > WORSE * alone + NOTICEABLE * np.mean(change**2, axis=0) + 1e-300
     if not wrong.any():
         return None
     return f'in the data, "{list(task.state)[wrong.argmax()]}" does not move as its mirror image'
 
 
-def _squared_error(causes: Matrix, effects: Matrix) -> Vector:
-    slopes = np.linalg.lstsq(causes, effects, rcond=1e-10)[0]
-    error: Vector = np.mean((effects - causes @ slopes) ** 2, axis=0)
+def _squared_error(terms: Matrix, effects: Matrix) -> Vector:
+    slopes, _, rank, _ = np.linalg.lstsq(terms, effects, rcond=1e-10)
+    error: Vector = np.sum((effects - terms @ slopes) ** 2, axis=0) / (len(terms) - rank)
     return error

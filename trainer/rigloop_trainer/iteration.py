@@ -48,14 +48,15 @@ def iterate(
             progress(iteration, fit.weights)
         distances = np.sqrt(np.square(np.array(earlier) - fit.weights).sum(axis=(1, 2)))
         fit.changes.append(float(distances[-1]))
-        size = float(np.linalg.norm(fit.weights))
-        near = max(TOLERANCE * size, min(DRIFT * size, 1e-3 * fit.changes[-1]))
-        (repeats,) = (distances <= near).nonzero()
+        step, size = fit.changes[-1], float(np.linalg.norm(fit.weights))
+        if step <= TOLERANCE * size:
+            fit.converged = True
+            return fit
+        # Weights that swing ever less are also near earlier ones, but not far nearer than a step.
+        (repeats,) = (distances <= min(DRIFT * size, 1e-3 * step)).nonzero()
         if len(repeats):
             length = len(earlier) - repeats[-1]
-            fit.converged = bool(length == 1)
-            if not fit.converged:
-                fit.notes.append(f"Stopped in a cycle of {length} policies, and kept the last.")
+            fit.notes.append(f"Stopped in a cycle of {length} policies, and kept the last.")
             return fit
     if settles:
         fit.notes.append(f"Stopped at the cap of {cap} iterations, and kept the last.")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, Op, Operand, Value
-from rigloop_protocol.program.maths import floor, lookup, maximum, minimum, wrap
+from rigloop_protocol.program.maths import floor, lookup, maximum, minimum, sqrt, wrap
 from rigloop_protocol.task.expressions import evaluate
 from rigloop_protocol.task.schema import MAX_HISTORY, Defects, Signal, Task
 from rigloop_protocol.validation import NotNegative, Number, Settings, located
@@ -27,6 +27,7 @@ class Equation(Settings, frozen=True):
         quantum: the size of an encoder's step.
         second_order: whether the signal's last change is part of the state.
         lowest, highest: stops that it cannot pass.
+        partner: the place of the signal that, with this one, is an angle's sine and cosine.
     """
 
     terms: dict[str, list[Number]]
@@ -37,6 +38,7 @@ class Equation(Settings, frozen=True):
     wraps: bool = False
     lowest: Number | None = None
     highest: Number | None = None
+    partner: Annotated[int, Meta(ge=0)] | None = None
 
 
 class Fitted(Model, frozen=True):
@@ -58,6 +60,8 @@ class Fitted(Model, frozen=True):
         size = len(self.equations) + sum(self.second_order) + self.memory * self.parts
         if {len(start) for start in self.starts} != {size}:
             raise ValueError(f"each start must have {size} numbers")
+        if any((each.partner or 0) >= len(self.equations) for each in self.equations.values()):
+            raise ValueError("a partner is not among the equations")
 
     @property
     def second_order(self) -> list[bool]:
@@ -102,22 +106,37 @@ class Fitted(Model, frozen=True):
     ) -> list[Value]:
         """Return the next hidden state of one member. With no clock, nothing disturbs it."""
         scope = term_scope(self.let, self.second_order, hidden, command)
-        next_weight, signals, changes = iter(weights), [], []
+        next_weight, moved = iter(weights), []
         for (name, equation), signal in zip(self.equations.items(), hidden, strict=False):
             with located(f"plant.equations.{name}"):
                 terms = [evaluate(term, scope) * next(next_weight) for term in equation.terms]
             if clock is not None and equation.disturbance:
                 terms.append(_draw(clock, f"fitted.disturbance.{name}", equation.disturbance))
-            moved = sum(terms, FALSE) + signal
-            if equation.lowest is not None:
-                moved = maximum(moved, equation.lowest)
-            if equation.highest is not None:
-                moved = minimum(moved, equation.highest)
-            signals.append(wrap(moved) if equation.wraps else moved)
-            if equation.second_order:
-                changes.append(moved - signal)
+            moved.append(sum(terms, FALSE) + signal)
+        signals = self.possible(moved)
+        changes = [
+            wrap(after - before) if equation.wraps else after - before
+            for equation, after, before in zip(
+                self.equations.values(), signals, hidden, strict=False
+            )
+            if equation.second_order
+        ]
         commands = [*command, *hidden[len(signals) + len(changes) :]]
         return [*signals, *changes, *commands[: self.memory * self.parts]]
+
+    def possible(self, hidden: Sequence[Value]) -> list[Value]:
+        """Return the nearest state that is within the stops, and on each angle's circle."""
+        result = list(hidden)
+        for index, equation in enumerate(self.equations.values()):
+            signal = hidden[index]
+            if equation.partner is not None:
+                signal /= sqrt(signal**2 + hidden[equation.partner] ** 2)
+            if equation.lowest is not None:
+                signal = maximum(signal, equation.lowest)
+            if equation.highest is not None:
+                signal = minimum(signal, equation.highest)
+            result[index] = wrap(signal) if equation.wraps else signal
+        return result
 
     def read(self, hidden: Sequence[Value], clock: Clock) -> list[Value]:
         """Return the signals as the sensors give them."""

@@ -20,11 +20,13 @@ from rigloop_trainer.auto.sampling import every_action, visited
 from rigloop_trainer.auto.trial import Candidate, best_of
 from rigloop_trainer.auto.verdict import findings, objection_to_plant, objection_to_policy
 from rigloop_trainer.checks.checking import check_data
+from rigloop_trainer.checks.effect import NoAnswerError
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.executor import run_jobs
-from rigloop_trainer.fitting.fit import fit_plant
+from rigloop_trainer.fitting.fit import FittedLog, fit_plant
 
 FINALISTS = 4
+PLAIN_EFFECT = 2.0  # times the error, when the plant is not told the commands
 MAX_ON_LOG = 100_000  # transitions
 
 
@@ -44,9 +46,7 @@ def train_automatically(
         explore: return a policy that is not fit to run, marked so, instead of failing.
     """
     check_seed(seed)
-    notes, objection = _checked(task, data, check, explore)
-    fitted = fit_plant(task, data, seed)
-    objection = objection or objection_to_plant(task, fitted)
+    fitted, notes, objection = _fitted(task, data, seed, check, explore)
     if objection and not explore:
         raise InputError(objection)
     rehearsal = rehearsal_of(task, data, fitted, seed)
@@ -58,10 +58,12 @@ def train_automatically(
         name: partial(train, plain, sample, method, check=False) for name, method in methods.items()
     }
     found = candidates(rehearsal, dict(on_log), cluster)
-    trials = run_jobs(partial(_final, rehearsal), found[:FINALISTS], cluster)
-    chosen = trials[best_of([candidate.score for candidate in trials])]
+    finalists = [candidate.policy for candidate in found[:FINALISTS]]
+    trials = run_jobs(partial(full_trial, rehearsal, widely=True), finalists, cluster)
+    best = best_of([trial.scores()[0] for trial in trials])
+    chosen = found[best]
 
-    forecast = forecast_of(rehearsal, fitted, chosen.policy)
+    forecast = forecast_of(fitted, chosen.policy, trials[best])
     objection = objection or objection_to_policy(task, forecast, _idle_return(rehearsal))
     if objection and not explore:
         raise RunError(objection)
@@ -85,19 +87,21 @@ def train_automatically(
     return Policy(policy.task, policy.weights, report, bool(objection), table_of(fitted.plant))
 
 
-def _checked(task: Task, data: Transitions, strict: bool, explore: bool) -> tuple[list[str], str]:
-    """Return the data check's notes, and its objection if exploring is to go ahead regardless."""
+def _fitted(
+    task: Task, data: Transitions, seed: int, check: bool, explore: bool
+) -> tuple[FittedLog, list[str], str]:
+    """Return the fitted plant, the data check's notes, and any objection to the log."""
+    objection: InputError | str = ""
     try:
-        return check_data(task, data, coverage=False, strict=strict), ""
+        notes = check_data(task, data, coverage=False, strict=check)
     except InputError as error:
-        if not explore:
+        if not (explore or isinstance(error, NoAnswerError)):
             raise
-        return check_data(task, data, strict=False), str(error)
-
-
-def _final(rehearsal: Rehearsal, candidate: Candidate) -> Candidate:
-    (score,) = full_trial(rehearsal, candidate.policy, widely=True).scores()
-    return candidate._replace(score=score)
+        notes, objection = check_data(task, data, strict=False), error
+    fitted = fit_plant(task, data, seed)
+    if isinstance(objection, NoAnswerError) and fitted.reliance > PLAIN_EFFECT:
+        objection = ""
+    return fitted, notes, str(objection) or objection_to_plant(task, fitted)
 
 
 def _spans(rehearsal: Rehearsal, policy: Policy) -> dict[str, list[float]]:

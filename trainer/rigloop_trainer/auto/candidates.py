@@ -12,6 +12,7 @@ from rigloop_controller.policy import Policy
 from rigloop_protocol.arrays import Matrix, Vector
 from rigloop_protocol.errors import InputError
 from rigloop_trainer.auto.feedback import Feedback
+from rigloop_trainer.auto.handover import close_to, handing_over
 from rigloop_trainer.auto.lqr import regulators
 from rigloop_trainer.auto.rehearsal import Rehearsal
 from rigloop_trainer.auto.sampling import every_action, visited
@@ -24,7 +25,9 @@ from rigloop_trainer.threads import one_blas_thread
 
 WORK = 2.5e9  # instructions for one search: about half a second
 MAX_GAINS = 45
-WIDTHS = (0.8, 1.5)
+WIDTHS, NARROWER = (0.8, 1.5), (0.45, 0.7)
+FOURIER = "LSPI on Fourier features of width"
+HOLDING = "LQR, chosen close to the set point"
 
 Way: TypeAlias = Callable[[], list[Candidate]]
 
@@ -41,12 +44,16 @@ def candidates(
     linear = linear_feedback(rehearsal, point)
     seen = [rehearsal.logged, point.hidden[:, None]]
     ways: list[Way] = [partial(_from_lqr, linear, point), partial(_from_nothing, linear)]
-    ways += [partial(_by_values, rehearsal, seen, width, 0) for width in WIDTHS]
+    ways += [partial(_by_values, linear, seen, width, 0, []) for width in WIDTHS]
     ways += [partial(_from_log, rehearsal, name, train) for name, train in on_log.items()]
+    ways += [partial(_holding, linear, point)] * (rehearsal.task.episode.succeeds_when is None)
     found = _run(ways, cluster)
 
     seen = [*seen, visited(rehearsal, found[0].policy, widely=True)]
-    ways = [partial(_by_values, rehearsal, seen, width, 1) for width in WIDTHS]
+    holders = [candidate.policy for candidate in found if candidate.name == HOLDING]
+    best_width = next((c.name for c in found if c.name.startswith(FOURIER)), "")
+    widths = NARROWER if best_width.startswith(f"{FOURIER} {WIDTHS[0]}") else WIDTHS
+    ways = [partial(_by_values, linear, seen, width, 1, holders) for width in widths]
     feedbacks = [c.policy for c in found if c.policy.basis == linear.basis]
     ways += [partial(_curved, linear, feedbacks[0], degree) for degree in (2, 3)]
     return _run(ways, cluster, found)
@@ -60,10 +67,11 @@ def linear_feedback(rehearsal: Rehearsal, point: SetPoint) -> Feedback:
     return Feedback(rehearsal, centre, np.where(scale > 0, scale, 1.0))
 
 
-def best_regulator(linear: Feedback, point: SetPoint) -> Candidate:
+def best_gains(linear: Feedback, point: SetPoint) -> Matrix:
     gains = regulators(linear, point)
     scores = try_out(linear.rehearsal, linear.loop, gains, episodes=17).scores()
-    return audition(linear.rehearsal, "LQR", linear.policy(gains[best_of(scores)]))
+    best: Matrix = gains[best_of(scores)].reshape(linear.shape)
+    return best
 
 
 def _run(
@@ -80,9 +88,15 @@ def _follow(way: Way) -> list[Candidate]:
 
 def _from_lqr(linear: Feedback, point: SetPoint) -> list[Candidate]:
     linear = replace(linear)  # Each job counts its own work.
-    lqr = best_regulator(linear, point)
-    start = linear.gains(lqr.policy)
+    start = best_gains(linear, point)
+    lqr = audition(linear.rehearsal, "LQR", linear.policy(start))
     return [lqr, _searched(linear, start, _steps(start), "LQR, refined by search", 1)]
+
+
+def _holding(linear: Feedback, point: SetPoint) -> list[Candidate]:
+    """Return the regulator that is best close to the set point, wherever episodes really start."""
+    local = replace(linear, rehearsal=close_to(linear.rehearsal, point))
+    return [audition(linear.rehearsal, HOLDING, linear.policy(best_gains(local, point)))]
 
 
 def _from_nothing(linear: Feedback) -> list[Candidate]:
@@ -112,13 +126,15 @@ def _searched(feedback: Feedback, start: Matrix, steps: Vector, name: str, draw:
 
 
 def _by_values(
-    rehearsal: Rehearsal, seen: list[Matrix], width: float, round_: int
+    linear: Feedback, seen: list[Matrix], width: float, round_: int, holders: list[Policy]
 ) -> list[Candidate]:
+    rehearsal = linear.rehearsal
     lesson = lesson_from(rehearsal, [states for states in seen if states.size], round_)
     if not len(lesson.data):
         return []
     basis = fourier_basis(rehearsal, lesson.data, width, round_)
-    return learn(rehearsal, lesson, basis, f"LSPI on Fourier features of width {width}")
+    found = learn(rehearsal, lesson, basis, f"{FOURIER} {width}")
+    return found + [handing_over(linear, far, near) for far in found for near in holders]
 
 
 def _from_log(rehearsal: Rehearsal, name: str, train: Callable[[], Policy]) -> list[Candidate]:

@@ -1,5 +1,7 @@
 """What to expect of the chosen policy, and whether that is good enough to run it."""
 
+import math
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -27,35 +29,47 @@ def full_trial(rehearsal: Rehearsal, policy: Policy, widely: bool) -> Trial:
     return try_out(rehearsal, loop, NO_PARAMETERS, each * MEMBERS, 1 + widely, steps, widely)
 
 
-def forecast_of(rehearsal: Rehearsal, fitted: FittedLog, policy: Policy) -> Forecast:
-    """Rehearse on episodes that played no part in the choice."""
-    trial = full_trial(rehearsal, policy, widely=False)
-    starts = rehearsal.known_starts
+def forecast_of(fitted: FittedLog, policy: Policy, wide: Trial) -> Forecast:
+    """Rehearse on episodes that start as the log's did, and played no part in the choice.
+
+    Args:
+        wide: the policy's trial on starts from all over the log.
+    """
+    trial = full_trial(wide.rehearsal, policy, widely=False)
     return Forecast(
         episodes=len(trial.members),
         steps=trial.steps,
-        mean_return=_mean(trial.tallies[Tally.RETURN, 0], trial.members, starts),
-        success_rate=_rate(trial.succeeded[0], trial.members, starts),
-        failure_rate=_rate(trial.failed[0], trial.members, starts),
+        mean_return=_mean(trial, *(each.tallies[Tally.RETURN, 0] for each in (trial, wide))),
+        success_rate=_rate(trial, trial.succeeded[0], wide.succeeded[0]),
+        failure_rate=_rate(trial, trial.failed[0], wide.failed[0]),
         delay=min(fitted.model.lags, default=0),
         horizon=fitted.horizon,
         predictions=fitted.predictions,
-        unlogged=_unlogged(rehearsal, policy),
+        unlogged=_unlogged(wide.rehearsal, policy),
     )
 
 
-def _mean(values: Vector, members: Indices, starts: float) -> Estimate:
-    """The range covers most of the members, and the luck of the episodes and their starts."""
-    by_member = np.bincount(members, values) / np.bincount(members)
-    cases = min(len(values), starts)
-    mean, luck = values.mean(), stdtrit(cases, 0.975) * values.std() / max(1, cases - 1) ** 0.5
-    below, above = np.hypot(np.quantile(by_member, [0.05, 0.95]) - mean, luck)
-    return Estimate(*np.nan_to_num([mean, mean - below, mean + above]).tolist())
+def _mean(trial: Trial, values: Vector, wide_values: Vector) -> Estimate:
+    """The range covers most members, the luck of the episodes, and that of the logged starts."""
+    mean, luck = values.mean(), 2 * values.std() / len(values) ** 0.5
+    if math.isfinite(starts := trial.rehearsal.known_starts):
+        by_start = _means_by(np.arange(len(values)) % int(starts), values)
+        luck = math.hypot(luck, stdtrit(starts, 0.975) * by_start.std() / max(1, starts - 1) ** 0.5)
+        luck += abs(wide_values.mean() - mean) / starts
+    members = np.quantile(_means_by(trial.members, values), [0.05, 0.95])
+    below, above = np.hypot(members - mean, luck)
+    seen = np.append(values, wide_values)
+    estimate = np.clip([mean, mean - below, mean + above], seen.min(), seen.max())
+    return Estimate(*np.nan_to_num(estimate).tolist())
 
 
-def _rate(happened: Flags, members: Indices, starts: float) -> Estimate:
+def _means_by(groups: Indices, values: Vector) -> Vector:
+    return np.bincount(groups, values) / np.bincount(groups)
+
+
+def _rate(trial: Trial, happened: Flags, wide_happened: Flags) -> Estimate:
     """Something that never happened in n episodes may still do so in 3 of n."""
-    mean, low, high = _mean(happened.astype(np.float64), members, starts)
+    mean, low, high = _mean(trial, happened.astype(np.float64), wide_happened.astype(np.float64))
     unseen = 3 / len(happened)
     return Estimate(mean, max(0.0, min(low, mean - unseen)), min(1.0, max(high, mean + unseen)))
 

@@ -73,7 +73,9 @@ class Loop:
             [Memory() for _ in start],
         )
         last = choose(forced >= 0, command_of(task, forced), sent) if watched else list(sent)
-        hidden = choose(clock.first, start, plant.advance(before, last, weights, clock))
+        hidden = choose(
+            clock.first, plant.possible(start), plant.advance(before, last, weights, clock)
+        )
         row = row_of(task, plant.read(hidden, clock))
         signals = observe(task, LiveHistory(task, clock.first, row, last))
         command = decide(task, lambda state: family(state, chosen), GREEDY, clock, signals).command

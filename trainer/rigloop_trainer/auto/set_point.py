@@ -88,16 +88,17 @@ def _resting(rehearsal: Rehearsal) -> Program:
     extras = np.median(rehearsal.logged[len(reading) : len(task.measured)], axis=1)
     changes = [FALSE] * sum(plant.second_order)
     hidden = [*reading, *map(as_value, extras), *changes, *command * plant.memory]
-    after = plant.advance(hidden, command, [row[0] for row in plant.weights], None)
+    possible = plant.possible(hidden)
+    after = plant.advance(possible, command, [row[0] for row in plant.weights], None)
     drifts = [
         wrap(moved - value) if equation.wraps else moved - value
         for value, moved, equation in zip(reading, after, plant.equations.values(), strict=False)
     ]
-    left = at_rest(task, hidden, command)
-    reached = at_rest(task, [*reading, *after[len(reading) :]], command)
+    left = at_rest(task, possible, command)
+    reached = at_rest(task, [*possible[: len(reading)], *after[len(reading) :]], command)
     merit = _merit(rehearsal, left, command, reached) - 1000 * fails(task, reached)
     signals = [*state_of(task, left), *(left[name] for name in task.extra)]
-    return compile_program([*reading, *command], [merit, *drifts, *hidden, *signals])
+    return compile_program([*reading, *command], [merit, *drifts, *possible, *signals])
 
 
 def _merit(rehearsal: Rehearsal, left: Scope, command: Sequence[Value], reached: Scope) -> Value:

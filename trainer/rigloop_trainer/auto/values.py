@@ -44,11 +44,6 @@ def lesson_from(rehearsal: Rehearsal, seen: Sequence[Matrix], draw: int) -> Less
     low, high = low - 0.1 * (high - low), high + 0.1 * (high - low)
     near += 0.04 * (high - low) * random.standard_normal(near.shape)
     states = np.hstack([near, random.uniform(low, high, (len(near), count))])
-    for row, equation in zip(states, rehearsal.plant.equations.values(), strict=False):
-        if equation.wraps:
-            row[:] = (row + np.pi) % (2 * np.pi) - np.pi
-        else:
-            row[:] = row.clip(equation.lowest or -np.inf, equation.highest)
 
     probe = every_action(rehearsal, states[:, :: len(states.T) // 100 + 1], 4)
     measured = [signal.measured for signal in rehearsal.task.state.values()]

@@ -56,7 +56,11 @@ def findings(task: Task, observed: Task, fitted: FittedLog, forecast: Forecast) 
     """Return what the user should know, a sentence each."""
     notes = []
     if added := [name for name in observed.state if name not in task.state]:
-        notes.append(f"The policy also observes {', '.join(added)}. A reading is unchanged.")
+        signals = [observed.state[name] for name in added]
+        rates = [f"the rate of {signal.rate_of}" for signal in signals if signal.rate_of]
+        ticks = max((signal.ticks for signal in signals if signal.past), default=0)
+        past = [f"its last {ticks} commands" if ticks > 1 else "its last command"] * bool(ticks)
+        notes.append(f"The policy also observes {', '.join(rates + past)}. A reading is unchanged.")
     if left_out := int(np.sum(~fitted.series.sound)):
         notes.append(f"{left_out:,} readings were glitches or not finite, and were left out.")
     if _unlogged(forecast):

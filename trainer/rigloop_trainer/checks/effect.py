@@ -25,6 +25,10 @@ _EXCITE = (
 )
 
 
+class NoAnswerError(InputError):
+    """These simple tests found no effect of the command. A fitted plant still may."""
+
+
 def check_varied(task: Task, data: Transitions, glance: Transitions) -> None:
     """Refuse a log that holds one command throughout."""
     first = glance.actions[0]
@@ -58,7 +62,7 @@ def check_effect(
         if soonest := _first_answer(evidence, command):
             delays[name] = soonest
     if not delays:
-        raise InputError(
+        raise NoAnswerError(
             f"the effect of the command ({', '.join(task.action.names)}) cannot be told from the "
             f"plant's own motion: in {len(data):,} transitions, no signal shows a lasting answer "
             "to it. Check that action.column is the command applied from each row to the next, "

@@ -17,9 +17,11 @@ from rigloop_trainer.fitting.series import Series
 from rigloop_trainer.fitting.terms import Structure, Terms, terms_for
 
 MEMBERS = 17  # The best fit, and eight opposite pairs.
-CAUTION = 1.5  # Errors are never as independent as the standard errors assume.
+CAUTION = 1.5  # Standard errors leave out the doubt about which terms belong.
 OUTLIER = 6.0  # standard deviations
 MAX_OUTLIERS = 0.03
+MAX_PERSISTENCE = 20
+MIN_BEARING = 0.01
 
 
 def hidden_states(series: Series, second_order: tuple[bool, ...], memory: int) -> Matrix:
@@ -56,12 +58,14 @@ class Design:
         program = compile_program([*hidden, *command], [evaluate(n, scope) for n in self.names])
         return run_on_columns(program, [*states, *self.series.commands])
 
-    def ticks(self, signal: int) -> Indices:
-        """Return the ticks that tell of a signal's free motion."""
+    @cached_property
+    def ticks(self) -> Indices:
+        """The ticks that tell of free motion: on which nothing runs into a stop."""
         usable = self.series.usable(any(self.structure.second_order), max(self.structure.lags))
-        sensor = self.series.sensors[signal]
-        stops = [stop for stop in (sensor.lowest, sensor.highest) if stop is not None]
-        return np.flatnonzero(usable & ~np.isin(np.roll(self.series.values[signal], -1), stops))
+        free = usable.copy()
+        for sensor, values in zip(self.series.sensors, self.series.values, strict=True):
+            free &= (np.roll(values, -1) != sensor.lowest) & (np.roll(values, -1) != sensor.highest)
+        return np.flatnonzero(free if free.sum() > usable.sum() / 5 else usable)
 
     def table(self, signal: int, ticks: Indices, terms: Indices) -> Matrix:
         """Return these terms, and then the signal's change: shape (ticks, terms + 1)."""
@@ -82,13 +86,17 @@ class Design:
             )
         return result
 
-    def prices(self, rows: int) -> Vector:
-        """Return how much a term must explain: more if it is one of many, or of high degree."""
-        degrees = np.array(list(self.terms.curved.values()))
+    def prices(self, ticks: Indices, persistence: float) -> Vector:
+        """Return how much a term must explain: more if it is one of many, or of high degree.
+
+        No price buys a curved term that only a few ticks bear on.
+        """
+        rows, degrees = len(ticks), np.array(list(self.terms.curved.values()))
         curved = np.log(rows) + np.log1p(len(degrees)) + 2 * degrees + 0.003 * rows
-        old = [t.startswith("z_u") and not t.endswith("_0") for t in self.terms.linear]
-        linear = np.log(rows) + 2 * np.log(len(self.structure.lags)) * np.array(old)
-        return np.append(linear, curved)
+        squares = self.values[len(self.terms.linear) :, ticks] ** 2
+        bearing = squares.sum(axis=1) ** 2 / (np.einsum("ij,ij->i", squares, squares) + 1e-300)
+        curved[bearing < MIN_BEARING * rows] = 1e12
+        return np.append(np.full(len(self.terms.linear), np.log(rows)), curved * persistence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +110,6 @@ class SignalFit:
     root: Matrix
     noise: Noise
     disturbance: float
-    outliers: int
 
     @property
     def names(self) -> list[str]:
@@ -129,12 +136,13 @@ class SignalFit:
             sensor.wraps,
             sensor.lowest,
             sensor.highest,
+            sensor.partner,
         )
 
     def _doubts(self) -> dict[str, float]:
         """Return how unsure the slope is past each signal's range: as much as it bends inside."""
         series, doubts = self.design.series, {}
-        ticks = self.design.ticks(self.signal)
+        ticks = self.design.ticks
         linear = self.design.values[: len(self.design.terms.linear), ticks].T
         for name in self.design.terms.scales:
             bent = [f"c_{name}" in term.split(" * ") for term in self.names]
@@ -147,23 +155,31 @@ class SignalFit:
 
 def fit_signal(design: Design, signal: int) -> SignalFit:
     """Choose a signal's terms and its noise in turn, leaving out the ticks that defy both."""
-    ticks = design.ticks(signal)
+    ticks = design.ticks
     chosen, everything = np.arange(len(design.terms.linear)), np.arange(len(design.names))
-    outliers = 0
+    persistence = 1.0
     for last in (False, True):
         noise = design.regress(signal, ticks, chosen).noise
         white = whitened(noise.factor(ticks), design.table(signal, ticks, everything))
-        chosen = select(white.T @ white, len(ticks), design.prices(len(ticks)), chosen)
+        prices = design.prices(ticks, persistence)
+        chosen = select(white.T @ white, len(ticks), prices, chosen)
         basis, triangle = np.linalg.qr(white[:, chosen])
         explained = basis.T @ white[:, -1]
         errors = white[:, -1] - basis @ explained
+        persistence = _persistence(errors)
         if not last:
             sizes = np.abs(errors)
             limit = max(OUTLIER * np.quantile(sizes, 0.68), np.quantile(sizes, 1 - MAX_OUTLIERS))
-            outliers, ticks = int(np.sum(sizes > limit)), ticks[sizes <= limit]
+            ticks = ticks[sizes <= limit]
     disturbance = float(np.sqrt(errors @ errors / max(1, len(ticks) - len(chosen))))
     inverse = np.linalg.inv(triangle)
     weights = inverse @ explained
-    return SignalFit(
-        design, signal, chosen, weights, inverse * disturbance, noise, disturbance, outliers
-    )
+    root = inverse * disturbance * persistence**0.5
+    return SignalFit(design, signal, chosen, weights, root, noise, disturbance)
+
+
+def _persistence(errors: Vector) -> float:
+    """Return how many errors in a row are worth one independent error. Real rigs drift."""
+    run = min(MAX_PERSISTENCE, len(errors) // 30 + 1)
+    sums = np.convolve(errors, np.ones(run), "valid")
+    return max(1.0, float(np.mean(sums**2) / (run * np.mean(errors**2) + 1e-300)))

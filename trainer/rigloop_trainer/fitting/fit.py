@@ -19,17 +19,25 @@ from rigloop_trainer.fitting.model import Identified, identify
 from rigloop_trainer.fitting.prediction import errors_of, horizon_of, origins_in
 from rigloop_trainer.fitting.series import Series, series_of
 from rigloop_trainer.fitting.structure import MIN_ROWS, plausible_structures
+from rigloop_trainer.fitting.terms import Structure
 from rigloop_trainer.threads import in_threads
 
 HELD_OUT = 0.2
+FORGIVEN = 0.05  # of the predictions: one collision must not decide between structures.
 MAX_STARTS = 256
-WORTHWHILE = 0.93  # A richer structure must cut the error to this share.
+WORTHWHILE = 1.05  # A rate or a lag must cut the error by this factor,
+NEGLIGIBLE = 0.05  # beyond this share of the error of guessing no change.
 PICTURED = 400  # ticks
 
 
 @dataclass(frozen=True, eq=False)
 class FittedLog:
-    """`states` has the plant's hidden state on each sound tick of the log, one a column."""
+    """A fitted plant, and the evidence for it.
+
+    Attributes:
+        states: the plant's hidden state on each sound tick of the log, one a column.
+        reliance: how many times its held-out error grows if it is not told the commands.
+    """
 
     series: Series
     model: Identified
@@ -37,6 +45,7 @@ class FittedLog:
     states: Matrix
     horizon: int
     predictions: dict[str, Prediction]
+    reliance: float
 
 
 def fit_plant(task: Task, data: Transitions, seed: int = 0, linear: bool = False) -> FittedLog:
@@ -62,23 +71,33 @@ def fit_plant(task: Task, data: Transitions, seed: int = 0, linear: bool = False
         horizon, past = max(1, horizon // 2), past // 2
     seen = origins_in(series, ~held, horizon, past)
 
-    def error(model: Identified) -> float:
-        parts = [errors_of(model, series, part, horizon) for part in (seen, unseen) if len(part)]
-        return float(np.mean([part.shares[: task.reading_size] for part in parts]))
+    def judged(model: Identified) -> list[float]:
+        parts = [errors_of(model, series, o, horizon, FORGIVEN) for o in (seen, unseen) if len(o)]
+        return [float(part.shares[: task.reading_size].mean()) for part in parts]
 
-    best, least = models[0], np.inf
-    for model, found in zip(models, in_threads(error, models), strict=True):
-        # Linear and curved take turns, and curves cost the policy nothing.
-        curving = model.structure == best.structure._replace(linear=False)
-        if found < (least if curving else WORTHWHILE * least - 0.005):
-            best, least = model, found
-
+    best = models[_simplest_good(structures, np.array(in_threads(judged, models)))]
     final = identify(series, best.structure, seed)
     states = final.estimates(series, hindsight=True)
     plant = replace(final.plant, starts=_starts(series, final, states).T.tolist())
     sound = series.sound & np.roll(series.sound, 1) & np.isfinite(states).all(axis=0)
     predictions = _predictions(best, series, unseen, horizon)
-    return FittedLog(series, final, plant, states[:, sound], horizon, predictions)
+    errors = [errors_of(best, log, unseen, horizon).shares for log in (series.blind(), series)]
+    reliance = float(np.max(errors[0] / (errors[1] + NEGLIGIBLE)))
+    return FittedLog(series, final, plant, states[:, sound], horizon, predictions, reliance)
+
+
+def _simplest_good(structures: list[Structure], errors: Matrix) -> int:
+    """Return the structure with the least error for its size.
+
+    Args:
+        errors: one row a structure, with its error on the held-out part last.
+    """
+    sizes = [any(s.second_order) + len(s.lags) + 0.5 * any(s.lags) for s in structures]
+    costs = (errors.mean(axis=1) + NEGLIGIBLE) * WORTHWHILE ** np.array(sizes)
+    linear = np.array([structure.linear for structure in structures])
+    straight = np.argmin(np.where(linear, costs, np.inf))
+    # Curves must prove themselves where they were not fitted.
+    return int(np.argmin(np.where(linear | (errors[:, -1] < errors[straight, -1]), costs, np.inf)))
 
 
 def _starts(series: Series, model: Identified, states: Matrix) -> Matrix:

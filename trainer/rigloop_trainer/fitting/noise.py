@@ -57,6 +57,13 @@ def whitened(lower: Matrix, columns: Matrix) -> Matrix:
     return solved
 
 
+def squared_error(gram: Matrix) -> tuple[float, Vector]:
+    """Return the least squared error of the last column on the rest, and the weights for it."""
+    damped = gram[:-1, :-1] + np.diag(1e-10 * gram.diagonal()[:-1] + 1e-300)
+    weights = np.linalg.solve(damped, gram[:-1, -1]).astype(np.float64)
+    return max(gram[-1, -1] - weights @ gram[:-1, -1], 0) + 1e-9 * gram[-1, -1] + 1e-300, weights
+
+
 class Regression(NamedTuple):
     """`deviance` is −2 log likelihood, less a constant."""
 
@@ -72,10 +79,7 @@ def likeliest(taps: tuple[float, float, float], ticks: Indices, table: Matrix) -
         noise = Noise(10**exponent, taps)
         lower = noise.factor(ticks)
         white = whitened(lower, table)
-        gram = white.T @ white
-        damped = gram[:-1, :-1] + np.diag(1e-10 * gram.diagonal()[:-1] + 1e-300)
-        weights = np.linalg.solve(damped, gram[:-1, -1]).astype(np.float64)
-        squares = max(gram[-1, -1] - weights @ gram[:-1, -1], 0) + 1e-9 * gram[-1, -1] + 1e-300
+        squares, weights = squared_error(white.T @ white)
         deviance = len(ticks) * np.log(squares) + 2 * np.log(lower[0]).sum()
         # A few dozen samples can look like sensor noise by chance.
         return Regression(deviance + 3 * (exponent > _EXPONENTS[0]), noise, weights)

@@ -48,10 +48,14 @@ def origins_in(series: Series, wanted: Flags, horizon: int, past: int) -> Indice
     return origins[:: len(origins) // MAX_ORIGINS + 1]
 
 
-def errors_of(model: Identified, series: Series, origins: Indices, horizon: int) -> Errors:
+def errors_of(
+    model: Identified, series: Series, origins: Indices, horizon: int, forgiven: float = 0.0
+) -> Errors:
+    """Return the errors from these origins, leaving out the worst share `forgiven` of them."""
     ticks = origins + np.arange(1, horizon + 1)[:, None]
     logged, sound = series.values[:, ticks], series.sound[ticks]
     guesses = [model.predict(series, origins, horizon), series.values[:, None, origins]]
     with np.errstate(over="ignore", invalid="ignore"):
-        squares = [series.difference(logged, guess)[:, sound] ** 2 for guess in guesses]
-        return Errors(*np.sqrt(np.mean(squares, axis=2)))
+        squares = np.array([series.difference(logged, guess) ** 2 * sound for guess in guesses])
+        kept = np.sort(squares.sum(axis=2))[..., : len(origins) - int(forgiven * len(origins))]
+        return Errors(*np.sqrt(kept.mean(axis=2) / sound.sum(axis=0).mean()))

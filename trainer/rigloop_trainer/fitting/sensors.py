@@ -1,6 +1,7 @@
 """What can be told of a sensor from its readings alone."""
 
 import math
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Sensor(NamedTuple):
     quantum: float
     lowest: float | None
     highest: float | None
+    partner: int | None = None
 
 
 def sensor_of(signal: Signal, values: Vector, starts: Flags) -> Sensor:
@@ -29,10 +31,22 @@ def sensor_of(signal: Signal, values: Vector, starts: Flags) -> Sensor:
     jumps = (np.abs(np.diff(values))[~starts[1:]] > 0.8 * math.tau).any()
     wraps = bool(signal.wrap or (goes_round and (is_angle or jumps)))
     quantum = _quantum(values)
-    if wraps or quantum:
+    inner = values[(values > values.min()) & (values < values.max())]
+    if wraps or len(np.unique(inner)) < 0.8 * len(inner):  # Then any value may come twice.
         return Sensor(is_angle or wraps, wraps, quantum, None, None)
     stops = (_stop(values, starts, extreme) for extreme in (values.min(), values.max()))
-    return Sensor(is_angle, False, 0.0, *stops)
+    return Sensor(is_angle, False, quantum, *stops)
+
+
+def paired(sensors: list[Sensor], values: Matrix) -> list[Sensor]:
+    """Return the sensors with a partner for each that is the sine or the cosine of an angle."""
+    sensors, squares = list(sensors), values[:, :: len(values.T) // 500 + 1] ** 2
+    for one, other in combinations(range(len(sensors)), 2):
+        off_circle = np.quantile(np.abs(squares[one] + squares[other] - 1), 0.9)
+        if off_circle < min(0.05, 0.2 * squares[one].std(), 0.2 * squares[other].std()):
+            sensors[one] = Sensor(False, False, 0.0, None, None, other)
+            sensors[other] = Sensor(False, False, 0.0, None, None, one)
+    return sensors
 
 
 def glitches(changes: Matrix, starts: Flags) -> Flags:

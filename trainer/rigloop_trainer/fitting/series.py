@@ -12,7 +12,7 @@ from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.fitting.sensors import Sensor, glitches, sensor_of
+from rigloop_trainer.fitting.sensors import Sensor, glitches, paired, sensor_of
 
 MAX_ROWS = 8000  # More would cost time, and hardly sharpen a few dozen weights.
 PIECE = 400  # A longer log is sampled in pieces of this many rows.
@@ -84,6 +84,11 @@ class Series:
         known: Flags = usable & np.isfinite(commands).all(axis=0)
         return known
 
+    def blind(self) -> "Series":
+        """Return the log with every command replaced by their mean."""
+        mean = np.nanmean(self.commands, axis=1, keepdims=True)
+        return replace(self, commands=0 * self.commands + mean)
+
     def only(self, kept: Flags) -> "Series":
         return replace(
             self,
@@ -115,7 +120,9 @@ def series_of(task: Task, data: Transitions) -> Series:
         for signal, row in zip(task.measured.values(), values, strict=True)
     ]
     values = np.where(finite, values, np.median(values[:, finite], axis=1, keepdims=True))
-    series = Series(task, sensors, values, commands, starts, begins, finite)
+    series = Series(
+        task, paired(sensors, values[:, finite]), values, commands, starts, begins, finite
+    )
     wrapped = series.difference(values, np.zeros_like(values))
     return replace(series, values=wrapped, sound=finite & ~glitches(series.changes, starts))
 

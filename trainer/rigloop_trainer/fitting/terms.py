@@ -78,7 +78,10 @@ def terms_for(series: Series, structure: Structure, extra: int | None = None) ->
     terms, task = Terms(), series.task
     for index in [*range(task.reading_size), *([] if extra is None else [extra])]:
         sensor, values = series.sensors[index], series.values[index, series.sound]
-        if not sensor.wraps:
+        if sensor.partner is not None:
+            terms.linear.append(f"y{index}")
+            terms.factors.append(f"y{index}")
+        elif not sensor.wraps:
             terms.add_signal(f"y{index}", values, bounded=index == extra)
         if sensor.wraps or (sensor.is_angle and np.ptp(values) > 1.5):
             terms.add_angle(f"y{index}", sensor.wraps)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, Op, Operand, Value
-from rigloop_protocol.program.maths import floor, lookup, maximum, minimum, sqrt, wrap
+from rigloop_protocol.program.maths import equal, floor, lookup, maximum, minimum, sqrt, wrap
 from rigloop_protocol.task.expressions import evaluate
 from rigloop_protocol.task.schema import MAX_HISTORY, Defects, Signal, Task
 from rigloop_protocol.validation import NotNegative, Number, Settings, located
@@ -27,6 +27,7 @@ class Equation(Settings, frozen=True):
         quantum: the size of an encoder's step.
         second_order: whether the signal's last change is part of the state.
         lowest, highest: stops that it cannot pass.
+        halted_by: the place of a signal whose stops bring this one to 0, as a wall does a speed.
         partner: the place of the signal that, with this one, is an angle's sine and cosine.
     """
 
@@ -38,6 +39,7 @@ class Equation(Settings, frozen=True):
     wraps: bool = False
     lowest: Number | None = None
     highest: Number | None = None
+    halted_by: Annotated[int, Meta(ge=0)] | None = None
     partner: Annotated[int, Meta(ge=0)] | None = None
 
 
@@ -60,8 +62,9 @@ class Fitted(Model, frozen=True):
         size = len(self.equations) + sum(self.second_order) + self.memory * self.parts
         if {len(start) for start in self.starts} != {size}:
             raise ValueError(f"each start must have {size} numbers")
-        if any((each.partner or 0) >= len(self.equations) for each in self.equations.values()):
-            raise ValueError("a partner is not among the equations")
+        places = [max(e.partner or 0, e.halted_by or 0) for e in self.equations.values()]
+        if max(places, default=0) >= len(places):
+            raise ValueError("partner and halted_by must be places among the equations")
 
     @property
     def second_order(self) -> list[bool]:
@@ -136,6 +139,9 @@ class Fitted(Model, frozen=True):
             if equation.highest is not None:
                 signal = minimum(signal, equation.highest)
             result[index] = wrap(signal) if equation.wraps else signal
+        for index, equation in enumerate(self.equations.values()):
+            if (other := equation.halted_by) is not None:
+                result[index] *= equal(result[other], hidden[other])
         return result
 
     def read(self, hidden: Sequence[Value], clock: Clock) -> list[Value]:

@@ -17,7 +17,7 @@ from rigloop_trainer.auto.feedback import scaled
 from rigloop_trainer.auto.forecast import forecast_of, full_trial
 from rigloop_trainer.auto.rehearsal import Rehearsal, rehearsal_of
 from rigloop_trainer.auto.sampling import every_action, visited
-from rigloop_trainer.auto.trial import Candidate, best_of
+from rigloop_trainer.auto.trial import best_of
 from rigloop_trainer.auto.verdict import findings, objection_to_plant, objection_to_policy
 from rigloop_trainer.checks.checking import check_data
 from rigloop_trainer.checks.effect import NoAnswerError

@@ -136,6 +136,7 @@ class SignalFit:
             sensor.wraps,
             sensor.lowest,
             sensor.highest,
+            sensor.halted_by,
             sensor.partner,
         )
 

@@ -96,8 +96,9 @@ def _simplest_good(structures: list[Structure], errors: Matrix) -> int:
     costs = (errors.mean(axis=1) + NEGLIGIBLE) * WORTHWHILE ** np.array(sizes)
     linear = np.array([structure.linear for structure in structures])
     straight = np.argmin(np.where(linear, costs, np.inf))
-    # Curves must prove themselves where they were not fitted.
-    return int(np.argmin(np.where(linear | (errors[:, -1] < errors[straight, -1]), costs, np.inf)))
+    # Curves must prove themselves where they were not fitted, unless the log is plainly curved.
+    proven = (errors[:, -1] < errors[straight, -1]) | (errors[:, 0] < errors[straight, 0] / 4)
+    return int(np.argmin(np.where(linear | proven, costs, np.inf)))
 
 
 def _starts(series: Series, model: Identified, states: Matrix) -> Matrix:

@@ -1,7 +1,7 @@
 """What can be told of a sensor from its readings alone."""
 
 import math
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ class Sensor(NamedTuple):
     quantum: float
     lowest: float | None
     highest: float | None
+    halted_by: int | None = None
     partner: int | None = None
 
 
@@ -34,18 +35,22 @@ def sensor_of(signal: Signal, values: Vector, starts: Flags) -> Sensor:
     inner = values[(values > values.min()) & (values < values.max())]
     if wraps or len(np.unique(inner)) < 0.8 * len(inner):  # Then any value may come twice.
         return Sensor(is_angle or wraps, wraps, quantum, None, None)
-    stops = (_stop(values, starts, extreme) for extreme in (values.min(), values.max()))
-    return Sensor(is_angle, False, quantum, *stops)
+    lowest, highest = (_stop(values, starts, end) for end in (values.min(), values.max()))
+    return Sensor(is_angle, False, quantum, lowest, highest)
 
 
-def paired(sensors: list[Sensor], values: Matrix) -> list[Sensor]:
-    """Return the sensors with a partner for each that is the sine or the cosine of an angle."""
+def related(sensors: list[Sensor], values: Matrix) -> list[Sensor]:
+    """Return the sensors with what ties one to another: a circle, or a stop."""
     sensors, squares = list(sensors), values[:, :: len(values.T) // 500 + 1] ** 2
     for one, other in combinations(range(len(sensors)), 2):
         off_circle = np.quantile(np.abs(squares[one] + squares[other] - 1), 0.9)
         if off_circle < min(0.05, 0.2 * squares[one].std(), 0.2 * squares[other].std()):
-            sensors[one] = Sensor(False, False, 0.0, None, None, other)
-            sensors[other] = Sensor(False, False, 0.0, None, None, one)
+            sensors[one] = Sensor(False, False, 0.0, None, None, partner=other)
+            sensors[other] = Sensor(False, False, 0.0, None, None, partner=one)
+    for one, other in permutations(range(len(sensors)), 2):
+        stopped = (values[one] == sensors[one].lowest) | (values[one] == sensors[one].highest)
+        if stopped.any() and not values[other, stopped].any():
+            sensors[other] = sensors[other]._replace(halted_by=one)
     return sensors
 
 

@@ -12,7 +12,7 @@ from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.fitting.sensors import Sensor, glitches, paired, sensor_of
+from rigloop_trainer.fitting.sensors import Sensor, glitches, related, sensor_of
 
 MAX_ROWS = 8000  # More would cost time, and hardly sharpen a few dozen weights.
 PIECE = 400  # A longer log is sampled in pieces of this many rows.
@@ -121,7 +121,7 @@ def series_of(task: Task, data: Transitions) -> Series:
     ]
     values = np.where(finite, values, np.median(values[:, finite], axis=1, keepdims=True))
     series = Series(
-        task, paired(sensors, values[:, finite]), values, commands, starts, begins, finite
+        task, related(sensors, values[:, finite]), values, commands, starts, begins, finite
     )
     wrapped = series.difference(values, np.zeros_like(values))
     return replace(series, values=wrapped, sound=finite & ~glitches(series.changes, starts))

@@ -161,7 +161,7 @@ def test_training_observes_what_the_controller_would(state, seed):
 @given(DERIVED, st.integers(0, 1000), st.integers(5, 30), st.sampled_from([1, 3]))
 def test_where_a_long_table_is_cut_changes_nothing(state, seed, block, stride):
     episode = {"time_column": "t", "fails_when": "x > 0.9 or v > 14"}
-    task = task_of(state, period=0.1 * stride, episode=episode)
+    task = task_of(state, period=0.1 * stride, episode=episode, table={"commands_late": seed < 300})
     random = np.random.default_rng(seed)
     steps = np.where((random.random(90) < 0.05) & (np.arange(90) > 5), 0.7, 0.1)
     columns = {"x": random.normal(0, 40, 90), "u": random.uniform(-1, 1, 90), "t": steps.cumsum()}

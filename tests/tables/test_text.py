@@ -117,6 +117,7 @@ REFUSED = {
     r"does not advance": HEADER + "".join(reversed(ROWS.splitlines(keepends=True))),
     r"day or the month first.*time_format": HEADER + "01/02/2024,1,1,1\n01/03/2024,2,2,1\n",
     r"quotation mark": ORDINARY["inch marks in notes"] + '0.4,1,1,1,"a"\n',
+    r"not a log or a table": bytes(range(256)) * 9,
     r"no row of numbers": HEADER,
 }
 

@@ -95,6 +95,16 @@ def test_a_delay_is_named_until_the_state_allows_for_it():
     assert check(task_of({"x": {}, "v": {}, "last": {"past": "u"}}), columns, coverage=False) == []
 
 
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_commands_logged_a_row_late_are_refused_until_the_task_says_so(noise):
+    columns = cart_log(at_random, noise=noise)
+    late = columns | {"u": np.roll(columns["u"], 1)}
+    with pytest.raises(rigloop.InputError, match="commands_late"):
+        check(CART, late)
+    data = rigloop.read_logs(task_of(base=CART, table={"commands_late": True}), late)
+    np.testing.assert_array_equal(data.actions, rigloop.read_logs(CART, columns).actions)
+
+
 def test_values_on_another_scale_than_the_log_are_refused():
     for values, message in [([-10, 10], 'never tries a "u" near -10'), ([-0.1, 0.1], "nor near")]:
         with pytest.raises(rigloop.InputError, match=message):

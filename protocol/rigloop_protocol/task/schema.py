@@ -103,6 +103,7 @@ class TableOptions(Settings, frozen=True):
     time_unit: str | None = None
     time_format: str | None = None
     starts_when: str | None = None
+    commands_late: bool = False
     skip_bad_rows: bool = False
 
     def __post_init__(self) -> None:

@@ -59,6 +59,11 @@ def check_effect(
                 f'the command "{name}" follows from the state, as in the log of a controller, so '
                 f"its effect cannot be told from the plant's own motion. {_EXCITE}"
             )
+        if _logged_late(evidence, command):
+            raise InputError(
+                f'each change answers the "{name}" of the row after it, so a row seems to hold the '
+                "command that led to it. If so, set table.commands_late = true in the task."
+            )
         if soonest := _first_answer(evidence, command):
             delays[name] = soonest
     if not delays:
@@ -78,6 +83,14 @@ def check_effect(
                 f'delay, add it to the state, as in last = {{ past = "{name}" }}. For a slow '
                 "plant, lengthen the period."
             )
+
+
+def _logged_late(evidence: Evidence, command: Vector) -> bool:
+    """Return whether the next command, though no feedback, explains a change far better."""
+    following = np.roll(command, -1)
+    if evidence.explained(following) > PREDICTABLE:
+        return False
+    return evidence.answer(following, 1) > 2 * max(CERTAIN, evidence.answer(command, 1))
 
 
 def _first_answer(evidence: Evidence, command: Vector) -> int:

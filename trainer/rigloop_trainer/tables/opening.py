@@ -36,9 +36,12 @@ def open_table(source: Any, options: TableOptions) -> Table:
     encoding = options.encoding or encoding_of(head.rstrip(_HIGH_BYTES))
     try:
         with path.open(encoding=encoding, errors="replace") as file:
-            lines = file.read(_HEAD_BYTES).split("\n")
+            text = file.read(_HEAD_BYTES)
     except (LookupError, UnicodeError):
         raise InputError(f'{path} cannot be read as "{encoding}". Check table.encoding.') from None
+    if len(re.findall(r"[\x01-\x08\x0e-\x19]", text)) > 5 + len(text) / 100:
+        raise InputError(f"{path} is not a log or a table. Give MCAP, plain CSV, Parquet or NumPy.")
+    lines = text.split("\n")
     if len(head) == _HEAD_BYTES and len(lines) > 1:
         lines.pop()  # Probably not whole.
     layout = layout_of(str(path), lines[: _HEAD_LINES + (options.header_line or 0)], options)

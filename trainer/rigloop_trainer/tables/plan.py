@@ -47,8 +47,9 @@ class Plan:
         self.episode = self._optional(task.episode.column, "episode.column", exported=0)
         self.tick = 1 if self._exported else None
         self.time = self._optional(task.episode.time_column, "episode.time_column", exported=2)
-        in_seconds = self._exported and table.matches("round_trip")
-        self.time_unit = "s" if in_seconds else table.options.time_unit
+        untouched = self._exported and bool(table.matches("round_trip"))
+        self.time_unit = "s" if untouched else table.options.time_unit
+        self.commands_late = table.options.commands_late and not untouched
         starts_when = None if self._exported else task.table.starts_when
         self.marks = Formula(table, starts_when, "table.starts_when") if starts_when else None
         self._signals = [self._signal(task, name) for name in task.measured]

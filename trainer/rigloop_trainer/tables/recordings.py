@@ -1,6 +1,7 @@
 """A table's rows as recordings, cut wherever one row does not follow from the last."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -27,6 +28,8 @@ def table_recordings(task: Task, table: Table) -> Iterator[Recording]:
         times = first.columns[plan.time]
         timing = timing_of(table, plan.time, times, task.period, plan.time_unit)
     pieces = _pieces(table.name, plan, timing, chain([first], blocks))
+    if plan.commands_late:
+        pieces = _commands_moved_up(pieces)
     yield from pieces if timing.stride == 1 else thinned(task, pieces, timing.stride)
 
 
@@ -53,3 +56,16 @@ def _pieces(name: str, plan: Plan, timing: Timing, blocks: Iterator[Block]) -> I
         if plan.marks is not None:
             starts |= np.abs(plan.marks.of(columns)) > 0
         yield Recording(name, plan.rows(columns), plan.commands(columns), starts, skipped)
+
+
+def _commands_moved_up(pieces: Iterator[Recording]) -> Iterator[Recording]:
+    """Give each row the command that stands on the next, for which the last one has to wait."""
+    waiting: list[Recording] = []
+    for piece in pieces:
+        whole = Recording.joined([*waiting, piece])
+        rows, starts = whole.rows, whole.starts
+        commands = np.where(starts, np.nan, whole.commands)[:, 1:]
+        yield replace(whole, rows=rows[:, :-1], commands=commands, starts=starts[:-1])
+        none = np.full_like(whole.commands[:, -1:], np.nan)
+        waiting = [Recording(whole.name, rows[:, -1:], none, starts[-1:])]
+    yield from waiting

@@ -109,7 +109,7 @@ def heading_of(text: str, unit: str = "") -> Heading:
 def check_width(name: str, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(
-            f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            f"{name} has {columns:,} columns or more, and the limit is {MAX_COLUMNS:,}. "
             "A table has one row for each tick and one column for each signal."
         )
 

@@ -31,6 +31,13 @@ def added_flash(compiler, folder):
     return acting - idle
 
 
+def cortex_frame(folder):
+    """Return the compiler's figure for the policy's own stack, without the maths library's."""
+    boards.build_actor([*boards.CORTEX_M4, "-fstack-usage"], folder)
+    (usage,) = folder.glob("*.su")
+    return sum(int(line.split("\t")[1]) for line in usage.read_text().splitlines())
+
+
 def measure_policy(label, task, folder):
     data = rigloop.collect(task, seed=0)
     policy = rigloop.train(task, data, method="lspi")
@@ -39,7 +46,8 @@ def measure_policy(label, task, folder):
     cycles = max(uno.act(state, len(task.action.names))[1] for state in data.states[:200].tolist())
     print(
         f"| {label} | {policy.weights.size:,} | {added_flash(boards.UNO, folder):,} | {uno.stack} "
-        f"| {cycles / boards.CYCLES_PER_MS:.1f} | {added_flash(boards.CORTEX_M4, folder):,} |"
+        f"| {cycles / boards.CYCLES_PER_MS:.1f} | {added_flash(boards.CORTEX_M4, folder):,} "
+        f"| {cortex_frame(folder)} |"
     )
 
 
@@ -50,7 +58,9 @@ def measure_sketch(label, folder):
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    print("| policy | weights | Uno flash | Uno stack | Uno ms | Cortex-M4 flash |")
+    print(
+        "| policy | weights | Uno flash | Uno stack | Uno ms | Cortex-M4 flash | Cortex-M4 stack |"
+    )
     for number, (label, source) in enumerate(POLICIES.items()):
         (folder := Path(scratch, str(number))).mkdir()
         measure_policy(label, rigloop.load_task(*source), folder)

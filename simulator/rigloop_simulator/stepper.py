@@ -14,7 +14,7 @@ from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import Ending, judge_live
 from rigloop_protocol.task.schema import Command, Defects, Task
-from rigloop_simulator.bridges.rig import rig_row
+from rigloop_simulator.bridges.rig import Rig, rig_row
 from rigloop_simulator.defects import actuate, mean_drive, sense
 from rigloop_simulator.gate import admit
 from rigloop_simulator.plant import Adapter, Model, Plant, plant_of
@@ -62,9 +62,8 @@ class Stepper:
             self.plant = kind.open(task)
             columns = inputs(len(self.plant.columns))
             named = dict(zip(self.plant.columns, columns, strict=True))
-            row = (
-                rig_row(task, named) if self.hardware else sense(task, clock, pick_row(task, named))
-            )
+            pick = rig_row if isinstance(self.plant, Rig) else pick_row
+            row = sense(task, clock, pick(task, named))
         signals = observe(task, LiveHistory(task, clock.first, row, command))
         outcome = judge_live(task, clock.first, command, signals)
         self._advance = Runner(

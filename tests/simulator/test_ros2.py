@@ -3,14 +3,18 @@
 import json
 import os
 import subprocess
+import time
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from helpers import refusal
+from rigloop_simulator.bridges.ros_fields import FieldPath
+from rigloop_simulator.bridges.ros_inbox import Inbox
 
 TESTS = Path(__file__).parents[1]
 EXAMPLES = TESTS.parent / "examples"
@@ -67,6 +71,22 @@ def test_collect_train_and_balance(ros, tmp_path):
         run = rigloop("launch", launch_file, *arguments, *patient)
     assert run["ticks"] > 100
     assert run["failures"] <= run["missed_deadlines"]
+
+
+def test_a_topic_sets_the_pace_only_if_it_comes_once_a_tick():
+    inbox, paths = Inbox(["x"]), {"x": FieldPath([], "data", None, whole=False)}
+    before = time.monotonic()
+    inbox.hear(paths, SimpleNamespace(data=1.0))
+    values, pace = inbox.take(before, until=0)
+    assert values == {"x": 1.0}
+    assert before <= pace <= time.monotonic()
+    assert inbox.take(before, until=0) == ({}, None)  # A value is read once.
+
+    for value in (2.0, 3.0):
+        inbox.hear(paths, SimpleNamespace(data=value))
+    assert inbox.take(before, until=0) == ({"x": 3.0}, None)
+    inbox.hear(paths, SimpleNamespace(data=4.0))
+    assert inbox.take(time.monotonic() + 1, until=0) == ({}, None)  # Unread, but too old.
 
 
 @pytest.mark.skipif(find_spec("rclpy") is not None, reason="ROS 2 is installed")

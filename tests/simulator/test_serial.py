@@ -222,6 +222,7 @@ def test_readings_are_matched_by_name(connect):
         ({}, {"safe": 1.0}, "safe command is 1"),
         ({}, {"names": "angle,speed"}, 'no column "angle_rate"'),
         ({}, {"names": "angle"}, "sends 2 readings"),
+        ({"state.angle.expression": "angle - 0.3"}, {}, "a name of its own"),
         ({}, {"timeout_ms": 100}, "timeout is 100 ms"),
         ({"plant.baud": 1200, "plant.timeout": None}, {}, "Raise the baud rate"),
         ({"plant.port": "no-such-port"}, {}, "cannot use the serial port no-such-port"),

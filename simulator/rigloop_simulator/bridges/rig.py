@@ -2,9 +2,11 @@
 
 import logging
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
+from rigloop_protocol.errors import InputError
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import Value, as_value, inputs
 from rigloop_protocol.program.maths import all_finite, every
@@ -97,9 +99,15 @@ class Rig(Plant):
 
 def rig_row(task: Task, columns: Mapping[str, Value]) -> list[Value]:
     """Return the measured signals: as they are if the rig names them all, else from its columns."""
-    if columns.keys() >= task.measured.keys():
-        return [columns[name] for name in task.measured]
-    return pick_row(task, columns)
+    if not columns.keys() >= task.measured.keys():
+        return pick_row(task, columns)
+    for name, signal in task.measured.items():
+        if name in re.findall(r"\w+", signal.expression or ""):
+            raise InputError(
+                f"the rig's \"{name}\" could be the signal, or the column that the signal's "
+                "expression uses. Give the signal a name of its own."
+            )
+    return [columns[name] for name in task.measured]
 
 
 def _start_region(task: Task) -> dict[str, list[float]]:

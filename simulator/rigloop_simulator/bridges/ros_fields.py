@@ -19,7 +19,7 @@ class Field(Settings, frozen=True):
     field: str = "data"
 
 
-class Path(NamedTuple):
+class FieldPath(NamedTuple):
     parents: list[str]
     leaf: str
     item: int | str | None
@@ -43,7 +43,7 @@ class Path(NamedTuple):
             return None
 
 
-def checked_path(text: str, message: Any) -> Path:
+def checked_path(text: str, message: Any) -> FieldPath:
     """Return the path that `text` spells, which must lead to a number in messages like this."""
     if not (match := _PATH.fullmatch(text.strip())):
         raise InputError(f'"{text}" is not a field. Write it like data, data[2] or position[pole].')
@@ -65,13 +65,13 @@ def checked_path(text: str, message: Any) -> Path:
     if item is not None and not item.isdecimal() and "name" not in kinds:
         raise InputError(f'{type(owner).__name__} has no joint names. Give an index for "{item}".')
     place = int(item) if item is not None and item.isdecimal() else item
-    return Path(names[:-1], names[-1], place, whole="int" in kind)
+    return FieldPath(names[:-1], names[-1], place, whole="int" in kind)
 
 
-def fill(message: Any, paths: Sequence[Path], numbers: Sequence[float]) -> None:
+def fill(message: Any, paths: Sequence[FieldPath], numbers: Sequence[float]) -> None:
     """Put numbers in an empty message. An array must be filled whole, not padded with guesses."""
     joints = list(dict.fromkeys(path.item for path in paths if isinstance(path.item, str)))
-    arrays: dict[tuple[str, ...], tuple[Path, dict[int, float]]] = {}
+    arrays: dict[tuple[str, ...], tuple[FieldPath, dict[int, float]]] = {}
     for path, number in zip(paths, numbers, strict=True):
         value = round(number) if path.whole else float(number)
         if path.item is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from rigloop_simulator.bridges.ros_fields import Path
+from rigloop_simulator.bridges.ros_fields import FieldPath
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Inbox:
         self._latest = {column: _Latest() for column in columns}
         self._news = threading.Condition()
 
-    def hear(self, paths: Mapping[str, Path], message: Any) -> None:
+    def hear(self, paths: Mapping[str, FieldPath], message: Any) -> None:
         now, stamp = monotonic(), _stamp(message)
         with self._news:
             for column, path in paths.items():

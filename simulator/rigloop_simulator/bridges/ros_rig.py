@@ -21,7 +21,7 @@ from rigloop_protocol.errors import InputError, RunError, choices
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_protocol.validation import located
 from rigloop_simulator.bridges.rig import Rig
-from rigloop_simulator.bridges.ros_fields import Field, Path, checked_path, fill
+from rigloop_simulator.bridges.ros_fields import Field, FieldPath, checked_path, fill
 from rigloop_simulator.bridges.ros_inbox import Inbox
 
 _POLL = 0.05
@@ -29,7 +29,7 @@ _POLL = 0.05
 
 class _Outlet(NamedTuple):
     publisher: Any
-    paths: dict[str, Path]
+    paths: dict[str, FieldPath]
 
 
 class RosRig(Rig):
@@ -90,9 +90,9 @@ class RosRig(Rig):
 
     def _resolved(
         self, table: str, fields: Mapping[str, Field]
-    ) -> list[tuple[str, Any, dict[str, Path]]]:
+    ) -> list[tuple[str, Any, dict[str, FieldPath]]]:
         """Return each topic, with its class of message and the paths in it."""
-        topics: dict[str, tuple[Any, dict[str, Path]]] = {}
+        topics: dict[str, tuple[Any, dict[str, FieldPath]]] = {}
         for name, place in fields.items():
             with located(f"plant.{table}.{name}"):
                 try:

@@ -21,8 +21,10 @@ from rigloop_trainer.lstdq import Sums
 
 CHECKED = 2000  # transitions
 MOST_TERMS = 100  # in the polynomial that is fitted to them
-WORSE = 2.0  # A symmetry is wrong if assuming it makes a fit's squared error this many times more,
-NOTICEABLE = 0.01  # and more by this share of what there is to predict.
+# A symmetry is wrong if assuming it raises that fit's squared error by many times what chance
+# would, and also by a noticeable share of what there is to predict.
+BEYOND_CHANCE = 8.0
+NOTICEABLE = 0.005
 
 
 class Mirror(NamedTuple):
@@ -134,7 +136,9 @@ def _against_data(task: Task, mirror: Mirror, sample: Transitions) -> str | None
     terms = np.vstack([causes, images])[:, factors].prod(axis=2)
     alone = _squared_error(terms[: len(sample)], change)
     together = _squared_error(terms, np.vstack([change, change * mirror.of(task.state)]))
-    wrong = together > WORSE * alone + NOTICEABLE * np.mean(change**2, axis=0) + 1e-300
+    chance = alone * len(factors) / (len(sample) - len(factors))
+    noticeable = NOTICEABLE * np.mean(change**2, axis=0)
+    wrong = together - alone > BEYOND_CHANCE * chance + noticeable
     if not wrong.any():
         return None
     return f'in the data, "{list(task.state)[wrong.argmax()]}" does not move as its mirror image'

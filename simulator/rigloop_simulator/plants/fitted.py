@@ -17,13 +17,16 @@ from rigloop_protocol.task.schema import MAX_HISTORY, Defects, Signal, Task
 from rigloop_protocol.validation import NotNegative, Number, Settings, located
 from rigloop_simulator.plant import Model
 
+DISTURBANCE = "disturbance"
+
 
 class Equation(Settings, frozen=True):
-    """One signal's change over a tick: Σ weight · term, plus a disturbance. All is in SI units.
+    """One signal's change over a tick: Σ weight · term. All is in SI units.
 
     Attributes:
         terms: each with one weight for every member of the ensemble. The first is the best fit.
-        disturbance, noise: standard deviations. One moves the plant, and the other the reading.
+            The term `disturbance` is a new draw on each tick, with a standard deviation of 1.
+        noise: the standard deviation of a reading's error.
         quantum: the size of an encoder's step.
         second_order: whether the signal's last change is part of the state.
         lowest, highest: stops that it cannot pass.
@@ -32,7 +35,6 @@ class Equation(Settings, frozen=True):
     """
 
     terms: dict[str, list[Number]]
-    disturbance: NotNegative = 0.0
     noise: NotNegative = 0.0
     quantum: NotNegative = 0.0
     second_order: bool = False
@@ -111,10 +113,9 @@ class Fitted(Model, frozen=True):
         scope = term_scope(self.let, self.second_order, hidden, command)
         next_weight, moved = iter(weights), []
         for (name, equation), signal in zip(self.equations.items(), hidden, strict=False):
+            scope[DISTURBANCE] = FALSE if clock is None else _draw(clock, f"fitted.push.{name}")
             with located(f"plant.equations.{name}"):
                 terms = [evaluate(term, scope) * next(next_weight) for term in equation.terms]
-            if clock is not None and equation.disturbance:
-                terms.append(_draw(clock, f"fitted.disturbance.{name}", equation.disturbance))
             moved.append(sum(terms, FALSE) + signal)
         signals = self.possible(moved)
         changes = [
@@ -149,7 +150,7 @@ class Fitted(Model, frozen=True):
         readings = []
         for (name, equation), signal in zip(self.equations.items(), hidden, strict=False):
             if equation.noise:
-                signal += _draw(clock, f"fitted.noise.{name}", equation.noise)
+                signal += _draw(clock, f"fitted.noise.{name}") * equation.noise
             if equation.quantum:
                 signal = floor(signal * (1 / equation.quantum) + 0.5) * equation.quantum
             readings.append(signal)
@@ -208,9 +209,9 @@ def on_fitted_plant(task: Task, table: dict[str, Any] | None) -> Task:
     )
 
 
-def _draw(clock: Clock, stream: str, deviation: float) -> Value:
-    """Return a draw from a triangle, which costs a tenth of a normal one."""
-    return (clock.uniform(f"{stream}.up") - clock.uniform(f"{stream}.down")) * (deviation * 6**0.5)
+def _draw(clock: Clock, stream: str) -> Value:
+    """Return a draw of variance 1 from a triangle, which costs far less than a normal one."""
+    return (clock.uniform(f"{stream}.up") - clock.uniform(f"{stream}.down")) * 6**0.5
 
 
 KIND = Fitted

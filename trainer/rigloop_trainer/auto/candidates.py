@@ -18,7 +18,7 @@ from rigloop_trainer.auto.rehearsal import Rehearsal
 from rigloop_trainer.auto.sampling import every_action, visited
 from rigloop_trainer.auto.search import search
 from rigloop_trainer.auto.set_point import SetPoint, set_point_of
-from rigloop_trainer.auto.trial import Candidate, audition, best_of, try_out
+from rigloop_trainer.auto.trial import Candidate, audition, best_of, ranked, try_out
 from rigloop_trainer.auto.values import fourier_basis, learn, lesson_from
 from rigloop_trainer.executor import run_jobs
 from rigloop_trainer.threads import one_blas_thread
@@ -78,7 +78,7 @@ def _run(
     ways: list[Way], cluster: str | None, earlier: Sequence[Candidate] = ()
 ) -> list[Candidate]:
     found = [candidate for results in run_jobs(_follow, ways, cluster) for candidate in results]
-    return sorted([*earlier, *found], key=lambda candidate: candidate.score, reverse=True)
+    return ranked([*earlier, *found])
 
 
 @one_blas_thread()

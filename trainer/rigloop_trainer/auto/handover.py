@@ -11,7 +11,7 @@ from rigloop_controller.policy import Policy
 from rigloop_trainer.auto.feedback import Feedback
 from rigloop_trainer.auto.rehearsal import Rehearsal
 from rigloop_trainer.auto.set_point import SetPoint
-from rigloop_trainer.auto.trial import Candidate, audition
+from rigloop_trainer.auto.trial import Candidate, audition, ranked
 
 RADII = (0.15, 0.3, 0.6, 1.2)  # of the log's spread
 CLOSE = 0.1
@@ -43,4 +43,4 @@ def handing_over(linear: Feedback, far: Candidate, near: Policy) -> Candidate:
         basis = Switched(inside_when, basis_table(near.basis), basis_table(far.policy.basis))
         policy = Policy(replace(task, basis=basis_table(basis)), weights)
         found.append(audition(linear.rehearsal, f"{far.name}, then LQR", policy))
-    return max(found, key=lambda candidate: candidate.score)
+    return ranked(found)[0]

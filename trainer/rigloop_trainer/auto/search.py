@@ -34,7 +34,7 @@ def search(
         means.append(start + steps * strategy.mean)
     kept = np.array([start, *means[:: -max(1, len(means) // (2 * KEPT))][:KEPT]])
     scores = try_out(rehearsal, loop, kept).scores()
-    return max(scores), kept[best_of(scores)]
+    return scores[best_of(scores)], kept[best_of(scores)]
 
 
 class Strategy:

@@ -1,5 +1,6 @@
 """Run policies on the same episodes of the fitted plant, and rank them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from rigloop_trainer.rollouts.episodes import Episodes
 from rigloop_trainer.rollouts.evaluation import successes
 
 AUDITION = 4 * MEMBERS  # episodes
+AS_RELIABLE = 0.025  # One failure in a hundred episodes, or two or three that merely fall short.
 NO_PARAMETERS = np.empty((1, 0))
 
 
@@ -97,5 +99,13 @@ def audition(rehearsal: Rehearsal, name: str, policy: Policy) -> Candidate:
     return Candidate(score, name, policy)
 
 
-def best_of(scores: list[Score]) -> int:
-    return max(range(len(scores)), key=scores.__getitem__)
+def best_of(scores: Sequence[Score]) -> int:
+    """Return the place of the highest value, among those as reliable as a trial can tell."""
+    enough = max(score.reliability for score in scores) - AS_RELIABLE
+    return max(range(len(scores)), key=lambda i: (scores[i].reliability >= enough, scores[i].value))
+
+
+def ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Return the candidates, best first."""
+    left = list(candidates)
+    return [left.pop(best_of([each.score for each in left])) for _ in candidates]

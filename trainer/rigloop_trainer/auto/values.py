@@ -94,7 +94,7 @@ def learn(rehearsal: Rehearsal, lesson: Lesson, basis: Basis, name: str) -> list
     ).scores()
     stage, weights = list(iterates.items())[best_of(scores)]
     policy = Policy(task, weights * rehearsal.reward_spread)
-    return [Candidate(max(scores), f"{name}, {stage}", policy)]
+    return [Candidate(scores[best_of(scores)], f"{name}, {stage}", policy)]
 
 
 def _iterates(equations: Equations) -> Iterator[tuple[str, Matrix]]:

@@ -10,13 +10,14 @@ from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.expressions import evaluate
-from rigloop_simulator.plants.fitted import Equation, term_scope
+from rigloop_simulator.plants.fitted import DISTURBANCE, Equation, term_scope
 from rigloop_trainer.fitting.noise import Noise, Regression, likeliest, whitened
 from rigloop_trainer.fitting.selection import select
 from rigloop_trainer.fitting.series import Series
 from rigloop_trainer.fitting.terms import Structure, Terms, terms_for
 
 MEMBERS = 17  # The best fit, and eight opposite pairs.
+DISTURBED = (1.0, 1.4, 0.0, 1.0)  # by member, in turn
 CAUTION = 1.5  # Standard errors leave out the doubt about which terms belong.
 OUTLIER = 6.0  # standard deviations
 MAX_OUTLIERS = 0.03
@@ -123,13 +124,14 @@ class SignalFit:
             return list((best[:, None] + np.hstack([0 * draws[:, :1], draws, -draws])).tolist())
 
         terms = dict(zip(self.names, members(self.weights, CAUTION * self.root), strict=True))
+        # What looks like a disturbance may be a flaw of the fit, and a policy must not need it.
+        terms[DISTURBANCE] = (self.disturbance * np.resize(DISTURBED, MEMBERS)).tolist()
         doubts = self._doubts()
         beyond = members(np.zeros(len(doubts)), np.diag(list(doubts.values())))
         sensor = self.design.series.sensors[self.signal]
         variance = self.disturbance**2 * self.noise.ratio * (self.noise.ratio > 1e-3)
         return Equation(
             terms | dict(zip(doubts, beyond, strict=True)),
-            self.disturbance,
             float(np.sqrt(max(0, variance - sensor.quantum**2 / 12))),
             sensor.quantum,
             self.design.structure.second_order[self.signal],

@@ -82,7 +82,7 @@ def fit_plant(task: Task, data: Transitions, seed: int = 0, linear: bool = False
     sound = series.sound & np.roll(series.sound, 1) & np.isfinite(states).all(axis=0)
     predictions = _predictions(best, series, unseen, horizon)
     errors = [errors_of(best, log, unseen, horizon).shares for log in (series.blind(), series)]
-    reliance = float(np.max(errors[0] / (errors[1] + NEGLIGIBLE)))
+    reliance = float(np.max((errors[0] + NEGLIGIBLE) / (errors[1] + NEGLIGIBLE)))
     return FittedLog(series, final, plant, states[:, sound], horizon, predictions, reliance)
 
 

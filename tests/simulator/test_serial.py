@@ -235,7 +235,7 @@ def test_a_board_that_does_not_fit_is_refused(connect, changes, board, cause):
 
 def test_a_silent_board_and_a_port_in_use(connect):
     wire, stepper = connect()
-    with pytest.raises(rigloop.InputError, match="exclusively lock"):
+    with pytest.raises(rigloop.InputError, match="temporarily unavailable"):
         Stepper(stepper.task, seed=0)
     stepper.close()
     wire.to_computer = lambda sent: b"hello\r\n"

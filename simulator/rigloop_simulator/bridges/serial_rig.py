@@ -159,8 +159,9 @@ def _opened(path: str, baud: int) -> Cable:
         cable.plug()
     except (OSError, ValueError) as error:
         ports = ", ".join(port.device for port in comports()) or "none"
+        cause = getattr(error.__context__, "strerror", None) or error  # pyserial's repeats itself.
         raise InputError(
-            f"cannot use the serial port {path}: {getattr(error, 'strerror', None) or error}. "
+            f"cannot use the serial port {path}: {cause}. "
             "Check the cable, close any serial monitor, and see that you are in the port's group "
             f"(often dialout). This machine's ports are: {ports}."
         ) from None

@@ -53,11 +53,12 @@ class Guarded(Plant):
     def reset(self, seed: int) -> Sequence[float] | None:
         self._plant.finished = False
         columns = _running(self._path, RunError, self._plant.reset, seed)
+        self.sampled_at = self._plant.sampled_at
         return None if columns is None else self._numbers("reset", columns)
 
     def step(self, command: Command) -> Sequence[float]:
         columns = _running(self._path, RunError, self._plant.step, command)
-        self.finished = self._plant.finished
+        self.finished, self.sampled_at = self._plant.finished, self._plant.sampled_at
         return self._numbers("step", columns)
 
     def apply(self, command: Command) -> None:

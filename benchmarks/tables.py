@@ -50,11 +50,11 @@ def write_tables(folder: Path, rows: int) -> None:
 
 
 def measure(path: Path, ours: bool) -> tuple[float, float]:
-    """Return the best of three times, and the peak memory in MB."""
+    """Return the best of five times, and the peak memory in MB."""
     task = rigloop.load_task(path.with_name("task.toml"))
     reader = pl.read_csv if path.suffix == ".csv" else pl.read_parquet
     times = []
-    for _ in range(3):
+    for _ in range(5):
         began = time.perf_counter()
         rigloop.read_logs(task, path) if ours else reader(path)
         times.append(time.perf_counter() - began)

@@ -16,6 +16,8 @@ from rigloop_trainer.tables.thinning import thinned
 from rigloop_trainer.tables.timing import Timing, timing_of
 from rigloop_trainer.threads import read_ahead
 
+_SLICE_NUMBERS = 320_000
+
 
 def table_recordings(task: Task, table: Table) -> Iterator[Recording]:
     """Yield a table piece by piece, one row a tick. Each piece goes on from the one before."""
@@ -27,10 +29,20 @@ def table_recordings(task: Task, table: Table) -> Iterator[Recording]:
     if plan.time is not None:
         times = first.columns[plan.time]
         timing = timing_of(table, plan.time, times, task.period, plan.time_unit)
-    pieces = _pieces(table.name, plan, timing, chain([first], blocks))
+    pieces = _pieces(table.name, plan, timing, _in_slices(chain([first], blocks)))
     if plan.commands_late:
         pieces = _commands_moved_up(pieces)
     yield from pieces if timing.stride == 1 else thinned(task, pieces, timing.stride)
+
+
+def _in_slices(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The reader is quickest on large blocks, and all that follows on ones that stay in cache."""
+    for columns, sections, skipped in blocks:
+        step = len(sections) // max(1, len(sections) * len(columns) // _SLICE_NUMBERS) + 1
+        for first in range(0, max(1, len(sections)), step):
+            rows = slice(first, first + step)
+            sliced = {index: column[rows] for index, column in columns.items()}
+            yield Block(sliced, sections[rows], {} if first else skipped)
 
 
 def _pieces(name: str, plan: Plan, timing: Timing, blocks: Iterator[Block]) -> Iterator[Recording]:

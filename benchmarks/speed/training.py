@@ -114,8 +114,18 @@ def read(options):
 
 
 def scale(options):
+    task = rigloop.load_task("pendulum")
+    million = samples(task, MILLION)
+
+    def in_memory(copies):  # Copies take the same iterations, so only the size differs.
+        data = rigloop.Transitions.joined([million] * copies)
+        seconds = fastest(lambda: rigloop.train(task, data, "lspi"))
+        return [f"{len(data):,}", duration(seconds), f"{seconds / len(data) * 1e9:.0f} ns"]
+
+    table("Arrays in memory", ["samples", "`train`", "a sample"], map(in_memory, (1, 3, 10)))
+
     def row(count, method):
-        log, repeats = pendulum_log(options.folder, count), 3 if count <= 10 * MILLION else 1
+        log, repeats = pendulum_log(options.folder, count), 2 if count <= 10 * MILLION else 1
         run = train_command(options, log, "--method", method, repeats=repeats)
         report = json.loads(run.output)
         assert report["transitions"] == count

@@ -3,13 +3,15 @@
 import io
 import struct
 import zlib
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import msgpack
-from mcap.records import Channel, DataEnd, Footer, Header, Message
-from mcap.stream_reader import StreamReader
+from mcap.records import Channel, Chunk, DataEnd, Footer, Header, Message, MessageIndex
+from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC as MAGIC
 
 from rigloop_protocol.errors import InputError
@@ -17,6 +19,8 @@ from rigloop_protocol.files import check_readable
 from rigloop_protocol.log.format import PROFILE
 
 MAX_RECORD_BYTES = 1 << 28
+LARGE_CHUNK_BYTES = 1 << 18  # A smaller one is not worth handing to another thread.
+CHUNKS_AHEAD = 3
 REMEDY = "Give a log that `rigloop collect` or `rigloop run --record` wrote."
 
 
@@ -63,8 +67,10 @@ def read_messages(path: Path) -> Iterator[tuple[str, Any]]:
 
 def _checked_messages(path: Path, file: _WholeReads) -> Iterator[tuple[str, Any]]:
     topics, expected, checksummed = {}, 0, False
-    reader = StreamReader(file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
-    for record in reader.records:
+    reader = StreamReader(
+        file, emit_chunks=True, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES
+    )
+    for record in _unchunked(reader.records):
         if isinstance(record, Header) and record.profile != PROFILE:
             raise InputError(f"{path} is an MCAP file from another program, or damaged. {REMEDY}")
         if isinstance(record, Channel):
@@ -78,6 +84,30 @@ def _checked_messages(path: Path, file: _WholeReads) -> Iterator[tuple[str, Any]
     if not (checksummed and isinstance(record, Footer)):
         raise ValueError("the data's checksum is missing")
     _check_summary(path, record)
+
+
+def _unchunked(records: Iterator[Any]) -> Iterator[Any]:
+    """Yield the records in order, with each chunk's in its place. Large ones open side by side."""
+    opening: deque[Future[list[Any]]] = deque()
+
+    def opened(leave: int = 0) -> Iterator[Any]:
+        while len(opening) > leave:
+            yield from opening.popleft().result()
+
+    with ThreadPoolExecutor(CHUNKS_AHEAD) as pool:
+        try:
+            for record in records:
+                if isinstance(record, Chunk) and record.uncompressed_size > LARGE_CHUNK_BYTES:
+                    opening.append(pool.submit(breakup_chunk, record, validate_crc=True))
+                    yield from opened(leave=CHUNKS_AHEAD)
+                elif not isinstance(record, MessageIndex):  # One follows every chunk.
+                    yield from opened()
+                    yield from (
+                        breakup_chunk(record, True) if isinstance(record, Chunk) else [record]
+                    )
+        except EOFError:
+            yield from opened()  # What came before a cut is whole.
+            raise
 
 
 def _check_summary(path: Path, footer: Footer) -> None:

@@ -1,5 +1,7 @@
 """The `rigloop` command: finds its subcommands, and turns errors into exit statuses."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import NoReturn
@@ -24,6 +26,9 @@ def rigloop() -> None:
 
 
 def main() -> NoReturn:
+    # Searching Numba's objects for garbage, while importing and at exit, is a third of a command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     # Otherwise SIGTERM would skip every `finally`, and with them the safe command.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

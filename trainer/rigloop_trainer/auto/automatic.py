@@ -26,7 +26,7 @@ from rigloop_trainer.executor import run_jobs
 from rigloop_trainer.fitting.fit import FittedLog, fit_plant
 
 FINALISTS = 4
-PLAIN_EFFECT = 1.15  # times the error, when the plant is not told the commands
+PLAIN_EFFECT = 1.5  # times the error, when the plant is not told the commands
 MAX_ON_LOG = 100_000  # transitions
 
 

@@ -26,7 +26,7 @@ _EXCITE = (
 
 
 class NoAnswerError(InputError):
-    """These simple tests found no effect of a free command. A fitted plant still may."""
+    """These simple tests found no effect of the command. A fitted plant still may."""
 
 
 def check_varied(task: Task, data: Transitions, glance: Transitions) -> None:
@@ -67,8 +67,7 @@ def check_effect(
         if soonest := _first_answer(evidence, command):
             delays[name] = soonest
     if not delays:
-        fed_back = any(evidence.explained(command) >= PREDICTABLE for command in commands.T)
-        raise (InputError if fed_back else NoAnswerError)(
+        raise NoAnswerError(
             f"the effect of the command ({', '.join(task.action.names)}) cannot be told from the "
             f"plant's own motion: in {len(data):,} transitions, no signal shows a lasting answer "
             "to it. Check that action.column is the command applied from each row to the next, "

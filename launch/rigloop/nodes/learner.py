@@ -1,5 +1,6 @@
 """rigloop node learner"""
 
+import sys
 from pathlib import Path
 
 import click
@@ -54,6 +55,7 @@ def command(
         learner = Learner(task, first, None if lockstep else background)
         return LearningAgent(learner, seed)
 
+    sys.setswitchinterval(5e-5)  # A solve in the background then holds a tick up by microseconds.
     with ThreadPoolExecutor(1) as background, one_blas_thread():
         try:
             serve_controller(Address(address, keys), make_agent, None, patience)

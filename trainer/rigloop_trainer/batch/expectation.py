@@ -10,7 +10,7 @@ from rigloop_trainer.batch.features import features_at
 from rigloop_trainer.batch.successors import successors
 from rigloop_trainer.job import Job
 
-MAX_QUERY_STATES = 10_000
+MAX_QUERY_STATES = 20_000
 
 
 class ExpectedSums:
@@ -18,9 +18,7 @@ class ExpectedSums:
 
     def __init__(self, job: Job) -> None:
         task, basis = job.task, job.basis
-        states = np.unique(job.data.states, axis=0)
-        if len(states) > MAX_QUERY_STATES:
-            states = np.random.default_rng(job.seed).choice(states, MAX_QUERY_STATES, replace=False)
+        states = np.unique(job.data.sample(MAX_QUERY_STATES).states, axis=0)
         rows, actions = np.nonzero(features_at(task, basis, states).allowed)
         ahead = successors(task, states[rows], actions, job.seed)
         self._features = features_at(task, basis, states[rows]).with_actions(actions).T.tocsr()

@@ -97,7 +97,7 @@ class Learner:
     def reflect(self) -> None:
         """Do what the kernels leave to be done between ticks."""
         if self._solving is not None:
-            self._solving.keep_up(self.mind)
+            self.mind = self._solving.keep_up(self.mind)
 
     def policy(self) -> Policy:
         """Return an ordinary policy, with the weights as they are now."""

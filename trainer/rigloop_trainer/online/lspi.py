@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future
 import numpy as np
 
 from rigloop_controller.basis import basis_of
-from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.arrays import Matrix, Vector
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.linear import Solver
 from rigloop_trainer.online.updates import (
@@ -39,43 +39,69 @@ class Solving:
         every = task.learn.solve_every or max(10, mind.weights.size**2 // 2000)
         fade = -math.log(mind.forgetting)
         self._every = min(every, math.log(LONGEST_FADE) / fade) if fade else every
-        self._pending: Future[Matrix] | None = None
+        self._pending: Future[Matrix | None] | None = None
+        # The mind's matrix gathers only what is new, and is swapped with an empty one at each
+        # solve. So a tick never has to go through a whole matrix.
+        self._matrix, self._spare = np.zeros_like(mind.matrix), np.zeros_like(mind.matrix)
         self.solves = 0
         self.due = float(self._every)
         """The number of samples at which the next solve begins."""
         follow_greedy(mind)  # Loads the kernel before the first tick.
 
-    def keep_up(self, mind: Mind) -> None:
+    def keep_up(self, mind: Mind) -> Mind:
         """Take up a solution that is ready, and begin the next one if it is due."""
-        if self._pending is not None and self._pending.done():
-            mind.weights[:], self._pending = self._pending.result(), None
+        if self._pending is not None:
+            if not self._pending.done() and mind.tally[EMPHASIS] < LONGEST_FADE**2:
+                return mind
+            _adopt(mind, self._pending.result())
+            self._pending = None
         if mind.tally[SAMPLES] < self.due:
-            return
-        self.due += self._every
-        for sums in (mind.matrix, mind.vector, mind.squares, mind.ticks[:, COUNTS]):
-            sums /= mind.tally[EMPHASIS]
-        mind.tally[EMPHASIS] = 1
-        if self._survival and _uneventful(mind, CALM + math.ceil(self._every)):
-            return
+            return mind
+        self.due = mind.tally[SAMPLES] + self._every
+        work = self._next_solve(mind)
+        empty, self._spare = self._spare, mind.matrix
         if self._background is None:
-            mind.weights[:] = self._system(mind)()
-        elif self._pending is None:
-            self._pending = self._background.submit(self._system(mind))
+            _adopt(mind, work())
+        else:
+            self._pending = self._background.submit(work)
+        return mind._replace(matrix=empty)
 
-    def _system(self, mind: Mind) -> Callable[[], Matrix]:
-        """Return what solves (A + δI + D) w = b + D w_last, from copies of the sums."""
-        follow_greedy(mind)
-        self.solves += 1
-        shape, samples, kept = mind.weights.shape, mind.tally[SAMPLES], mind.forgetting
-        count = samples if kept == 1 else (1 - kept**samples) / (1 - kept)
-        squares = mind.squares.reshape(shape).sum(axis=0) / count
-        # Indicators are all of one size, however rarely one of them is 1.
-        squares = np.full(shape[1], 1 / mind.active) if mind.sparse else squares + 1e-200
-        inertia = INERTIA * np.tile(squares, shape[0])
-        matrix = mind.matrix + np.diag(inertia + self._ridge)
+    def _next_solve(self, mind: Mind) -> Callable[[], Matrix | None]:
+        """Return what adds the mind's matrix to A, and solves (A + δI + D) w = b + D w_last."""
+        wanted = not (self._survival and _uneventful(mind, CALM + math.ceil(self._every)))
+        if wanted:
+            follow_greedy(mind)
+            self.solves += 1
+        fade, mind.tally[EMPHASIS] = 1 / mind.tally[EMPHASIS], 1
+        for sums in (mind.vector, mind.squares, mind.ticks[:, COUNTS]):
+            sums *= fade
+        inertia = _inertia(mind)
         vector = mind.vector + inertia * mind.weights.ravel()
-        diagonal = mind.squares + inertia + self._ridge
-        return lambda: Solver(matrix, diagonal)(vector).reshape(shape)
+        added = inertia + self._ridge
+        squares = mind.squares + added
+
+        def work() -> Matrix | None:
+            self._matrix += mind.matrix
+            self._matrix *= fade
+            mind.matrix.fill(0)
+            return Solver(self._matrix + np.diag(added), squares)(vector) if wanted else None
+
+        return work
+
+
+def _adopt(mind: Mind, solution: Matrix | None) -> None:
+    if solution is not None:
+        mind.weights[:] = solution.reshape(mind.weights.shape)
+
+
+def _inertia(mind: Mind) -> Vector:
+    """Return D's diagonal: each feature's mean square, so that its unit does not matter."""
+    if mind.sparse:
+        return np.full(mind.weights.size, INERTIA / mind.active)
+    samples, kept = mind.tally[SAMPLES], mind.forgetting
+    count = samples if kept == 1 else (1 - kept**samples) / (1 - kept)
+    squares = mind.squares.reshape(mind.weights.shape).sum(axis=0) / count
+    return np.tile(INERTIA * squares + 1e-200, len(mind.weights))
 
 
 def _uneventful(mind: Mind, ticks: int) -> bool:

@@ -36,7 +36,7 @@ class Mind(NamedTuple):
 
     Attributes:
         ticks: the latest ticks, one a row, in a ring.
-        matrix, vector, squares: LSTDQ's A and b, and Σ φ². They are empty for SARSA.
+        matrix, vector, squares: what is new in LSTDQ's A, its b, and Σ φ². SARSA's are empty.
         active: the number of features in a tick; if `sparse`, they are indices.
     """
 

@@ -28,6 +28,7 @@ def run(sweep: Sweep) -> Result:
     for side in axis.xaxis, axis.yaxis:
         side.set_major_formatter("{x:g}")
     axis.minorticks_off()
+    axis.set_xticks([1, 100, 1e4, 1e6])
     legend_beside(axis)
     return Result(rows, figure)
 

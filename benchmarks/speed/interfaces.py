@@ -21,7 +21,7 @@ _EVALUATE = "rigloop.evaluate(rigloop.load_policy(file), {})"
 
 def cases(small, large):
     """Yield a name, the log to use, the command's arguments and the Python that does the same."""
-    for episodes in (100, 3000):
+    for episodes in (100, 2000):
         arguments = f"collect pendulum --episodes {episodes} -o {{out}}.mcap"
         yield (
             f"collect, {episodes:,} episodes",
@@ -36,6 +36,8 @@ def cases(small, large):
     for episodes in (10, 10_000):
         arguments = f"evaluate {{policy}} --episodes {episodes}"
         yield f"evaluate, {episodes:,} episodes", small, arguments, _EVALUATE.format(episodes)
+    learn = "learn pendulum --method lspi --episodes 20 -o {out}.json"
+    yield "learn, 20 episodes", small, learn, "rigloop.learn(task, 'lspi', episodes=20)"
     yield "export", small, "export {policy} -o {out}.h", None
     yield "log info, 1,000,000", large, "log info {log}", None
     yield "--help", small, "--help", None

@@ -75,19 +75,18 @@ def _add_groups(
 ) -> None:
     """Chain each group's changes into a list, counted from 1; then empty the lists in batches."""
     choices = len(sums)
-    for i in range(len(changes)):
-        group = _group_of(changes[i], choices)
-        links[i], heads[group] = heads[group], i + 1
+    for index in range(len(changes)):
+        group = _group_of(changes[index], choices)
+        links[index], heads[group] = heads[group], index + 1
     done = 0
     for change in changes:
         group = _group_of(change, choices)
         while heads[group]:
             size, entry = 0, np.int64(heads[group])
             while entry and size < BATCH:
-                places[np.uint64(size)] = (
-                    unpacked(changes[np.uint64(entry - 1)])[0] * values.shape[1]
-                )
-                size, entry = size + 1, links[np.uint64(entry - 1)]
+                i = np.uint64(entry - 1)
+                places[np.uint64(size)] = unpacked(changes[i])[0] * values.shape[1]
+                size, entry = size + 1, links[i]
             heads[group], done = entry, done + size
             _, action, old, new = unpacked(change)
             if first:
@@ -110,9 +109,9 @@ def _move(values: Matrix, places: Indices, features: int, sums: Matrix, old: int
     blocks, height, width = sums.shape
     own = new == blocks - 1  # Each row with itself and its reward, above the diagonal.
     ahead = 0 if own else values.shape[1]
-    for column in range(0, features + own, STRIP):
-        both = STRIP > COLUMNS and column + COLUMNS < features + own
-        for row in range(0, min(features, column + STRIP) if own else features, ROWS):
+    for row in range(0, features, ROWS):
+        for column in range(row // COLUMNS * COLUMNS if own else 0, features + own, STRIP):
+            both = STRIP > COLUMNS and column + COLUMNS < features + own
             left = right = tile.zeros()
             for i in range(len(places)):
                 now, then = places[i] + row, places[i] + ahead + column

@@ -28,6 +28,7 @@ from rigloop_trainer.threads import in_threads, thread_count
 
 MAX_EPISODES = 100_000_000
 LANES = 128
+TICKS_AT_A_TIME = 10_000_000  # Ctrl-C is heard only between calls of the kernel.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,8 @@ def _run_compiled(
     program: Program, max_steps: int, episodes: int, seed: int, record: bool
 ) -> tuple[Matrix, Matrix]:
     summary = np.zeros((4, episodes))
-    share = 8 * math.ceil(episodes / thread_count() / 8)
+    most = min(episodes / thread_count(), max(LANES, TICKS_AT_A_TIME / max_steps))
+    share = 8 * math.ceil(most / 8)  # whole vectors
 
     def run_all(first_rows: Indices, table: Matrix) -> None:
         def run_share(first: int) -> None:

@@ -29,8 +29,9 @@ def main() -> NoReturn:
     # Searching Numba's objects for garbage, while importing and at exit, is a third of a command.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
-    # Otherwise SIGTERM would skip every `finally`, and with them the safe command.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Otherwise SIGTERM would skip every `finally`, and leave drafts of files behind.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_DFL:  # A launched node asks to die quietly.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(rigloop.main(prog_name="rigloop", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -10,18 +10,19 @@ class StopRequest:
 
     asked = False
     terminated = False
-    """Whether it came as SIGTERM, which the launcher sends a plant when another node has failed."""
+    """Whether it was not Ctrl-C. The launcher sends a plant SIGTERM when something has failed."""
 
     def hear(self, number: int, frame: object) -> None:
         self.asked = True
-        self.terminated |= number == signal.SIGTERM
+        self.terminated |= number != signal.SIGINT
 
 
 @contextmanager
 def stop_requests() -> Iterator[StopRequest]:
-    """Yield a request that SIGINT, SIGTERM or SIGHUP sets. Waits must be bounded to notice it."""
+    """Yield a request that a signal to end sets. Waits must be bounded to notice it."""
     request = StopRequest()
-    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Ctrl-Z too: a suspended loop would leave its last command on the actuator.
+    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGTSTP]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         numbers.append(signal.SIGHUP)
     earlier = {number: signal.signal(number, request.hear) for number in numbers}

@@ -52,6 +52,14 @@ def test_mistakes_are_named(tmp_path, text, given, message):
         programs(written(tmp_path, text), **given)
 
 
+def test_false_is_false_for_an_argument_with_no_default(tmp_path):
+    text = '[arguments]\nx = {}\n[[node]]\nkind = "plant"\nlockstep = "${x}"\n'
+    path = written(tmp_path, text + '[[node]]\nrun = ["motor"]\nwhen = "${x}"')
+    (plant,) = programs(path, x="False")
+    assert "--lockstep" not in plant.arguments
+    assert len(programs(path, x="true")) == 2
+
+
 def test_an_argument_reaches_a_program_as_one_word_of_text(tmp_path):
     path = written(
         tmp_path,

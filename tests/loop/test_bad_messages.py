@@ -39,7 +39,7 @@ class Spy(rigloop.Plant):
     def apply(self, command): print(command[0], file=open("applied", "a"), flush=True)
 """)
     spy = '--set=plant={kind="python", file="spy.py", class="Spy"}'
-    plant = bench.start("node", "plant", "pendulum", spy, "--lockstep", "--duration=0.5", "--json")
+    plant = bench.start("node", "plant", "pendulum", spy, "--lockstep", "--duration=0.6", "--json")
     controller = bench.peer().join()
     state = controller.next("state")
 
@@ -59,12 +59,13 @@ class Spy(rigloop.Plant):
     controller.answer(state, [18])  # a second answer to the same state
     for tick, command in enumerate([math.nan, -math.inf, 50.001, -25], start=1):
         controller.answer(controller.next("state", lambda s, t=tick: s["tick"] == t), [command])
+    controller.answer(controller.next("state", lambda s: s["tick"] == 5), [19], reason=8)
 
     result = json.loads(finish(plant)[0])
     applied = [float(line) for line in (bench.folder / "applied").read_text().split()]
     assert [force for force in applied if force] == [50, -25]
     assert applied[-1] == 0
-    assert result["reasons"] == {"not_finite": 2, "out_of_range": 1}
+    assert result["reasons"] == {"not_finite": 2, "out_of_range": 1, "failure_condition": 1}
     counts = [result["events"][kind] for kind in ("malformed", "other_run", "stale")]
     assert counts == [len(JUNK) + 4, 1, 2]
 

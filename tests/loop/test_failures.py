@@ -58,7 +58,7 @@ def test_the_launcher_respawns_a_controller(bench, pendulum_policy_file):
         "duration:=900",
     )
     (name,) = wait_until(running_loops)
-    listener = bench.listener("/command", "/event", address=name)
+    listener = bench.listener("/command", "/event", address=name.text)
     listener.next("accepted", with_reason(Reason.NONE))
     os.kill(node_id(launcher, "controller"), signal.SIGKILL)
     listener.next("event", lambda event: event["kind"] == "controller_took_over")
@@ -192,3 +192,39 @@ def test_stop_latches_until_release_and_swap_changes_the_policy(bench, quick_pol
     plant.send_signal(signal.SIGINT)
     events = json.loads(finish(plant)[0])["events"]
     assert (events["policy_refused"], events["policy_changed"], events["stop"]) == (2, 1, 1)
+
+
+def test_a_standby_controller_and_a_passing_logger_do_no_harm(bench, quick_policy):
+    plant = bench.start("node", "plant", "--policy", quick_policy, "--json")
+    controllers = [bench.peer().join() for _ in range(2)]
+    events, log = bench.listener("/event"), bench.folder / "log.mcap"
+    logger = bench.start("node", "logger", log)
+    wait_until(lambda: log.exists() and log.stat().st_size > 2000)
+    logger.send_signal(signal.SIGINT)
+    finish(logger)
+    events.next("event", lambda event: event["kind"] == "logger_left")
+    plant.send_signal(signal.SIGINT)
+    assert json.loads(finish(plant)[0])["complete"]
+    for controller in controllers:
+        assert controller.next("end")["error"] == ""
+
+
+def test_a_killed_launcher_keeps_the_log_that_it_was_to_replace(bench, quick_policy):
+    (log := bench.folder / "log.mcap").write_text("precious")
+    launcher = bench.start("run", quick_policy, "--no-plot", "--record", log, "--overwrite")
+    wait_until(lambda: any(p.stat().st_size > 2000 for p in bench.folder.glob("log.*.mcap")))
+    everyone = descendants(launcher)
+    launcher.kill()
+    wait_until(lambda: not any(map(alive, everyone)))
+    assert log.read_text() == "precious"
+
+
+def test_unread_output_holds_no_node_up_and_ctrl_z_ends_the_run(bench):
+    (bench.folder / "chatty.toml").write_text("""
+        [[node]]
+        run = ["sh", "-c", "seq 100000; touch said; sleep 300"]
+    """)
+    launcher = bench.start("launch", "chatty.toml")
+    wait_until((bench.folder / "said").exists)
+    launcher.send_signal(signal.SIGTSTP)
+    assert "were dropped" in finish(launcher)[1]

@@ -10,7 +10,8 @@ import zmq
 import zmq.auth
 
 from helpers import cli, refusal
-from nodes import Peer, finish
+from nodes import Peer, finish, wait_until
+from rigloop_protocol.wire.address import running_loops
 
 
 def free_address():
@@ -36,6 +37,15 @@ def test_keys_are_private_and_never_replaced(bench):
     assert (keys / "node.key_secret").stat().st_mode & 0o077 == 0
     assert "already holds keys" in refusal("keys", keys)
     assert (keys / "node.key_secret").read_text() == before
+
+
+def test_a_bare_stop_finds_a_loop_on_tcp_and_its_keys(bench):
+    cli("keys", bench.folder / "keys")
+    bench.start(
+        "node", "plant", "pendulum", "--address", address := free_address()[0], "--keys=keys"
+    )
+    wait_until(running_loops)
+    assert f"Stopped {address}" in cli("stop").stdout
 
 
 def test_a_client_without_the_key_gets_nothing_in_or_out(bench):

@@ -102,7 +102,7 @@ def test_a_node_that_leaves_early_fails_a_run_of_set_length(bench):
 
 def test_two_runs_never_cross_and_the_topic_tools_see_each(bench, quick_policy):
     runs = [bench.start("run", quick_policy, "--no-plot", "--json") for _ in range(2)]
-    names = wait_until(lambda: len(found := running_loops()) == 2 and found)
+    names = wait_until(lambda: len(found := running_loops()) == 2 and list(map(str, found)))
     assert set(cli_json("topic", "list")["loops"]) == set(names)
     assert "several loops" in refusal("topic", "echo", "/state")
     echoes = [cli("topic", "echo", "state", "-n", 2, "--address", name).stdout for name in names]

@@ -14,6 +14,7 @@ from rigloop_protocol.validation import NotNegative, Settings, located, read_tom
 
 MAX_NODES = 64
 MAX_NESTING = 16
+_NO = ("", "false", "no", "off", "0")
 _BUILTIN = Path(__file__).with_name("builtin")
 
 
@@ -52,7 +53,7 @@ class Launch(Settings, frozen=True):
             options = {key: value for key, value in table.items() if key not in own}
             settings = {key: table[key] for key in own & table.keys()} | {"options": options}
             nodes.append(validate(settings, Node, f"node {number}"))
-        return [node for node in nodes if node.when not in ("", False)]
+        return [node for node in nodes if str(node.when).lower() not in _NO]
 
 
 def launch_path(name: str) -> Path:

@@ -79,8 +79,14 @@ class Processes:
                 pass
         return [(child.program, child.process.returncode) for child in ended]
 
-    def end_all(self) -> list[tuple[Program, int]]:
-        """End the plant, then the others. Return them with their statuses."""
+    def end_all(self, meant: bool) -> list[tuple[Program, int]]:
+        """End the plant, then the others. Return them with their statuses.
+
+        Args:
+            meant: whether the user wants the run to end, as opposed to something having failed.
+        """
+        if meant:
+            self._tell_reaper("meant", 0)
         os.close(self._to_reaper)
         self._to_reaper = -1
         ended = []

@@ -88,6 +88,8 @@ def _arguments(node: Node, implied: dict[str, Any]) -> list[str]:
         if (parameter := parameters.get(key.replace("-", "_"))) is None:
             raise InputError(f'it has no option "{key}". {choices(key, parameters)}')
         for item in value if isinstance(value, list) else [value]:
+            if getattr(parameter, "is_flag", False) and isinstance(item, str):
+                item = {"true": True, "false": False}.get(item.lower(), item)
             if item is None or item is False or item == "":
                 continue
             if isinstance(parameter, click.Argument):

@@ -1,7 +1,8 @@
 """End a launcher's nodes in order, once the launcher closes its pipe or dies.
 
 It is a process of its own, so that even `kill -9` of the launcher leaves no node behind. Each line
-of its input is `plant`, `other` or `gone`, and the id of a node's process group.
+of its input is `plant`, `other` or `gone`, and the id of a node's process group. `meant 0` says
+that the user wants the run to end; the plant then gets SIGINT, and otherwise SIGTERM.
 """
 
 import os
@@ -10,7 +11,7 @@ import sys
 import time
 
 # How long each signal is given. The plant is safe at once, and then waits for the log to close.
-PLANT_STEPS = ((signal.SIGINT, 6.0), (signal.SIGKILL, 1.0))
+PLANT_SECONDS = 6.0
 OTHER_STEPS = ((signal.SIGINT, 3.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 1.0))
 
 
@@ -34,10 +35,12 @@ def end(groups: list[int], steps: tuple[tuple[int, float], ...]) -> None:
 
 def main() -> None:
     roles = {int(group): role for role, group in map(str.split, sys.stdin)}
+    first = signal.SIGINT if roles.pop(0, None) else signal.SIGTERM
+    plant_steps = ((first, PLANT_SECONDS), (signal.SIGKILL, 1.0))
     live = {group: role for group, role in roles.items() if role != "gone"}
     for group in live:
         send(group, signal.SIGCONT)  # A frozen node hears nothing else but SIGKILL.
-    end([group for group, role in live.items() if role == "plant"], PLANT_STEPS)
+    end([group for group, role in live.items() if role == "plant"], plant_steps)
     end([group for group, role in live.items() if role == "other"], OTHER_STEPS)
 
 

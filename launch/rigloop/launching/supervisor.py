@@ -13,6 +13,7 @@ import msgspec
 
 from rigloop.console import say
 from rigloop.launching.file import launch_path, read_launch
+from rigloop.launching.output import Output
 from rigloop.launching.processes import Processes
 from rigloop.launching.programs import Program, address_of, programs_of
 from rigloop.summaries import describe_run
@@ -64,7 +65,8 @@ class Supervisor:
         self._respawned: Counter[str] = Counter()
         self._due: list[tuple[float, Program]] = []
         self._give_up = math.inf
-        self._has_plant, self._first_to_end = False, ""
+        self._has_plant = False
+        self._first_to_end: Program | None = None
         environment = {
             "RIGLOOP_CONTROL": address.endpoint("control"),
             "RIGLOOP_TOPICS": address.endpoint("topics"),
@@ -72,6 +74,7 @@ class Supervisor:
             "PYTHONUNBUFFERED": "1",
             "OPENBLAS_NUM_THREADS": "1",  # Its idle threads spin, on cores that the loop needs.
         }
+        self._output = Output()
         self._processes = Processes(environment, self._hear)
 
     def run(self, programs: list[Program], stop: StopRequest) -> None:
@@ -87,17 +90,18 @@ class Supervisor:
                 self._ended(program, status)
 
     def end(self, interrupted: bool) -> None:
-        for child in self._processes.running:
-            if self.failure is not None and child.program.kind == "plant":
-                child.process.terminate()
-        for program, status in self._processes.end_all():
+        first = self._first_to_end
+        # A user's own program may end a run that has no set length, as Ctrl-C may.
+        meant = self.failure is None and (interrupted or (first is not None and not first.kind))
+        for program, status in self._processes.end_all(meant):
             # Dying of the signal that it was just sent is no failure.
             if status > 0 and status != 128 + signal.SIGINT and program.kind is not None:
                 self._judge(program, status)
 
         cut_short = self._has_plant and not (self.summary.complete or interrupted)
-        if cut_short and self.failure is None:
-            self.failure = RunError(f'the node "{self._first_to_end}" ended before the run did.')
+        if cut_short and self.failure is None and first is not None:
+            self.failure = RunError(f'the node "{first.name}" ended before the run did.')
+        self._output.close()
 
     def _finished(self) -> bool:
         waited_for = [child.program for child in self._processes.running]
@@ -110,12 +114,13 @@ class Supervisor:
         over = self._give_up < math.inf
         if status not in (0, 2) and not over and self._respawned[program.name] < program.respawns:
             self._respawned[program.name] += 1
-            say(f"[{program.name}] {self._errors.pop(program.name, _how(status))} Respawning it.")
+            cause = self._errors.pop(program.name, _how(status))
+            self._output.show(program.name, f"{cause} Respawning it.")
             self._due.append((time.monotonic() + program.respawn_delay, program))
         elif status != 0:
             self._judge(program, status)
         elif program.required:
-            self._first_to_end = self._first_to_end or program.name
+            self._first_to_end = self._first_to_end or program
             # Usually it has heard the run end, and the plant is about to exit too.
             wait = WIND_DOWN if program.kind == "plant" or self.summary.ticks else 1.0
             self._give_up, self._due = time.monotonic() + wait, []
@@ -125,7 +130,7 @@ class Supervisor:
         bad_input = status == 2 and program.kind is not None
         if self.failure is not None or not (program.required or bad_input):
             if not isinstance(self.failure, InputError):
-                say(f"[{program.name}] {message or _how(status)}")
+                self._output.show(program.name, message or _how(status))
         elif bad_input:
             self.failure = InputError(message)
         else:
@@ -139,7 +144,7 @@ class Supervisor:
             with suppress(msgspec.DecodeError):
                 self.summary = msgspec.json.decode(line, type=Summary)
                 return
-        say(f"[{program.name}] {line}")
+        self._output.show(program.name, line)
 
 
 def _how(status: int) -> str:

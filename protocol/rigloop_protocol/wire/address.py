@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TextIO
 
 from rigloop_protocol.errors import InputError
 
@@ -61,42 +61,40 @@ class Address:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the address for one plant. ZeroMQ would let a second take a local one over."""
-        if not self.is_local:
-            yield
-            return
-        with (_loops_folder() / f"{self.text}.lock").open("w") as lock:
-            try:
-                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError:
+        path = _loops_folder() / f"{re.sub(r'[:/*]+', '+', self.text)}.lock"
+        with path.open("a") as lock:
+            if not _locked(lock):
                 raise InputError(
                     f'a plant is already running at "{self}". Stop it, or give another --address.'
-                ) from None
+                )
+            lock.truncate(0)
+            # This is how `rigloop stop` finds every loop, and the keys to it.
+            print(self.text, self.keys.absolute() if self.keys else "", file=lock, flush=True)
             try:
                 yield
             finally:
-                _remove(self.text)
+                _remove(path)
 
 
-def running_loops() -> list[str]:
-    """Return the names of this user's plants on this machine, and tidy up after dead ones."""
-    names = []
-    for path in sorted(_loops_folder().glob("*.control")):
-        with suppress(FileNotFoundError), path.with_suffix(".lock").open("r+") as lock:
-            try:
-                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError:
-                names.append(path.stem)
-            else:
-                _remove(path.stem)
-    return names
+def running_loops() -> list[Address]:
+    """Return the addresses of this user's plants on this machine, and tidy up after dead ones."""
+    found = []
+    for path in sorted(_loops_folder().glob("*.lock")):
+        with suppress(FileNotFoundError), path.open("r+") as lock:
+            text, _, keys = lock.read().rstrip("\n").partition(" ")
+            if text and _locked(lock):
+                _remove(path)
+            elif text:
+                found.append(Address(text, Path(keys) if keys else None))
+    return found
 
 
 def running_addresses(text: str | None, keys: Path | None) -> list[Address]:
     """Return the address given, or else those of all loops that are running here."""
-    names = running_loops() if text is None else [text]
-    if not names:
+    found = running_loops() if text is None else [Address(text, keys)]
+    if not found:
         raise InputError("no loop is running here. Start one, or give --address tcp://HOST:PORT.")
-    return [Address(name, keys) for name in names]
+    return found
 
 
 def running_address(text: str | None, keys: Path | None) -> Address:
@@ -108,9 +106,18 @@ def running_address(text: str | None, keys: Path | None) -> Address:
     return first
 
 
-def _remove(name: str) -> None:
-    for suffix in ("control", "topics", "lock"):
-        (_loops_folder() / f"{name}.{suffix}").unlink(missing_ok=True)
+def _locked(file: TextIO) -> bool:
+    """Take a file's lock, unless a living process has it."""
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+def _remove(lock: Path) -> None:
+    for suffix in (".control", ".topics", ".lock"):
+        lock.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def _loops_folder() -> Path:

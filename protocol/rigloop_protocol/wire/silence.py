@@ -1,5 +1,6 @@
 """Notice that the plant has gone quiet."""
 
+import sys
 from collections.abc import Callable
 
 from rigloop_protocol.errors import RunError
@@ -25,5 +26,7 @@ class Silence:
                 f"the plant at {self._address} has not answered for {self._patience:g} s. "
                 "Check that it is running, and that the address and the keys are right."
             )
+        if self.beats == round(self._patience / QUIET) and not self._address.is_local:
+            print(f"No plant at {self._address} yet. Check the address and keys.", file=sys.stderr)
         if self.beats % BEATS_BEFORE_RECONNECTING == 0:
             self._reconnect()

@@ -12,6 +12,7 @@ from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.wire import topics
 from rigloop_protocol.wire.messages import Accepted, Command, Info, State, Summary, encode
 from rigloop_protocol.wire.sockets import HEARTBEAT, PATIENCE
+from rigloop_simulator.gate import MAX_HELD_TICKS
 from rigloop_simulator.node.peers import Peers
 from rigloop_simulator.node.switchboard import Switchboard
 from rigloop_simulator.stepper import Step, Stepper
@@ -50,7 +51,7 @@ class PlantLoop:
         self._run, self._real_time = info.run, info.real_time
         self._period = stepper.task.period
         self._no_command = (math.nan,) * len(stepper.command)
-        self.peers = Peers(board, stepper, info, plan.patience, say)
+        self.peers = Peers(board, stepper, info, plan.patience, plan.logged, say)
         self._tally = self.peers.tally
         self.done = False
         self._began = monotonic()
@@ -130,8 +131,11 @@ class PlantLoop:
         if self._stop.asked:
             return False
 
-        reason = stepper.accept(answer.command if answer else None, peers.stopped)
-        reason = reason or (answer.reason if answer else 0)
+        if answer and stepper.hardware and monotonic() > deadline + self._period:
+            peers.note("stale")  # It waited while this process stalled, and the rig moved on.
+            answer, round_trip = None, math.nan
+
+        reason = self._accept(answer)
         requested, accepted = answer.command if answer else self._no_command, stepper.command
         peers.controller_lapsed = not answer and reason >= Reason.TIMED_OUT
         self._board.publish(topics.STATE, state)
@@ -157,6 +161,13 @@ class PlantLoop:
         else:
             tally.missed_deadlines += 1
         return True
+
+    def _accept(self, answer: Command | None) -> int:
+        """Pass an answer to the gate. One that gives a reason asks for the safe command."""
+        stepper, stopped = self._stepper, self.peers.stopped
+        if answer is not None and answer.reason:
+            return stepper.accept(stepper.task.action.safe_command, stopped) or answer.reason
+        return stepper.accept(answer.command if answer else None, stopped)
 
     def _await_command(self, deadline: float) -> Command | None:
         """Return the first command that answers this very tick, if one comes in time."""
@@ -221,6 +232,8 @@ class PlantLoop:
         if not self._real_time or behind < 1:
             return
         if self._stepper.hardware or behind * self._period > MAX_CATCH_UP:
+            if behind > MAX_HELD_TICKS:
+                self._stepper.make_safe()
             self._periods += behind
             self._stepper.tick += behind
             self._tally.missed_deadlines += behind

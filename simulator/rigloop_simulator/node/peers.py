@@ -1,7 +1,7 @@
 """Who is connected to the plant, and everything that they say except commands."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 
 from rigloop_protocol.errors import RunError
@@ -30,10 +30,13 @@ class Peers:
         stepper: Stepper,
         info: Info,
         patience: float,
+        needs_log: bool,
         say: Callable[[str], None],
     ) -> None:
         self._board, self._stepper, self._patience, self._say = board, stepper, patience, say
         self._run, self._info = info.run, encode(info)
+        self._needs_log = needs_log
+        self._controllers: deque[bytes] = deque(maxlen=16)  # those on standby too
         self.tally = Tally()
         self.controller: bytes | None = None
         self.log: LogFeed | None = None
@@ -74,6 +77,11 @@ class Peers:
             self._board.publish(topics.INFO, self._info)
         self._board.publish(topics.STATUS, self._status())
         self._send_events()
+        if self.log is not None and self.log.closed:
+            self.log, self._quiet_beats = None, 0
+            if self._needs_log:
+                raise RunError("the logger was ended before the run was. Its log is whole so far.")
+            self.note("logger_left")
         self._quiet_beats += self.log is not None
         if self._quiet_beats * HEARTBEAT > self._patience:
             self.log = None
@@ -87,8 +95,8 @@ class Peers:
         self._send_events()
         end = End(self._run, self.log.records if self.log else 0, summary, error)
         self._board.publish(topics.STATUS, encode(end))
-        if self.controller is not None:
-            self._board.send(self.controller, encode(end))
+        for controller in {*self._controllers, self.controller or b""}:
+            self._board.send(controller, encode(end))
         if self.log is None:
             return
         connected = self.log.flush(end)
@@ -124,14 +132,14 @@ class Peers:
                 self._latch(sender, stopped=False)
             case messages.Written(_, records, closed) if self.log and sender == self.log.logger:
                 self.log.written, self.log.closed = records, closed
+            case messages.Swap() if self._swapper is not None:
+                self._reply(sender, "the controller has not yet answered an earlier swap.")
             case messages.Swap():
                 self._swapper = sender
                 if not (self.controller and self._board.send(self.controller, encode(message))):
-                    self._reply(sender, "no controller is running.")
-            case Reply(_, error) if sender == self.controller and self._swapper is not None:
-                self.note("policy_refused" if error else "policy_changed")
-                self._reply(self._swapper, error)
-                self._swapper = None
+                    self._swapped("no controller is running.")
+            case Reply(_, error) if sender == self.controller:
+                self._swapped(error)
             case Command():
                 self.note("not_in_charge")
             case _:
@@ -145,13 +153,22 @@ class Peers:
         elif role == "logger" and self.log is not None and sender != self.log.logger:
             self._reply(sender, "this plant already has a logger.")
         elif role == "controller":
+            if sender not in self._controllers:
+                self._controllers.append(sender)
             if sender != self.controller and (self.controller is None or self.controller_lapsed):
                 if self.running:
                     self.note("controller_took_over")
                     self._say("A controller has taken over.")
                 self.controller, self.controller_lapsed = sender, False
+                self._swapped("another controller took over meanwhile.")
             if sender == self.controller and self.unanswered is not None:
                 self._board.send(sender, self.unanswered)
+
+    def _swapped(self, error: str) -> None:
+        if self._swapper is not None:
+            self.note("policy_refused" if error else "policy_changed")
+            self._reply(self._swapper, error)
+            self._swapper = None
 
     def _latch(self, sender: bytes, stopped: bool) -> None:
         if stopped != self.stopped:

@@ -40,8 +40,12 @@ class Case:
         last = (~recording.starts).nonzero()[0][wanted - 1]
         return transitions_from(self.task, recording[: last + 1])
 
-    def judge(self, policy, seed):
-        return rigloop.evaluate(policy, self.episodes, 10**6 + seed, task=self.true)
+    def judge(self, policy, seed, record=False):
+        return rigloop.evaluate(policy, self.episodes, 10**6 + seed, task=self.true, record=record)
+
+    def result(self, evaluation):
+        """Return the figure that the mark is for. The paper counts steps."""
+        return evaluation.mean_steps if self.logged_episodes else evaluation.mean_return
 
 
 def _task(name, tables):
@@ -54,7 +58,7 @@ def classics():
         settings = tables.pop("case")
         cases[name] = Case(_task(name, tables), **settings)
     pendulum = rigloop.load_task("pendulum", {"basis": None, "symmetry": None})
-    return cases | {"pendulum": Case(pendulum, logged_episodes=10, episodes=100)}
+    return cases | {"pendulum": Case(pendulum, logged_episodes=10, episodes=100, mark=2950)}
 
 
 def suite():

@@ -1,5 +1,6 @@
 """From a log to the policy that does best in a plant fitted to it."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import partial
 
@@ -17,6 +18,7 @@ from rigloop_trainer.auto.feedback import scaled
 from rigloop_trainer.auto.forecast import forecast_of, full_trial
 from rigloop_trainer.auto.rehearsal import Rehearsal, rehearsal_of
 from rigloop_trainer.auto.sampling import every_action, visited
+from rigloop_trainer.auto.set_point import plausible_states, set_point_of
 from rigloop_trainer.auto.trial import best_of
 from rigloop_trainer.auto.verdict import findings, objection_to_plant, objection_to_policy
 from rigloop_trainer.checks.checking import check_data
@@ -50,6 +52,8 @@ def train_automatically(
     if objection and not explore:
         raise InputError(objection)
     rehearsal = rehearsal_of(task, data, fitted, seed)
+    point = set_point_of(rehearsal)
+    rehearsal = dataclasses.replace(rehearsal, plausible=plausible_states(rehearsal, point))
 
     plain = replace(task, basis=task.basis or {"kind": "polynomial", "degree": 2})
     methods = {"LSPI on the log": "lspi", "the default recipe on the log": "recipe"}
@@ -57,7 +61,7 @@ def train_automatically(
     on_log = {
         name: partial(train, plain, sample, method, check=False) for name, method in methods.items()
     }
-    found = candidates(rehearsal, dict(on_log), cluster)
+    found = candidates(rehearsal, point, dict(on_log), cluster)
     finalists = [candidate.policy for candidate in found[:FINALISTS]]
     trials = run_jobs(partial(full_trial, rehearsal, widely=True), finalists, cluster)
     best = best_of([trial.scores()[0] for trial in trials])

@@ -17,7 +17,7 @@ from rigloop_trainer.auto.lqr import regulators
 from rigloop_trainer.auto.rehearsal import Rehearsal
 from rigloop_trainer.auto.sampling import every_action, visited
 from rigloop_trainer.auto.search import search
-from rigloop_trainer.auto.set_point import SetPoint, set_point_of
+from rigloop_trainer.auto.set_point import SetPoint
 from rigloop_trainer.auto.trial import Candidate, audition, best_of, ranked, try_out
 from rigloop_trainer.auto.values import fourier_basis, learn, lesson_from
 from rigloop_trainer.executor import run_jobs
@@ -25,24 +25,25 @@ from rigloop_trainer.threads import one_blas_thread
 
 WORK = 2.5e9  # instructions for one search: about half a second
 MAX_GAINS = 45
-WIDTHS, NARROWER = (0.8, 1.5), (0.45, 0.7)
-FOURIER = "LSPI on Fourier features of width"
+WIDTHS, LATER_WIDTHS = (0.8, 1.5), (0.5, 0.7, 1.1)
 HOLDING = "LQR, chosen close to the set point"
 
 Way: TypeAlias = Callable[[], list[Candidate]]
 
 
 def candidates(
-    rehearsal: Rehearsal, on_log: dict[str, Callable[[], Policy]], cluster: str | None
+    rehearsal: Rehearsal,
+    point: SetPoint,
+    on_log: dict[str, Callable[[], Policy]],
+    cluster: str | None,
 ) -> list[Candidate]:
     """Return the best that each way gives, best first.
 
     Args:
         on_log: ways that need no fitted plant, by name.
     """
-    point = set_point_of(rehearsal)
     linear = linear_feedback(rehearsal, point)
-    seen = [rehearsal.logged, point.hidden[:, None]]
+    seen = [rehearsal.plausible, point.hidden[:, None]]
     ways: list[Way] = [partial(_from_lqr, linear, point), partial(_from_nothing, linear)]
     ways += [partial(_by_values, linear, seen, width, 0, []) for width in WIDTHS]
     ways += [partial(_from_log, rehearsal, name, train) for name, train in on_log.items()]
@@ -51,9 +52,7 @@ def candidates(
 
     seen = [*seen, visited(rehearsal, found[0].policy, widely=True)]
     holders = [candidate.policy for candidate in found if candidate.name == HOLDING]
-    best_width = next((c.name for c in found if c.name.startswith(FOURIER)), "")
-    widths = NARROWER if best_width.startswith(f"{FOURIER} {WIDTHS[0]}") else WIDTHS
-    ways = [partial(_by_values, linear, seen, width, 1, holders) for width in widths]
+    ways = [partial(_by_values, linear, seen, width, 1, holders) for width in LATER_WIDTHS]
     feedbacks = [c.policy for c in found if c.policy.basis == linear.basis]
     ways += [partial(_curved, linear, feedbacks[0], degree) for degree in (2, 3)]
     return _run(ways, cluster, found)
@@ -132,8 +131,8 @@ def _by_values(
     lesson = lesson_from(rehearsal, [states for states in seen if states.size], round_)
     if not len(lesson.data):
         return []
-    basis = fourier_basis(rehearsal, lesson.data, width, round_)
-    found = learn(rehearsal, lesson, basis, f"{FOURIER} {width}")
+    basis = fourier_basis(rehearsal, lesson.data, width, round(100 * width) + round_)
+    found = learn(rehearsal, lesson, basis, f"LSPI on Fourier features of width {width}")
     return found + [handing_over(linear, far, near) for far in found for near in holders]
 
 

@@ -27,7 +27,7 @@ from rigloop_trainer.auto.rehearsal import Rehearsal, row_of
 
 # Both are weighed in units of the reward's spread, and lightly: they should only settle near ties.
 DANGER = 0.02
-CHATTER = 0.05
+CHATTER = 0.02
 LANES = 96
 TICK, FORCED = 2, 3  # input registers
 

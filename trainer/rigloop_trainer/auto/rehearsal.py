@@ -32,6 +32,7 @@ class Rehearsal:
     Attributes:
         task: with the state that the plant needs.
         logged: the plant's hidden states in the log, one a column.
+        plausible: others that the plant might as well have been in.
         spread: how widely each number of the hidden state varied there.
         reward_spread: the unit in which anything is weighed against the reward.
         margin_sizes: for each of the task's conditions, the usual size of each of its margins.
@@ -40,6 +41,7 @@ class Rehearsal:
     task: Task
     plant: Fitted
     logged: Matrix
+    plausible: Matrix
     spread: Vector
     reward_spread: float
     margin_sizes: dict[str, Vector]
@@ -73,8 +75,8 @@ class Rehearsal:
         """Return hidden states in which episodes begin, one a column.
 
         Args:
-            widely: blur the log's starts, and mix in its other states: the more, the fewer starts
-                it has. A policy that is chosen on two starts learns those two by heart.
+            widely: blur the log's starts, and add plausible ones: the more, the fewer starts it
+                has. A policy that is chosen on two starts learns those two by heart.
         """
         table = np.array(self.plant.starts).T
         starts = table[:, np.resize(random.permutation(table.shape[1]), count)]
@@ -85,7 +87,9 @@ class Rehearsal:
             if (span := self.task.start.get(name)) is not None:
                 row[:] = random.uniform(np.min(span), np.max(span), count)
         others = round(widely * count / (1 + self.known_starts / 2))
-        starts[:, :others] = self.logged[:, random.integers(self.logged.shape[1], size=others)]
+        starts[:, :others] = self.plausible[
+            :, random.integers(self.plausible.shape[1], size=others)
+        ]
         return starts
 
     def danger(self, signals: Scope) -> Value:
@@ -120,7 +124,7 @@ def rehearsal_of(task: Task, data: Transitions, fitted: FittedLog, seed: int) ->
     size = float(np.abs(rewards).max())
     reward_spread = float(rewards.std()) if rewards.std() > 1e-9 * size else size or 1.0
     spread[spread == 0] = 1
-    return Rehearsal(task, fitted.plant, logged, spread, reward_spread, sizes, seed)
+    return Rehearsal(task, fitted.plant, logged, logged, spread, reward_spread, sizes, seed)
 
 
 def row_of(task: Task, values: Sequence[Value]) -> list[Value]:

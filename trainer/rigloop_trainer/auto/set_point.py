@@ -18,6 +18,7 @@ from rigloop_trainer.auto.rehearsal import Rehearsal, at_rest
 
 GUESSES, ROUNDS, NEWTON_STEPS = 120, 7, 3
 NUDGE = 1e-4
+PLAUSIBLE = 2000
 
 
 class SetPoint(NamedTuple):
@@ -66,6 +67,24 @@ def set_point_of(rehearsal: Rehearsal) -> SetPoint:
         guesses = guesses[:, np.resize(order[:4], GUESSES)]
         guesses[:, 4:] += 2 * 0.4**round_ * scale * random.standard_normal(guesses[:, 4:].shape)
     return SetPoint(found[: len(rehearsal.logged)], found[len(rehearsal.logged) :], best[size:])
+
+
+def plausible_states(rehearsal: Rehearsal, point: SetPoint) -> Matrix:
+    """Return states with each signal from a tick of its own.
+
+    A short log may spin one way only. So a signal that rests at zero takes either sign, and an
+    angle that went far takes any value.
+    """
+    random, logged = rehearsal.random(8), rehearsal.logged
+    ticks = random.integers(logged.shape[1], size=(len(logged), PLAUSIBLE))
+    states = np.take_along_axis(logged, ticks, axis=1)
+    about_zero = np.abs(point.hidden) < 0.05 * rehearsal.spread
+    about_zero[len(logged) - rehearsal.plant.memory * rehearsal.plant.parts :] = False
+    states[about_zero] *= random.choice([-1, 1], states[about_zero].shape)
+    for index, equation in enumerate(rehearsal.plant.equations.values()):
+        if equation.wraps and rehearsal.spread[index] > 0.7:
+            states[index] = random.uniform(-np.pi, np.pi, PLAUSIBLE)
+    return states
 
 
 def costs_around(rehearsal: Rehearsal, point: SetPoint, steps: Vector) -> Vector:

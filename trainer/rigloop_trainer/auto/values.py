@@ -21,7 +21,7 @@ from rigloop_trainer.job import Job
 from rigloop_trainer.lstdq import Sums
 
 SAMPLES = 9000
-FEATURES, MAX_WEIGHTS = 120, 600
+FEATURES, MAX_WEIGHTS = 140, 600
 STRIDE = 0.15  # of a signal's spread, in one sample
 DISCOUNT = 0.97  # a sample
 RIDGES = (1e-7, 1e-5)  # a sample

@@ -19,6 +19,7 @@ VARIANTS = {
     "one feature": {"basis": {"kind": "terms", "terms": ["angle"]}},
     "forbidden actions": {"action.allowed_when": ["angle > 0.1", "angle_rate < 0", "angle < 1"]},
     "many actions": {"action.values": list(range(-45, 46, 5))},
+    "several tiles": {"basis": {"kind": "fourier", "count": 36}},
 }
 
 
@@ -121,3 +122,10 @@ def test_rounding_does_not_hide_a_cycle():
 
 def test_a_slow_approach_is_no_cycle():
     assert iterate(lambda w: 1 - 0.9 * w, np.zeros((1, 1)), 500, None).converged
+
+
+@pytest.mark.filterwarnings("error")
+def test_features_that_overflow_are_refused(pendulum, small_shares):
+    task = changed(pendulum, {"basis": {"kind": "terms", "terms": ["1e200 * angle", "1"]}})
+    with pytest.raises(rigloop.InputError, match="overflow"):
+        rigloop.train(task, rigloop.collect(task), "lspi")

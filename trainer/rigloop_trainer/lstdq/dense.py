@@ -30,7 +30,17 @@ def update(
     sums: Matrix,
     first: bool,
 ) -> int:
-    """See `sums.Update`."""
+    """Make a table's next actions greedy in `weights`, and return how many changed.
+
+    Args:
+        features: how many of a row's values are features.
+        weights: one column for each of the `choices` actions, padded to whole tiles.
+        sums: shape (actions, actions + 1, k, k + 1), padded to whole tiles. For the samples of
+            action a, `sums[a, b]` is Σ φ(s)φ(s′)ᵀ over those whose next action is b, and
+            `sums[a, -1]` is Σ φ(s)(φ(s), r)ᵀ from the diagonal up. If it is empty, only the
+            next actions are updated.
+        first: the samples are not yet in `sums` at all.
+    """
     q, lists = np.empty((weights.shape[1], SLICE)), np.empty((3, WINDOW), np.int64)
     heads = np.zeros(choices * (choices + 1) ** 2, np.uint16)
     best, changes, links, changed = lists[0], lists[1], lists[2], 0

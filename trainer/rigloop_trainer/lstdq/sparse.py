@@ -19,7 +19,7 @@ def update(
     sums: Matrix,
     first: bool,
 ) -> int:
-    """See `sums.Update`."""
+    """As `dense.update`."""
     q, lists = np.empty((choices, SLICE)), np.empty((2, SLICE), np.int64)
     best, changes, size, changed = lists[0], lists[1], len(weights), 0
     for start in range(0, len(taken), SLICE):

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
-from typing import Protocol
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.lstdq import dense, sparse
 from rigloop_trainer.lstdq.store import Store
-from rigloop_trainer.lstdq.table import SPARE_ROWS, Actions, Table, row_program, tabulate
+from rigloop_trainer.lstdq.table import SPARE_ROWS, Table, row_program, tabulate
 from rigloop_trainer.lstdq.tile import COLUMNS, ROWS, padded
 from rigloop_trainer.threads import in_threads
 
@@ -33,31 +32,6 @@ def features_of(task: Task, basis: Basis, states: Matrix) -> tuple[Matrix, Flags
         ones, features = features, np.zeros((len(states), basis.size(list(task.state))))
         np.put_along_axis(features, ones.astype(np.int64), 1.0, axis=1)
     return features, allowed != 0
-
-
-class Update(Protocol):
-    def __call__(
-        self,
-        values: Matrix,
-        taken: Actions,
-        chosen: Actions,
-        features: int,
-        weights: Matrix,
-        choices: int,
-        sums: Matrix,
-        first: bool,
-    ) -> int:
-        """Make a table's next actions greedy in `weights`, and return how many changed.
-
-        Args:
-            features: how many of a row's values are features.
-            weights: one column for each of the `choices` actions, padded to whole tiles.
-            sums: shape (actions, actions + 1, k, k + 1), padded to whole tiles. For the samples of
-                action a, `sums[a, b]` is Σ φ(s)φ(s′)ᵀ over those whose next action is b, and
-                `sums[a, -1]` is Σ φ(s)(φ(s), r)ᵀ from the diagonal up. If it is empty, only the
-                next actions are updated.
-            first: the samples are not yet in `sums` at all.
-        """
 
 
 @dataclass
@@ -83,7 +57,7 @@ class Sums:
     def __init__(self, task: Task, basis: Basis, data: Transitions) -> None:
         actions, size = self.shape = (len(task.action.values), basis.size(list(task.state)))
         self._program, self._features = row_program(task, basis)
-        self._kernel: Update = sparse.update if basis.sparse else dense.update
+        self._kernel = sparse.update if basis.sparse else dense.update
         block = (actions, actions + 1, padded(size, ROWS), padded(size + 1, COLUMNS))
         self._data, self._shares = data, _deal(len(data), self._features, math.prod(block))
         most_rows = 2 * len(data) + SPARE_ROWS * sum(map(len, self._shares))

@@ -47,7 +47,7 @@ class Overview:
 
 def overview_of(log: Log) -> Overview:
     """Read a whole log, in bounded memory."""
-    rows = transitions = episodes = failures = jumps = 0
+    rows = transitions = episodes = failures = 0
     reasons = np.zeros(len(Reason), np.int64)
     episode = tick = np.array([-1.0])
     for batch in log.batches():
@@ -57,7 +57,6 @@ def overview_of(log: Log) -> Overview:
         rows += len(same_episode)
         transitions += int(np.count_nonzero(same_episode & next_tick))
         episodes += int(np.count_nonzero(~same_episode))
-        jumps += int(np.count_nonzero((same_episode & ~next_tick)[1:]))
         failures += int(np.count_nonzero(batch["ending"] == Ending.FAILED))
         reasons += [np.count_nonzero(batch["reason"] == reason) for reason in Reason]
     events: Counter[str] = Counter()
@@ -73,7 +72,7 @@ def overview_of(log: Log) -> Overview:
         transitions=transitions,
         episodes=episodes,
         failures=failures,
-        gaps=log.gaps + jumps,  # The logger's always fall between two batches.
+        gaps=log.gaps + events["plant_stalled"],
         lost_ticks=log.lost_ticks,
         complete=log.summary is not None,
         reasons={why.name.lower(): int(reasons[why]) for why in Reason if why and reasons[why]},

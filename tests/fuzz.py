@@ -39,10 +39,8 @@ ROOT = Path(__file__).parents[1]
 FILE = Path(tempfile.mkdtemp(), "input.toml")
 NUMBERS = [0, 1, -1, 2, 101, 0.5, 1e-320, 1e-200, 1e300, -1e300, 2**63 - 1, math.nan, math.inf]
 ODD = [*NUMBERS, "", " ", "\0", "a.b", "${x}", "é", True, [], [[]], {}, [0], datetime.date.min]
-WORDS = [
-    *FUNCTIONS,
-    *["x", "y", "pi", "(", ")", ",", "+", "-", "*", "/", "%", "**", "^", "<", "==", "not", "and", "or", "if", "else", "before", "0", "1", "2.5", "1e308"],
-]
+SYNTAX = "x y pi ( ) , + - * / % ** ^ < == not and or if else before 0 1 2.5 1e308"
+WORDS = [*FUNCTIONS, *SYNTAX.split()]
 
 
 def places(tree):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import msgspec
 import numpy as np
 
 from rigloop_protocol.arrays import Vector
@@ -19,6 +20,15 @@ Columns: TypeAlias = dict[str, Vector]
 
 BATCH_TICKS = 4096
 _TICK = np.dtype("<f8")  # one tick of one column
+
+
+class _Event(msgspec.Struct):
+    kind: str
+    count: int
+
+
+class _End(msgspec.Struct):
+    records: int
 
 
 class Log:
@@ -79,20 +89,27 @@ class Log:
                 expected = first + len(record[0]) // _TICK.itemsize
                 yield record
             elif topic == EVENT:
-                self.events.append(payload)
+                self.events.append(self._validated(payload, _Event))
             elif topic == END:
-                self.summary = payload
+                self.summary = self._validated(payload, _End)
                 self._count_gap(payload["records"] - expected)
         if not expected and self.summary is None:
             raise InputError(f"{self.path} is cut off before its first tick. {REMEDY}")
 
     def _checked(self, payload: Any, names: list[str]) -> tuple[int, list[bytes]]:
-        with suppress(KeyError, TypeError, ValueError):
+        with suppress(KeyError, TypeError, ValueError, OverflowError):
             record = [payload["columns"][name] for name in names]
             (size,) = set(map(bytes.__len__, record))
             if size % _TICK.itemsize == 0:
                 return int(payload["first"]), record
         raise InputError(f"{self.path} has a record without the columns of its task. {REMEDY}")
+
+    def _validated(self, payload: dict[str, Any], kind: type) -> dict[str, Any]:
+        try:
+            msgspec.convert(payload, kind)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self.path} has a malformed record: {error}. {REMEDY}") from None
+        return payload
 
     def _count_gap(self, missing: int) -> None:
         self.gaps += missing != 0

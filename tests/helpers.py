@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
+from rigloop.cli import rigloop as commands
 from rigloop.tasks import changed
 from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
 from rigloop_protocol.log.writer import LogWriter
@@ -21,6 +23,13 @@ def cli(*arguments, status=0, **options):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def in_process(*arguments, cwd):
+    """Run a command without the second that a new process costs. Its errors are raised."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(cwd)
+        commands.main(list(map(str, arguments)), standalone_mode=False)
 
 
 def cli_json(*arguments, **options):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rigloop
-from helpers import cli, refusal
+from helpers import in_process
 from rigloop.drafting.draft import draft
 from rigloop.drafting.survey import Survey
 from rigloop.plots.training import training_figure
@@ -40,6 +40,13 @@ def test_a_microcontrollers_log(tmp_path):
     np.testing.assert_allclose(data.states[:, 1], np.radians(17) / 0.02)
 
 
+def test_a_position_gets_a_rate_unless_its_own_was_logged(tmp_path):
+    header, time = "t,pole,cart_pos_mm,cart_vel_mm_s,force", np.arange(60)
+    task, _ = drafted(tmp_path, header, time / 50, np.sin(time / 2), WAVE, np.cos(time / 5), STEPS)
+    assert list(task.state) == ["pole", "pole_rate", "cart_pos", "cart_vel"]
+    assert [task.state[name].unit for name in ("cart_pos", "cart_vel")] == ["mm", "mm/s"]
+
+
 def test_no_header_and_two_commands(tmp_path):
     task, data = drafted(tmp_path, "", np.arange(60), STEPS, np.arange(60) // 20, WAVE)
     assert (task.period, task.action.columns, list(task.state)) == (1, (2, 3), ["column_4"])
@@ -63,10 +70,12 @@ def test_any_heading_stays_text(tmp_path, name):
 def test_the_command_never_replaces_a_task_unasked(tmp_path):
     (tmp_path / "bench.csv").write_text("t;x;u\n0;1,200;1\n1;950;2\n2;900;1\n")
     arguments = ["init", "bench.csv", "-o", "rig.toml"]
-    assert "table.decimal" in refusal(*arguments, cwd=tmp_path)
-    cli(*arguments, "--set", "table.decimal=,", cwd=tmp_path)
+    with pytest.raises(rigloop.InputError, match=r"table\.decimal"):
+        in_process(*arguments, cwd=tmp_path)
+    in_process(*arguments, "--set", "table.decimal=,", cwd=tmp_path)
     assert '[table]\ndecimal = ","' in (tmp_path / "rig.toml").read_text()
-    assert "would be lost" in refusal(*arguments, cwd=tmp_path)
+    with pytest.raises(rigloop.InputError, match="would be lost"):
+        in_process(*arguments, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("name", ["pendulum", "chain-4"])

@@ -9,7 +9,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import rigloop
-from helpers import cli, cli_json, refusal, task_of
+from helpers import cli, in_process, task_of
 from rigloop.gym import Environment
 from rigloop_protocol.task.file import builtin_tasks
 
@@ -73,7 +73,7 @@ def test_a_users_plant_is_collected_from_and_evaluated(folder, code):
     assert rigloop.evaluate(rigloop.train(task, data, "lspi"), 1).mean_return == -20 * 0.25
 
 
-def test_no_file_runs_code_but_the_command_line_does(folder):
+def test_no_file_runs_code_but_the_command_line_does(folder, capsys):
     plant = {"kind": "python", "file": str(folder / "slider.py")}
     (folder / "task.toml").write_text(f"{TASK}\n[plant]\nkind = 'python'\nfile = '{plant['file']}'")
     task = rigloop.load_task(folder / "task.toml")
@@ -84,11 +84,13 @@ def test_no_file_runs_code_but_the_command_line_does(folder):
     for each in (task, rigloop.load_policy(policy).task):
         with pytest.raises(rigloop.InputError, match=r"--plant FILE\.py"):
             rigloop.collect(each, 1)
-    assert "--plant" in refusal("run", policy, "--no-plot", "--duration=0.1", "--set=discount=0.5")
+    with pytest.raises(rigloop.InputError, match="--plant"):
+        in_process("run", policy, "--no-plot", "--duration=0.1", "--set=discount=0.5", cwd=folder)
     assert not (folder / "imported").exists()
 
     named = ["--plant", "slider.py:Slider", "--set", "plant.options.gain=0.25"]
-    assert cli_json("evaluate", policy, *named, cwd=folder)["mean_return"] == -0.625
+    in_process("evaluate", policy, *named, "--json", cwd=folder)
+    assert json.loads(capsys.readouterr().out)["mean_return"] == -0.625
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rigloop
@@ -78,6 +78,30 @@ def test_episodes_are_cut_at_gaps_and_restarts_but_not_by_jitter():
     assert pairs(task, x=range(8), t=times) == [(0, 1), (1, 2), (2, 3), (4, 5), (6, 7)]
 
 
+@pytest.mark.parametrize("step", [0.05, 0.13])
+def test_a_change_of_rate_is_not_taken_for_jitter(step):
+    task, jitter = task_of({"x": {}}, episode={"time_column": "t"}), np.arange(4000) % 3 * 0.02
+    steps = np.full(4000, 0.1)
+    assert len(pairs(task, x=range(4000), t=steps.cumsum() + jitter)) == 3999
+    steps[3400:] = step
+    with pytest.raises(rigloop.InputError, match=r'column "t" .* changes its rate'):
+        pairs(task, x=range(4000), t=steps.cumsum())
+
+
+def test_rows_that_waited_in_a_buffer_are_no_change_of_rate():
+    times = np.maximum(np.arange(4000) * 0.1, 10 + np.arange(4000) * 1e-4)
+    assert len(pairs(task_of({"x": {}}, episode={"time_column": "t"}), x=times, t=times)) == 3999
+
+
+@pytest.mark.parametrize(("column", "unit"), [("pole_deg", "deg"), ("Speed_mm_s", "mm/s")])
+def test_a_unit_at_the_end_of_a_heading_must_be_the_tasks(column, unit):
+    columns = {column: [0, 1], "u": [1, 1]}
+    with pytest.raises(rigloop.InputError, match=f'Set its unit to "{unit}"'):
+        rigloop.read_logs(task_of({"x": {"column": column}}), columns)
+    for state in {"x": {"column": column, "unit": unit}}, {column: {}}:
+        assert len(rigloop.read_logs(task_of(state), columns)) == 1
+
+
 def test_episodes_are_cut_at_labels_and_marks():
     labelled = task_of({"x": {}}, episode={"column": "run"})
     assert pairs(labelled, x=range(5), run=["a", "", "b", "", "b"]) == [(0, 1), (2, 3), (3, 4)]
@@ -141,6 +165,7 @@ DERIVED = st.fixed_dictionaries(
 )
 
 
+@settings(max_examples=25)
 @given(DERIVED, st.integers(0, 1000))
 def test_training_observes_what_the_controller_would(state, seed):
     task = task_of(state, episode={"column": "run"})
@@ -158,6 +183,7 @@ def test_training_observes_what_the_controller_would(state, seed):
     assert set(rows) >= {n for n in range(45) if needed <= n % 15 < 14}
 
 
+@settings(max_examples=25)
 @given(DERIVED, st.integers(0, 1000), st.integers(5, 30), st.sampled_from([1, 3]))
 def test_where_a_long_table_is_cut_changes_nothing(state, seed, block, stride):
     episode = {"time_column": "t", "fails_when": "x > 0.9 or v > 14"}

@@ -119,6 +119,7 @@ REFUSED = {
     r"quotation mark": ORDINARY["inch marks in notes"] + '0.4,1,1,1,"a"\n',
     r"not a log or a table": bytes(range(256)) * 9,
     r"no row of numbers": HEADER,
+    r"line 6 is a header with other columns": CLEAN + "t,y,cart_pos,u\n" + ROWS,
 }
 
 
@@ -126,6 +127,38 @@ REFUSED = {
 def test_what_could_be_misread_is_refused_with_its_cause(tmp_path, message, content):
     with pytest.raises(rigloop.InputError, match=message):
         read(tmp_path, content)
+
+
+def test_a_header_in_another_order_is_no_bad_row_to_skip(tmp_path):
+    with pytest.raises(rigloop.InputError, match="line 6 is a header"):
+        read(tmp_path, CLEAN + "t,u,y,cart_pos\n" + ROWS, skip_bad_rows=True)
+
+
+@pytest.mark.parametrize("header", [HEADER, "# " + HEADER, "0.4,1" + HEADER])
+def test_a_restart_may_print_the_header_again(tmp_path, header):
+    assert read(tmp_path, CLEAN + header + ROWS).states.tolist() == 2 * STATES[:-1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "last", "cut"),
+    [
+        (["55.70", "-9.25"], "55.7", True),
+        (["55.70", "9.25"], "155.", True),
+        (["512", "498"], "51", True),
+        (["55.70", "-9.25"], "8.25", False),
+        (["55.7", "55"], "54", False),
+    ],
+)
+def test_a_last_number_cut_short_is_no_reading(tmp_path, cells, last, cut):
+    text = "u,x" + "".join(f"\n1,{cell}" for cell in [*cells * 15, last])
+    data = read(tmp_path, text, task_of({"x": {}}))
+    assert data.next_states[-1] == float(cells[-1] if cut else last)
+    assert ("the last line, cut short" in data.sources[0].unused) == cut
+
+
+@pytest.mark.parametrize("word", ["nan", "-nan", "-nan(ind)", "ovf", "<NA>", "#N/A", ""])
+def test_a_missing_value_as_each_program_prints_it(tmp_path, word):
+    assert read(tmp_path, CLEAN.replace("1200.5", word)).states.tolist() == STATES[1:-1]
 
 
 def test_each_key_settles_what_it_is_named_for(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rigloop
-from helpers import cli, refusal, task_of
+from helpers import in_process, task_of
 from rigloop_protocol.task.file import builtin_tasks
 from rigloop_trainer.checks.checking import check_data
 
@@ -75,6 +75,16 @@ def test_a_ripple_that_only_passes_for_an_effect_is_refused():
         check(CART, columns, coverage=False)
 
 
+def test_narrow_values_do_not_hide_that_a_command_is_feedback():
+    """The commands near the values are mostly the controller's rounding and noise."""
+    random = np.random.default_rng(0)
+    x, v = np.cumsum(random.normal(0, 0.1, (2, 6000)), axis=1) % 4 - 2
+    columns = {"x": x, "v": v, "u": 3 * v + random.normal(0, 0.2, 6000)}
+    for reach in (0.5, 6):
+        with pytest.raises(rigloop.InputError, match="follows from the state"):
+            check(task_of(base=CART, action={"values": [-reach, reach]}), columns, coverage=False)
+
+
 @pytest.mark.parametrize(
     "controller",
     [
@@ -141,15 +151,15 @@ def test_degrees_taken_for_radians_are_refused(pendulum, changes, message):
         check(task_of(base=pendulum, **changes), columns)
 
 
-def test_the_command_and_python_refuse_alike_unless_told_not_to(tmp_path, pendulum):
+def test_the_command_and_python_refuse_alike_unless_told_not_to(tmp_path, pendulum, capsys):
     x, v, u = cart_log(at_random).values()
     np.savez(tmp_path / "log.npz", angle=x / 10, angle_rate=v, force=50 * u)
     arguments = ["train", "pendulum", "log.npz", "-o", "policy.json"]
-    assert "never tries the command 0" in refusal(*arguments, cwd=tmp_path)
+    with pytest.raises(rigloop.InputError, match="never tries the command 0"):
+        in_process(*arguments, cwd=tmp_path)
     assert not (tmp_path / "policy.json").exists()
     data = rigloop.read_logs(pendulum, tmp_path / "log.npz")
     with pytest.raises(rigloop.InputError, match="never tries the command 0"):
         rigloop.train(pendulum, data)
-    assert (
-        "1,499 transitions" in cli(*arguments, "--no-check", "--method=lspi", cwd=tmp_path).stdout
-    )
+    in_process(*arguments, "--no-check", "--method=lspi", cwd=tmp_path)
+    assert "1,499 transitions" in capsys.readouterr().out

@@ -11,8 +11,7 @@ import numpy as np
 from rigloop_protocol.arrays import Vector
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.task.consistency import RESERVED
-from rigloop_protocol.task.units import is_unit
-from rigloop_trainer.tables.table import Kind, Table
+from rigloop_trainer.tables.table import Kind, Table, unit_at_end
 
 SURVEYED_NUMBERS = 2_000_000
 FEW_LEVELS = 9
@@ -59,6 +58,11 @@ class Column:
 
     def called(self, words: str) -> bool:
         return any(re.fullmatch(rf"({words})\d*", word) for word in self.name.split("_"))
+
+    def follows(self, position: "Column") -> float:
+        """Return how well this column passes for another's rate, from 0 to 1."""
+        agreement = np.sign(self.values[1:]) * np.sign(np.diff(position.values))
+        return abs(float(np.nansum(agreement))) / max(1, len(agreement))
 
     def rises_evenly(self) -> bool:
         steps = np.diff(self.values)
@@ -107,7 +111,9 @@ class Survey:
         positions = [
             c for c in self.readings if (c.angle or c.called(_POSITION)) and c not in rates
         ]
-        return column in positions and not rates
+        if column not in positions or len(rates) >= len(positions):
+            return False
+        return not any(max(positions, key=rate.follows) is column for rate in rates)
 
 
 def _likeliest_commands(columns: list[Column]) -> list[Column]:
@@ -133,16 +139,8 @@ def _columns(table: Table) -> list[Column]:
         key: str | int = index + 1
         for spelling in (heading.text, heading.name):
             key = spelling if spelling and table.matches(spelling) == [index] else key
-        name, unit = _identifier(heading.name), heading.unit
-        stem, _, suffix = name.rpartition("_")
-        if (
-            stem
-            and not unit
-            and len(suffix) > 1
-            and suffix not in ("in", "min")
-            and is_unit(suffix)
-        ):
-            name, unit = stem, suffix
+        stem, unit = (heading.name, heading.unit) if heading.unit else unit_at_end(heading.name)
+        name = _identifier(stem)
         if not name or name in [c.name for c in columns]:
             name = f"{name or 'column'}_{index + 1}"
         values = np.concatenate([block[index] for block in blocks])

@@ -111,7 +111,8 @@ def _stretches(task: Task, data: Transitions) -> tuple[Transitions, Matrix]:
     if sum(map(len, recordings)) > len(data):  # They hold all of it, not only the beginning.
         most = max(1, _STRETCHES // len(recordings))
         parts = [r[rows] for r in recordings for rows in _spread(len(r), most)]
-        pairs = [transitions_and_rows(task, part) for part in parts]
+        # Keeping only the commands near the values would hide feedback, and mimic an effect.
+        pairs = [transitions_and_rows(task, part, any_command=True) for part in parts]
         commands = np.hstack(
             [p.commands[:, rows] for p, (_, rows) in zip(parts, pairs, strict=True)]
         )

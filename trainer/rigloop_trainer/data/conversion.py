@@ -94,14 +94,23 @@ def transitions_from(task: Task, recording: Recording) -> Transitions:
     return transitions_and_rows(task, recording)[0]
 
 
-def transitions_and_rows(task: Task, recording: Recording) -> tuple[Transitions, Indices]:
-    """Return the transitions, and the row at which each begins."""
+def transitions_and_rows(
+    task: Task, recording: Recording, *, any_command: bool = False
+) -> tuple[Transitions, Indices]:
+    """Return the transitions, and the row at which each begins.
+
+    Args:
+        any_command: let the first action stand for every command, however far from the values.
+    """
+    commands = recording.commands
+    if any_command:
+        commands = np.where(np.isfinite(commands), np.array(task.action.commands[:1]).T, np.nan)
     observed = _observed(task, recording)
     signals, ended = observed[:-1], observed[-1]
     faults = [recording.starts[1:], _without_history(task, recording, ended)[:-1]]
     why, actions, rewards, endings = run_on_columns(
         _transition_program(task),
-        [*signals[:, :-1], *signals[:, 1:], *recording.commands[:, :-1], *faults],
+        [*signals[:, :-1], *signals[:, 1:], *commands[:, :-1], *faults],
     )
     used = np.flatnonzero(why == 0)
     counts = np.bincount(why[why != 0].astype(np.int64), minlength=len(_UNUSED))

@@ -14,7 +14,7 @@ from rigloop_trainer.tables.table import Heading, Kind, check_width, heading_of
 SEPARATORS = "\t;|, "
 COMMENT_MARKS = ("#", "%", "//", "```")
 MISSING = (
-    *("", "-", "--", "na", "n/a", "null", "none", "ovf"),
+    *("", "-", "--", "na", "n/a", "null", "<na>", "none", "nat", "ovf", "nan(ind)", "-nan(ind)"),
     *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
 )
 SWITCHES = {"true": "1", "false": "0", "on": "1", "off": "0", "high": "1", "low": "0"}

@@ -13,9 +13,10 @@ from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.expressions import evaluate, names_in
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import is_unit, unit_factor
-from rigloop_trainer.tables.table import Kind, Table
+from rigloop_trainer.tables.table import Kind, Table, unit_at_end
 
 _EXPORTED = ["episode", "tick", "time"]
+_UNMISTAKABLE = ("deg", "rad", "mm", "rpm", "dps")  # At the end of a heading, with no brackets.
 
 
 class Formula:
@@ -93,7 +94,11 @@ class Plan:
         index = self._table.find(
             name if self._exported and isinstance(column, int) else column, purpose
         )
-        stated = self._table.headings[index].unit
+        heading = self._table.headings[index]
+        stated, at_end = heading.unit, unit_at_end(heading.name)[1]
+        # A signal that is itself called `angle_deg` is knowingly kept in degrees.
+        if not stated and at_end.startswith(_UNMISTAKABLE) and at_end != unit_at_end(name)[1]:
+            stated = at_end
         if unit is None or not is_unit(stated) or not (is_unit(unit) or not unit):
             return index
         if not math.isclose(unit_factor(stated), unit_factor(unit)):

@@ -14,15 +14,23 @@ from rigloop_trainer.tables.layout import Layout
 MAX_LINE = 1 << 20
 PIECE_CHARACTERS = 1 << 17  # Decoded and counted while still in cache.
 PIECES = 64
+_COMPARED = 20  # Lines.
 
 
 class Stretch(NamedTuple):
-    """`pieces` are UTF-8. It is `plain` if its cells add up, and nothing in it needs a look."""
+    """Whole lines of a file.
+
+    Attributes:
+        pieces: the text, as UTF-8.
+        plain: its cells add up, and nothing in it needs a look.
+        cut: it ends in the middle of a number.
+    """
 
     pieces: list[bytes]
     first_line: int
     lines: int
     plain: bool
+    cut: bool
 
 
 def stretches(path: Path, encoding: str, layout: Layout) -> Iterator[Stretch]:
@@ -54,7 +62,23 @@ def stretches(path: Path, encoding: str, layout: Layout) -> Iterator[Stretch]:
                 line += lines
             if not pieces:
                 return
-            yield Stretch(pieces, first_line, line - first_line, plain)
+            cut = _ends_inside_number(pieces, layout.separator)
+            yield Stretch(pieces, first_line, line - first_line, plain and not cut, cut)
+
+
+def _ends_inside_number(pieces: list[bytes], separator: str) -> bool:
+    """Return whether a last line with no line end has fewer digits than any of those above it."""
+    if pieces[-1].endswith(b"\n"):
+        return False
+    lines = b"".join(pieces[-2:]).rsplit(b"\n", _COMPARED + 1)[1:]
+    cells = [line.rpartition(separator.encode())[2].strip(b" -+\0") for line in lines]
+    if len(cells) <= _COMPARED:
+        return False
+    for sizes in map(len, cells), (len(cell.lstrip(b"0123456789")) for cell in cells):
+        *above, last = sizes
+        if last < min(above):
+            return True
+    return False
 
 
 def _count(piece: bytes, character: str) -> int:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rigloop_protocol.arrays import Vector
 from rigloop_protocol.errors import InputError, choices
 from rigloop_protocol.task.schema import TableOptions
+from rigloop_protocol.task.units import is_unit
 
 MAX_BYTES = 100_000_000_000
 MAX_COLUMNS = 2_000
@@ -104,6 +105,15 @@ def heading_of(text: str, unit: str = "") -> Heading:
     if marked := re.fullmatch(r"(.+?) ?[(\[（]([^()\[\]]*)[)\]）]", text):
         return Heading(text, marked[1], marked[2].strip())
     return Heading(text, text, unit.strip(" ()[]-"))
+
+
+def unit_at_end(name: str) -> tuple[str, str]:
+    """Split a name such as `pole_deg` or `speed_mm_s` into its stem and its unit, if it has one."""
+    split = re.fullmatch(r"(.+?)[_ /]([a-z]{2,})((?:_per_|[_/])s)?", name.lower())
+    # These are as likely to mean the input, the least, and metres a second.
+    if split is None or split[2] in ("in", "min", "ms") or not is_unit(split[2]):
+        return name, ""
+    return name[: split.end(1)], split[2] + ("/s" if split[3] else "")
 
 
 def check_width(name: str, columns: int) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rigloop_protocol.arrays import Indices, Vector
+from rigloop_protocol.arrays import Flags, Indices, Vector
 from rigloop_protocol.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.tables.cells import Cells, trimmed
 from rigloop_trainer.tables.layout import COMMENT_MARKS, MISSING, Layout
 from rigloop_trainer.tables.stretches import Stretch, stretches
-from rigloop_trainer.tables.table import Block, Kind, Table
+from rigloop_trainer.tables.table import Block, Kind, Table, heading_of
 from rigloop_trainer.threads import read_ahead
 
 _END = "\x03"  # Put after each line's last cell, since the reader pads a short row silently.
@@ -93,9 +93,9 @@ class TextTable(Table):
         unfinished &= not stretch.pieces[-1].endswith(b"\n")
         signs = {
             _BLANK: ~filled.any(axis=0),
-            _HEADER: unread & (cells[width - 1] == (self.headings[-1].text or _END)).to_numpy(),
+            _HEADER: self._headers(stretch, cells, unread),
             _COMMENTED: comment & cells[1].cast(pl.Float64, strict=False).is_not_null().to_numpy(),
-            _CUT: unfinished & short,
+            _CUT: unfinished & (short | stretch.cut),
             _LONG: filled[width:].any(axis=0),
             _SHORT: short,
             _UNREAD: unread,
@@ -105,6 +105,21 @@ class TextTable(Table):
         if (lines >= _LONG).any() and not self.options.skip_bad_rows:
             raise InputError(self._complaint(stretch, cells, values, wanted, lines))
         return {i: column.to_numpy() for i, column in values.items()}, lines
+
+    def _headers(self, stretch: Stretch, cells: list[pl.Series], unread: Flags) -> Flags:
+        """Return the lines that repeat the header. Refuse one that moves or changes a column."""
+        texts, repeats = [heading.text for heading in self.headings], np.zeros_like(unread)
+        named = sum(column.is_in([t for t in texts if t]).to_numpy() for column in cells)
+        for row in np.flatnonzero(unread & (np.asarray(named) > (len(texts) - 2) // 2)).tolist():
+            found = [heading_of(column[row]).text for column in cells]
+            # A restart may print the header in the middle of a row.
+            if found[1 : len(texts)] != texts[1:] and not found[0][:1].isdigit():
+                raise InputError(
+                    f"{self.name}, line {_line_of(stretch, cells, row):,} is a header with other "
+                    "columns, or another order. Save the rows from there on as a second file."
+                )
+            repeats[row] = True
+        return repeats
 
     def _complaint(
         self,
@@ -116,7 +131,6 @@ class TextTable(Table):
     ) -> str:
         bad = np.flatnonzero(lines >= _LONG)
         row = int(bad[0])
-        line = stretch.first_line + row + _line_ends(column[:row] for column in cells)
         if lines[row] == _UNREAD:
             i = next(i for i in values if values[i][row] is None)
             cause = f", column {self.title(i)}: {self._cells.complaint(cells[i][row], wanted[i])}"
@@ -125,7 +139,7 @@ class TextTable(Table):
         # Where many lines are alike, leaving them out would bias what is learned.
         few = len(bad) <= max(1, len(lines) // 20)
         otherwise = " Or set table.skip_bad_rows = true to leave it out." if few else ""
-        return f"{self.name}, line {line:,}{cause}.{otherwise}"
+        return f"{self.name}, line {_line_of(stretch, cells, row):,}{cause}.{otherwise}"
 
     def _split(self, stretch: Stretch) -> tuple[list[pl.Series], Indices]:
         """Return each column's trimmed cells, with two to spare, and each line's count of cells."""
@@ -161,6 +175,10 @@ class TextTable(Table):
             schema_overrides={str(i): pl.Float64 for i in numeric},
             truncate_ragged_lines=not numeric,
         )
+
+
+def _line_of(stretch: Stretch, cells: list[pl.Series], row: int) -> int:
+    return stretch.first_line + row + _line_ends(column[:row] for column in cells)
 
 
 def _line_ends(columns: Iterable[pl.Series]) -> int:

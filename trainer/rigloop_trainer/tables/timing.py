@@ -12,6 +12,8 @@ from rigloop_trainer.tables.table import Kind, Table
 
 TOLERANCE = 0.05  # How far a period may be from a whole number of rows.
 _GAP = 1.5  # In rows. Less than this is jitter.
+_BURST = 0.1  # Rows this close waited in a buffer, and were stamped as they came out.
+_PACED, _OTHER_RATE = 256, 0.2  # So many rows, so far off the step on average, have another rate.
 
 
 class Timing(NamedTuple):
@@ -19,11 +21,22 @@ class Timing(NamedTuple):
 
     step: float
     stride: int
+    column: str = ""
 
     def breaks(self, times: Vector) -> Flags:
         """Return, for each row but the first, whether it comes after a gap or a restart."""
         steps = np.diff(times)
-        return ~((steps > 0) & (steps <= _GAP * self.step))
+        breaks: Flags = ~((steps > 0) & (steps <= _GAP * self.step))
+        steps[breaks | (steps < _BURST * self.step)] = self.step
+        # Jitter averages out over a few hundred rows. A change of rate does not.
+        paces = steps[: len(steps) // _PACED * _PACED].reshape(-1, _PACED).mean(axis=1) / self.step
+        if (odd := np.flatnonzero(np.abs(paces - 1) > _OTHER_RATE)).size:
+            raise InputError(
+                f"{self.column} changes its rate: near {times[odd[0] * _PACED + 1]:.12g}, rows are "
+                f"{paces[odd[0]]:.2g} times as far apart as usual. Save each rate as a file of its "
+                "own, or remove episode.time_column if the rows were in truth evenly spaced."
+            )
+        return breaks
 
 
 def timing_of(table: Table, index: int, times: Vector, period: float, unit: str | None) -> Timing:
@@ -35,15 +48,18 @@ def timing_of(table: Table, index: int, times: Vector, period: float, unit: str 
     if size is None:  # Only a step of exactly one period is proof of a smaller unit.
         fitting = [s for s in (1e-3, 1e-6, 1e-9) if abs(step * s / period - 1) <= TOLERANCE]
         size = fitting[0] if fitting else 1.0
-    seconds = step * size
+    seconds, column = step * size, f"column {table.title(index)} of {table.name}"
     stride = max(1, round(period / seconds))
+    timing = Timing(step, stride, column)
     if abs(stride * seconds / period - 1) > TOLERANCE:
+        timing.breaks(times)  # The step may be the mean of two rates, and then that is the fault.
         raise InputError(
-            f"the task's period is {period:g} s, but column {table.title(index)} of {table.name} "
-            f"has a row every {seconds:.4g} s. Set period to that or a whole multiple of it. If "
-            'the column is not in seconds, set table.time_unit, as in "ms".'
+            f"the task's period is {period:g} s, but {column} has a row every {seconds:.4g} s. Set "
+            "period to that or a whole multiple of it. If the column is not in seconds, set "
+            'table.time_unit, as in "ms". If its clock is too coarse to time a row, remove '
+            "episode.time_column."
         )
-    return Timing(step, stride)
+    return timing
 
 
 def usual_step(table: Table, index: int, times: Vector) -> float:

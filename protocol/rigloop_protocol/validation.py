@@ -15,10 +15,10 @@ from rigloop_protocol.files import read_text
 T = TypeVar("T")
 MAX_TOML_BYTES = 1_000_000
 
-# TOML can spell nan and inf; any bound refuses the first, and these refuse the second.
-Number: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
-Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=1e300)]
-NotNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+# These refuse the nan and inf that TOML can spell, and leave room to square a number.
+Number: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=1e100)]
+NotNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
 Probability: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
 

@@ -110,7 +110,8 @@ class Stepper:
         return step
 
     def make_safe(self) -> None:
-        """Apply the safe command now, past any defect."""
+        """Apply the safe command now, past any defect. It is then the one that the gate holds."""
+        self._gate(self._seed, self.episode, self.tick, False, True, *self._no_command)
         self.command = self._drive = self.task.action.safe_command
         if self.plant is not None:
             self.plant.apply(self.command)

@@ -45,6 +45,7 @@ def test_the_sketch_obeys_and_times_out(sketch, pendulum):
     assert described_columns(boot.payload, pendulum) == ("angle", "angle_rate")
 
     uno.sent.clear()
+    uno.run(5, Frame(frames.COMMAND, 6, packed((0,))).encoded())
     uno.run(10, Frame(frames.READ, 7, packed((-50,))).encoded())
     (state,) = reader.feed(bytes(uno.sent))
     assert struct.unpack("<3f", state.payload) == pytest.approx((0, 0.5, -1), abs=0.01)
@@ -57,13 +58,13 @@ def test_the_sketch_obeys_and_times_out(sketch, pendulum):
 @pytest.mark.system
 def test_the_sketch_runs_its_policy_while_the_pin_is_held(sketch, pendulum_policy):
     uno = Uno(sketch)
-    uno.chip.set_digital(2, 0)
+    uno.chip.set_digital(7, 0)
     for reading in [(0.6, 0.8), (-0.6, -0.8), (0.6, 0.8)]:
         for pin, value in enumerate(reading):
             uno.chip.set_analog(pin, round(2500 * (1 + value)))
         uno.run(150)
         assert uno.drive == pendulum_policy.act(reading) / 50 != 0
-    uno.chip.set_digital(2, 1)
+    uno.chip.set_digital(7, 1)
     uno.run(10)
     assert uno.drive == 0
     flash, ram = flash_and_ram(UNO, sketch)

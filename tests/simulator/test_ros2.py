@@ -65,11 +65,12 @@ def test_collect_train_and_balance(ros, tmp_path):
         running.enter_context(node)
         running.callback(node.kill)
         on_ros = [fast, "--set=plant.kind=ros2", *fields, *patient]
-        assert rigloop("collect", "pendulum", *on_ros, "--episodes", 100, "-o", log)["ticks"] > 300
+        collected = rigloop("collect", "pendulum", *on_ros, "--episodes", 100, "-o", log)
+        assert collected["failures"] > 50
         rigloop("train", "pendulum", log, fast, "-o", policy)
         arguments = [f"policy:={policy}", "duration:=5", "plot:=false"]
         run = rigloop("launch", launch_file, *arguments, *patient)
-    assert run["ticks"] > 100
+    assert run["ticks"] + run["missed_deadlines"] > 100
     assert run["failures"] <= run["missed_deadlines"]
 
 

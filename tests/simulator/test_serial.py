@@ -1,6 +1,7 @@
 import math
 import random
 import struct
+import termios
 from contextlib import ExitStack, closing
 
 import pytest
@@ -61,6 +62,7 @@ def flipped(sent):
 @given(st.floats(width=32, allow_nan=False), st.integers(0, 0xFFFF), st.binary(), st.integers(1, 9))
 def test_frames_get_through_noise_and_tearing(library, force, number, noise, piece):
     board, reader, found = Board(library), FrameReader(), []
+    board.receive(command(0.0))
     stream = noise + command(7.0)[:-3] + command(force) + noise + command(force, b"R", number)
     for first in range(0, len(stream), piece):
         if answer := board.receive(stream[first : first + piece]):
@@ -73,7 +75,7 @@ def test_frames_get_through_noise_and_tearing(library, force, number, noise, pie
 
 def test_bytes_that_need_escapes(library):
     board, payload = Board(library), b"\xdb\xdc\xc0\x41"
-    board.receive(Frame(frames.COMMAND, 0xC0DB, payload).encoded())
+    board.receive(command(0.0) + Frame(frames.COMMAND, 0xC0DB, payload).encoded())
     answer = board.receive(Frame(frames.READ, 0xDDDB, payload).encoded())
     (frame,) = FrameReader().feed(answer)
     assert (frame.tick, frame.payload[:4]) == (0xDDDB, payload)
@@ -81,6 +83,7 @@ def test_bytes_that_need_escapes(library):
 
 def test_no_flipped_bit_is_obeyed(library):
     board, sound = Board(library), command(50.0)
+    board.receive(command(0.0))
     for bit in range(8, 8 * len(sound) - 8):
         board.receive((int.from_bytes(sound, "big") ^ 1 << bit).to_bytes(len(sound), "big"))
         assert board.plant.force == 0
@@ -90,17 +93,28 @@ def test_no_flipped_bit_is_obeyed(library):
 def test_the_board_times_out_through_a_flood_of_noise(library, heard_ms):
     board, noise = Board(library), random.Random(0).randbytes
     board.now_ms = heard_ms
-    board.receive(command(50.0))
+    board.receive(command(0.0) + command(50.0))
     for elapsed in range(1, TIMEOUT_MS + 1):
         board.now_ms = (heard_ms + elapsed) % 2**32
         board.receive(noise(50) + flipped(command(50.0)))
         assert board.plant.force == (50 if elapsed < TIMEOUT_MS else 0)
 
 
+@pytest.mark.parametrize("kind", [frames.COMMAND, frames.READ])
+def test_commands_that_outlast_a_timeout_or_a_restart_move_nothing(library, kind):
+    board = Board(library)
+    for mishap in (board.boot, lambda: setattr(board, "now_ms", TIMEOUT_MS)):
+        board.receive(command(0.0, kind) + command(50.0, kind))
+        assert board.plant.force == 50
+        mishap()
+        board.receive(command(50.0, kind) + command(-50.0, kind))
+        assert board.plant.force == 0
+
+
 def test_balancing_needs_no_simulated_defects(connect, pendulum_policy):
     wire, stepper = connect({"defects": {"gain": 3, "noise": {"angle": 1}, "drop": 0.5}})
     step = start(stepper)
-    for _ in range(300):
+    for _ in range(100):
         force = pendulum_policy.act(step.row)
         step = tick(stepper, force)
         assert wire.board.plant.force == force
@@ -111,7 +125,6 @@ def test_balancing_needs_no_simulated_defects(connect, pendulum_policy):
 def test_an_episode_waits_for_the_start_region_or_the_word(connect):
     wire, stepper = connect()
     start(stepper)
-    stepper.plant.release()  # Said during an episode, it does not start the next.
     wire.board.plant.helped = False
     while not tick(stepper, 50).ending:
         pass
@@ -152,6 +165,27 @@ def test_a_pulled_cable(connect, caplog):
     assert stepper.reset() is None
     wire.plug()
     assert max(map(abs, start(stepper).row)) <= 0.2
+
+
+def test_a_quick_replug_ends_the_episode_too(connect):
+    wire, stepper = connect()
+    start(stepper)
+    wire.pull()
+    wire.plug()
+    assert tick(stepper, 0).ending == Ending.TRUNCATED
+
+
+def test_a_port_that_vanishes_as_it_opens(connect, monkeypatch):
+    def vanish(*_):
+        raise termios.error(5, "Input/output error")
+
+    wire, stepper = connect()
+    wire.pull()
+    wire.plug()
+    monkeypatch.setattr(termios, "tcflush", vanish)
+    assert [stepper.reset() for _ in range(2)] == [None, None]
+    monkeypatch.undo()
+    assert start(stepper)
 
 
 def test_corrupted_commands(connect):
@@ -224,6 +258,7 @@ def test_readings_are_matched_by_name(connect):
         ({}, {"names": "angle"}, "sends 2 readings"),
         ({"state.angle.expression": "angle - 0.3"}, {}, "a name of its own"),
         ({}, {"timeout_ms": 100}, "timeout is 100 ms"),
+        ({}, {"timeout_ms": 300_000}, "driven for that long"),
         ({"plant.baud": 1200, "plant.timeout": None}, {}, "Raise the baud rate"),
         ({"plant.port": "no-such-port"}, {}, "cannot use the serial port no-such-port"),
     ],

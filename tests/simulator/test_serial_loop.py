@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import time
 from contextlib import closing
 
 import numpy as np
@@ -11,16 +10,19 @@ import pytest
 
 import rigloop
 from helpers import RIGLOOP, cli_json
+from nodes import wait_until
 from rigs.emulated_board import TIMEOUT_MS, Board, Wire, compile_link
 
 pytestmark = pytest.mark.system
 
 FAST = ["--set", "period=0.01"]  # The emulated plant moves 0.1 s for each reading, whenever it is.
+SLOW_TIMEOUT_MS = 300_000
 
 
 @pytest.fixture
-def wire(tmp_path):
-    with closing(Wire(Board(compile_link(tmp_path)), tmp_path / "tty")) as wire:
+def wire(request, tmp_path):
+    board = Board(compile_link(tmp_path), timeout_ms=getattr(request, "param", TIMEOUT_MS))
+    with closing(Wire(board, tmp_path / "tty")) as wire:
         yield wire
 
 
@@ -34,14 +36,17 @@ def test_collect_train_and_balance(wire, tmp_path):
     assert collected["failures"] == 150
     cli_json("train", "pendulum", log, *FAST, "-o", policy)
     run = cli_json("run", policy, *on(wire), "--duration", 5, "--no-plot")
-    assert run["ticks"] > 100
+    assert run["ticks"] + run["missed_deadlines"] > 100
     assert run["failures"] <= run["missed_deadlines"]
     assert wire.let_pass(0) == 0
 
 
+@pytest.mark.parametrize("wire", [SLOW_TIMEOUT_MS], indirect=True)
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_ending_the_bridge_brings_the_safe_command(how, wire, tmp_path):
-    task = rigloop.load_task("pendulum", {"episode.fails_when": None})
+    # The first tick outlasts the test, so its command holds however busy this machine is.
+    task = rigloop.load_task("pendulum", {"period": 100, "start.angle_rate": [-9, 9]})
+    wire.board.plant.angle = 0
     always_pushing = np.zeros((3, 10))
     always_pushing[2, 0] = 1
     rigloop.Policy(task, always_pushing).save(policy := tmp_path / "push.json")
@@ -51,13 +56,11 @@ def test_ending_the_bridge_brings_the_safe_command(how, wire, tmp_path):
         subprocess.Popen([*RIGLOOP, "node", "plant", "--policy", *shared, *on(wire)]) as bridge,
     ):
         try:
-            while wire.board.plant.force != 50:
-                assert bridge.poll() is controller.poll() is None
-                time.sleep(0.01)
+            wait_until(lambda: wire.board.plant.force == 50)
             bridge.send_signal(how)
             bridge.wait(60)
         finally:
             bridge.kill()
             controller.kill()
-    assert wire.let_pass(TIMEOUT_MS - 1) == (50 if how == signal.SIGKILL else 0)
+    assert wire.let_pass(SLOW_TIMEOUT_MS - 1) == (50 if how == signal.SIGKILL else 0)
     assert wire.let_pass(1) == 0

@@ -7,7 +7,8 @@ from rigloop_protocol.task.schema import Command, Task
 from rigloop_simulator.bridges.frames import VERSION
 
 _COUNTS = struct.Struct("<BBBI")
-_SHORTEST_TIMEOUT = 1.5  # periods
+_SHORTEST_TIMEOUT, _LONGEST_TIMEOUT = 1.5, 10  # periods
+_ALWAYS_SHORT_ENOUGH = 0.5  # seconds
 
 
 def packed(command: Command) -> bytes:
@@ -42,5 +43,10 @@ def described_columns(payload: bytes, task: Task) -> tuple[str, ...]:
         raise InputError(
             f"the board's timeout is {timeout_ms} ms, so it could run out between ticks of "
             f"{task.period * 1000:g} ms. Make it about three ticks."
+        )
+    if timeout_ms / 1000 > max(_LONGEST_TIMEOUT * task.period, _ALWAYS_SHORT_ENOUGH):
+        raise InputError(
+            f"the board's timeout is {timeout_ms} ms, so a pulled cable would leave the motor "
+            f"driven for that long. Make it about three ticks of {task.period * 1000:g} ms."
         )
     return columns

@@ -60,7 +60,6 @@ class Rig(Plant):
         return None
 
     def step(self, command: Command) -> Sequence[float]:
-        self._go = False  # It was meant for a stop, not for the next episode.
         return self._counted(command, starting=False)
 
     def release(self) -> None:

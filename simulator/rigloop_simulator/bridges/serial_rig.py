@@ -3,6 +3,7 @@
 import os
 import select
 import struct
+import termios
 from collections.abc import Iterator, Sequence
 from time import monotonic
 
@@ -34,7 +35,10 @@ class Cable:
         return self._port.is_open
 
     def plug(self) -> None:
-        self._port.open()
+        try:
+            self._port.open()
+        except termios.error as error:  # pyserial lets these out, if the port goes as it opens.
+            raise OSError(*error.args) from None
 
     def unplug(self) -> None:
         self._port.close()
@@ -101,6 +105,7 @@ class SerialRig(Rig):
             except OSError:
                 return f"{path} is unplugged"
         if not self._known:
+            self.finished = True  # It may have restarted, and lost its encoders' zero.
             self._get_acquainted(until)
             return f"the board on {path} is starting"
         self._cable.send(Frame(frames.READ, self._next_tick(), packed(command)))

@@ -63,7 +63,7 @@ class PlantLoop:
         self._began, self.peers.running = monotonic(), True
         waiting = False
         while self._tally.endings.total() < self._plan.episodes and not self._over():
-            if (first := self._stepper.reset()) is not None:
+            if (first := self._start(waiting)) is not None:
                 waiting = False
                 self._follow_rig(0, math.inf)
                 self._run_episode(first)
@@ -98,13 +98,32 @@ class PlantLoop:
                 told = True
             peers.next_command(now + HEARTBEAT)
 
+    def _start(self, waiting: bool) -> Step | None:
+        """Return an episode's first step, if one can start. A release counts only during a wait."""
+        stepper = self._stepper
+        go, self.peers.go = self.peers.go, False
+        if self._rig_stopped():
+            stepper.make_safe()
+            return None
+        if go and waiting and stepper.plant is not None:
+            stepper.plant.release()
+        return stepper.reset()
+
+    def _rig_stopped(self) -> bool:
+        """A stopped rig may be moved anywhere, so it is in no episode, and must start afresh."""
+        return self._stepper.hardware and self.peers.stopped
+
     def _run_episode(self, step: Step) -> None:
         while not step.ending:
-            if self._over() or not self._run_tick(step):
+            if self._over() or self._rig_stopped() or not self._run_tick(step):
                 step = step._replace(ending=Ending.TRUNCATED)
                 break
+            if self._rig_left_alone():
+                self._stepper.make_safe()  # Or the step would drive it with the old command again.
             step = self._stepper.step()
             self._follow_rig(-MAX_SLEW, MAX_SLEW)
+            if self._rig_left_alone():  # Its reading may have lain in a buffer all that time.
+                step = step._replace(row=(math.nan,) * len(step.row))
             self._skip_lost_time()
         self._end_episode(step)
 
@@ -221,6 +240,10 @@ class PlantLoop:
         if (plant := self._stepper.plant) is not None and plant.sampled_at is not None:
             late = (plant.sampled_at - self._deadline()) / self._period + 1
             self._shift += min(max(late, least), most) * self._period
+
+    def _rig_left_alone(self) -> bool:
+        """Return whether this process has stalled for longer than a command may be held."""
+        return self._stepper.hardware and self._periods_passed() - self._periods > MAX_HELD_TICKS
 
     def _skip_lost_time(self) -> None:
         """Give up ticks that this process slept through, leaving a gap in their numbers.

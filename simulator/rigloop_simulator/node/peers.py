@@ -20,6 +20,7 @@ class Peers:
 
     Attributes:
         controller_lapsed: set by the loop when the controller has stopped answering.
+        go: the user has said that a waiting plant may start. The loop clears it.
         unanswered: a state to send again if the controller turns out not to have it.
         listeners: how many plots have said that they are up.
     """
@@ -40,7 +41,7 @@ class Peers:
         self.tally = Tally()
         self.controller: bytes | None = None
         self.log: LogFeed | None = None
-        self.running = self.stopped = self.controller_lapsed = False
+        self.running = self.stopped = self.go = self.controller_lapsed = False
         self.unanswered: bytes | None = None
         self.listeners = 0
         self._swapper: bytes | None = None
@@ -127,8 +128,7 @@ class Peers:
                 self.note("other_run")
             case messages.Release():
                 # Undoing a stop must not also start a rig that is far from its start.
-                if self._stepper.plant is not None and not self.stopped:
-                    self._stepper.plant.release()
+                self.go = not self.stopped
                 self._latch(sender, stopped=False)
             case messages.Written(_, records, closed) if self.log and sender == self.log.logger:
                 self.log.written, self.log.closed = records, closed

@@ -6,6 +6,9 @@
  *
  * The board has no tick of its own. It measures when it is asked, so a reading is never older than
  * its journey. Its clock serves only the timeout.
+ *
+ * After a start or a timeout, it obeys no command until it has been sent the safe one. So commands
+ * that were held up on the way, or were meant for the board before it restarted, move nothing.
  */
 #ifndef RIGLOOP_LINK_H
 #define RIGLOOP_LINK_H
@@ -134,15 +137,20 @@ static inline void rigloop_obey(rigloop_link *link, uint32_t now_ms) {
         rigloop_make_safe(link);
         rigloop_describe(link, tick);
     } else if ((kind == 'C' || kind == 'R') && link->length == RIGLOOP_FULL) {
-        float was_in_force[RIGLOOP_COMMANDS];
+        float was_in_force[RIGLOOP_COMMANDS], asked[RIGLOOP_COMMANDS];
+        uint8_t safe = 1;
         memcpy(was_in_force, link->command, sizeof was_in_force);
         for (uint8_t i = 0; i < RIGLOOP_COMMANDS; i++) {
             const uint32_t bits = rigloop_get(link->frame + RIGLOOP_HEAD + 4 * i, 4);
-            memcpy(link->command + i, &bits, 4);
+            memcpy(asked + i, &bits, 4);
+            if (asked[i] != link->board->safe[i]) safe = 0;
         }
-        link->linked = 1;
-        link->heard_ms = now_ms;
-        link->board->drive(link->command);
+        if (link->linked || safe) {
+            memcpy(link->command, asked, sizeof asked);
+            link->linked = 1;
+            link->heard_ms = now_ms;
+            link->board->drive(link->command);
+        }
         if (kind == 'R') rigloop_report(link, tick, was_in_force);
     }
 }

@@ -1,7 +1,7 @@
 // A rig for rigloop's task: $task.
 //
 // Write sense() and drive() for your wiring. The computer is then in command, over the serial port.
-// To run with no computer, add a policy to this folder, and hold pin 2 to ground:
+// To run with no computer, add a policy to this folder, and hold pin 7 to ground:
 //     rigloop export POLICY -o policy.h
 
 #define RIGLOOP_READINGS $reading_count
@@ -10,7 +10,8 @@
 
 const float SAFE[] = $safe;
 const uint32_t TIMEOUT_MS = $timeout_ms;
-const uint8_t PWM_PIN = 9, DIRECTION_PIN = 8, ALONE_PIN = 2;
+// Wire only a switch to ALONE_PIN, for it starts the motor. Pins 2 and 3 are left for an encoder.
+const uint8_t PWM_PIN = 9, DIRECTION_PIN = 8, ALONE_PIN = 7;
 
 // An example, which gives each analog pin as -1 to 1. Give NAN if a sensor has failed.
 void sense(float *readings) {

@@ -48,7 +48,7 @@ class Case:
         return evaluation.mean_steps if self.logged_episodes else evaluation.mean_return
 
 
-def _task(name, tables):
+def task_of(name, tables):
     return task_from_tables({"name": name, "discount": 0.98} | tables, trusted=True)
 
 
@@ -56,7 +56,7 @@ def classics():
     cases = {}
     for name, tables in read_toml(HERE / "classics.toml", "file").items():
         settings = tables.pop("case")
-        cases[name] = Case(_task(name, tables), **settings)
+        cases[name] = Case(task_of(name, tables), **settings)
     pendulum = rigloop.load_task("pendulum", {"basis": None, "symmetry": None})
     return cases | {"pendulum": Case(pendulum, logged_episodes=10, episodes=100, mark=2950)}
 
@@ -68,7 +68,7 @@ def suite():
         options = {"name": name, "period": tables["period"]}
         options |= {key: rig.pop(key) for key in ("starts", "gains")}
         tables["plant"] = {"kind": "python", "file": str(HERE / "rigs.py"), "options": options}
-        cases[name] = Case(_task(name, tables), **rig)
+        cases[name] = Case(task_of(name, tables), **rig)
     return cases
 
 

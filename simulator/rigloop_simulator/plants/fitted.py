@@ -17,15 +17,13 @@ from rigloop_protocol.task.schema import MAX_HISTORY, Defects, Signal, Task
 from rigloop_protocol.validation import NotNegative, Number, Settings, located
 from rigloop_simulator.plant import Model
 
-DISTURBANCE = "disturbance"
-
 
 class Equation(Settings, frozen=True):
     """One signal's change over a tick: Σ weight · term. All is in SI units.
 
     Attributes:
         terms: each with one weight for every member of the ensemble. The first is the best fit.
-            The term `disturbance` is a new draw on each tick, with a standard deviation of 1.
+            The terms `w0`, `w1`, ... are disturbances of variance 1, drawn anew on each tick.
         noise: the standard deviation of a reading's error.
         quantum: the size of an encoder's step.
         second_order: whether the signal's last change is part of the state.
@@ -111,9 +109,10 @@ class Fitted(Model, frozen=True):
     ) -> list[Value]:
         """Return the next hidden state of one member. With no clock, nothing disturbs it."""
         scope = term_scope(self.let, self.second_order, hidden, command)
+        for index in range(len(self.equations)):
+            scope[f"w{index}"] = FALSE if clock is None else _draw(clock, f"fitted.w{index}")
         next_weight, moved = iter(weights), []
         for (name, equation), signal in zip(self.equations.items(), hidden, strict=False):
-            scope[DISTURBANCE] = FALSE if clock is None else _draw(clock, f"fitted.push.{name}")
             with located(f"plant.equations.{name}"):
                 terms = [evaluate(term, scope) * next(next_weight) for term in equation.terms]
             moved.append(sum(terms, FALSE) + signal)

@@ -10,7 +10,7 @@ from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.expressions import evaluate
-from rigloop_simulator.plants.fitted import DISTURBANCE, Equation, term_scope
+from rigloop_simulator.plants.fitted import Equation, term_scope
 from rigloop_trainer.fitting.noise import Noise, Regression, likeliest, whitened
 from rigloop_trainer.fitting.selection import select
 from rigloop_trainer.fitting.series import Series
@@ -102,7 +102,12 @@ class Design:
 
 @dataclass(frozen=True, eq=False)
 class SignalFit:
-    """One signal's equation. `root` times its transpose is the weights' covariance."""
+    """One signal's equation.
+
+    Attributes:
+        root: times its transpose, the covariance of the weights.
+        pushes: the likeliest disturbance on each tick of the series.
+    """
 
     design: Design
     signal: int
@@ -111,13 +116,18 @@ class SignalFit:
     root: Matrix
     noise: Noise
     disturbance: float
+    pushes: Vector
 
     @property
     def names(self) -> list[str]:
         return [self.design.names[term] for term in self.chosen]
 
-    def equation(self, random: np.random.Generator) -> Equation:
-        """Return the equation, with members that differ as far as the log leaves room for."""
+    def equation(self, mixture: Vector, random: np.random.Generator) -> Equation:
+        """Return the equation, with members that differ as far as the log leaves room for.
+
+        Args:
+            mixture: the share of each independent disturbance in this signal's.
+        """
 
         def members(best: Vector, root: Matrix) -> list[list[float]]:
             draws = root @ random.standard_normal((len(best), MEMBERS // 2))
@@ -125,7 +135,9 @@ class SignalFit:
 
         terms = dict(zip(self.names, members(self.weights, CAUTION * self.root), strict=True))
         # What looks like a disturbance may be a flaw of the fit, and a policy must not need it.
-        terms[DISTURBANCE] = (self.disturbance * np.resize(DISTURBED, MEMBERS)).tolist()
+        for index in np.flatnonzero(mixture):
+            size = self.disturbance * mixture[index]
+            terms[f"w{index}"] = (size * np.resize(DISTURBED, MEMBERS)).tolist()
         doubts = self._doubts()
         beyond = members(np.zeros(len(doubts)), np.diag(list(doubts.values())))
         sensor = self.design.series.sensors[self.signal]
@@ -163,7 +175,9 @@ def fit_signal(design: Design, signal: int) -> SignalFit:
     persistence = 1.0
     for last in (False, True):
         noise = design.regress(signal, ticks, chosen).noise
-        white = whitened(noise.factor(ticks), design.table(signal, ticks, everything))
+        noise = noise._replace(ratio=min(noise.ratio * design.structure.smoothing, 1e8))
+        lower = noise.factor(ticks)
+        white = whitened(lower, design.table(signal, ticks, everything))
         prices = design.prices(ticks, persistence)
         chosen = select(white.T @ white, len(ticks), prices, chosen)
         basis, triangle = np.linalg.qr(white[:, chosen])
@@ -178,7 +192,9 @@ def fit_signal(design: Design, signal: int) -> SignalFit:
     inverse = np.linalg.inv(triangle)
     weights = inverse @ explained
     root = inverse * disturbance * persistence**0.5
-    return SignalFit(design, signal, chosen, weights, root, noise, disturbance)
+    pushes = np.zeros(len(design.series))
+    pushes[ticks] = whitened(lower, errors[:, None], transposed=True)[:, 0]
+    return SignalFit(design, signal, chosen, weights, root, noise, disturbance, pushes)
 
 
 def _persistence(errors: Vector) -> float:

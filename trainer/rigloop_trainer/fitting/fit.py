@@ -27,6 +27,8 @@ FORGIVEN = 0.05  # of the predictions: one collision must not decide between str
 MAX_STARTS = 256
 WORTHWHILE = 1.05  # A rate or a lag must cut the error by this factor,
 NEGLIGIBLE = 0.05  # beyond this share of the error of guessing no change.
+ROUGH = 0.12  # With more error than this, smoothing is tried too.
+SMOOTHINGS = (10.0, 200.0)
 PICTURED = 400  # ticks
 
 
@@ -75,14 +77,20 @@ def fit_plant(task: Task, data: Transitions, seed: int = 0, linear: bool = False
         parts = [errors_of(model, series, o, horizon, FORGIVEN) for o in (seen, unseen) if len(o)]
         return [float(part.shares[: task.reading_size].mean()) for part in parts]
 
-    best = models[_simplest_good(structures, np.array(in_threads(judged, models)))]
+    errors = np.array(in_threads(judged, models))
+    if (least := errors.mean(axis=1).min()) > ROUGH:
+        close = [s for s, row in zip(structures, errors, strict=True) if row.mean() < 1.5 * least]
+        smoother = [s._replace(smoothing=factor) for s in close[-8:] for factor in SMOOTHINGS]
+        more = in_threads(lambda structure: identify(known, structure, seed), smoother)
+        models, errors = models + more, np.vstack([errors, *in_threads(judged, more)])
+    best = models[_simplest_good([model.structure for model in models], errors)]
     final = identify(series, best.structure, seed)
     states = final.estimates(series, hindsight=True)
     plant = replace(final.plant, starts=_starts(series, final, states).T.tolist())
     sound = series.sound & np.roll(series.sound, 1) & np.isfinite(states).all(axis=0)
     predictions = _predictions(best, series, unseen, horizon)
-    errors = [errors_of(best, log, unseen, horizon).shares for log in (series.blind(), series)]
-    reliance = float(np.max((errors[0] + NEGLIGIBLE) / (errors[1] + NEGLIGIBLE)))
+    blind, told = (errors_of(best, log, unseen, horizon).shares for log in (series.blind(), series))
+    reliance = float(np.max((blind + NEGLIGIBLE) / (told + NEGLIGIBLE)))
     return FittedLog(series, final, plant, states[:, sound], horizon, predictions, reliance)
 
 
@@ -92,7 +100,10 @@ def _simplest_good(structures: list[Structure], errors: Matrix) -> int:
     Args:
         errors: one row a structure, with its error on the held-out part last.
     """
-    sizes = [any(s.second_order) + len(s.lags) + 0.5 * any(s.lags) for s in structures]
+    sizes = [
+        any(s.second_order) + len(s.lags) + 0.5 * any(s.lags) + (s.smoothing > 1)
+        for s in structures
+    ]
     costs = (errors.mean(axis=1) + NEGLIGIBLE) * WORTHWHILE ** np.array(sizes)
     linear = np.array([structure.linear for structure in structures])
     straight = np.argmin(np.where(linear, costs, np.inf))

@@ -67,7 +67,8 @@ def identify(series: Series, structure: Structure, seed: int) -> Identified:
     designs = Design.for_each_signal(series, structure)
     fits = [fit_signal(design, signal) for signal, design in enumerate(designs)]
     random, task = np.random.default_rng(seed), series.task
-    equations = {name: fit.equation(random) for name, fit in zip(task.measured, fits, strict=True)}
+    each = zip(task.measured, fits, _mixtures(fits), strict=True)
+    equations = {name: fit.equation(mixture, random) for name, fit, mixture in each}
 
     terms = " ".join(term for equation in equations.values() for term in equation.terms)
     used = {name[2:] for name in re.findall(r"\b[zc]_\w+", terms)}
@@ -77,3 +78,13 @@ def identify(series: Series, structure: Structure, seed: int) -> Identified:
     plant = Fitted(equations, let, [[0.0] * size], len(series.commands), memory)
     lags = lags_in([name for fit in fits[: task.reading_size] for name in fit.names])
     return Identified(structure, fits, plant, lags)
+
+
+def _mixtures(fits: list[SignalFit]) -> Matrix:
+    """Return how independent draws make up each signal's disturbance: one push moves several."""
+    pushes = np.array([fit.pushes for fit in fits])
+    pushes /= np.linalg.norm(pushes, axis=1, keepdims=True) + 1e-300
+    mixtures = np.linalg.cholesky(pushes @ pushes.T + 1e-6 * np.eye(len(fits)))
+    mixtures[(np.abs(mixtures) < 0.2) & ~np.eye(len(fits), dtype=np.bool_)] = 0
+    scaled: Matrix = mixtures / np.linalg.norm(mixtures, axis=1, keepdims=True)
+    return scaled

@@ -51,9 +51,9 @@ class Noise(NamedTuple):
         return np.array([now, now - np.roll(now, 1) - revision])
 
 
-def whitened(lower: Matrix, columns: Matrix) -> Matrix:
-    """Return L⁻¹ columns."""
-    solved: Matrix = lapack.dtbtrs(lower, columns, uplo="L")[0]
+def whitened(lower: Matrix, columns: Matrix, transposed: bool = False) -> Matrix:
+    """Return L⁻¹ columns, or L⁻ᵀ columns."""
+    solved: Matrix = lapack.dtbtrs(lower, columns, uplo="L", trans="T" if transposed else "N")[0]
     return solved
 
 

@@ -28,7 +28,9 @@ def plausible_structures(series: Series) -> list[Structure]:
     probe = plain._replace(lags=tuple(range(reach + 1)))
     if reach and series.usable(True, reach).sum() >= 3 * MIN_ROWS:
         orders = tuple(_has_inertia(series, probe, signal) for signal in range(len(series.sensors)))
-        for second_order in dict.fromkeys([plain.second_order, orders]):
+        # Where one signal has inertia, a short log may hide that the others have it too.
+        every = tuple(any(orders) and _may_have_inertia(series, i) for i in range(len(orders)))
+        for second_order in dict.fromkeys([plain.second_order, orders, every]):
             design = Design.for_each_signal(series, probe._replace(second_order=second_order))[0]
             scans = [_Scan.of(design, signal) for signal in range(series.task.reading_size)]
             found += [Structure(second_order, lags) for lags in _likely_lags(scans, reach)]
@@ -61,7 +63,7 @@ class _Scan(NamedTuple):
 
 def _has_inertia(series: Series, probe: Structure, signal: int) -> bool:
     """Return whether a signal's last change tells of its next, beyond all else that is measured."""
-    if signal >= series.task.reading_size or _rate_is_measured(series, signal):
+    if not _may_have_inertia(series, signal):
         return False
     alone = tuple(index == signal for index in range(len(series.sensors)))
     scans = [
@@ -75,12 +77,15 @@ def _has_inertia(series: Series, probe: Structure, signal: int) -> bool:
     return bool(deviances[0] - deviances[1] > 4 + np.log(len(ticks)))
 
 
-def _rate_is_measured(series: Series, signal: int) -> bool:
+def _may_have_inertia(series: Series, signal: int) -> bool:
+    """Return whether a signal is in the state, and no other one there is its rate."""
+    if signal >= series.task.reading_size:
+        return False
     ticks = np.flatnonzero(series.usable(False, 0))
     others = np.delete(series.values[: series.task.reading_size], signal, axis=0)
     rows = np.vstack([series.changes[signal, ticks + 1], others[:, ticks] + others[:, ticks + 1]])
     with np.errstate(invalid="ignore", divide="ignore"):
-        return len(rows) > 1 and bool((np.abs(np.corrcoef(rows)[0, 1:]) > SAME).any())
+        return len(rows) == 1 or not (np.abs(np.corrcoef(rows)[0, 1:]) > SAME).any()
 
 
 def _likely_lags(scans: list[_Scan], reach: int) -> list[tuple[int, ...]]:

@@ -21,11 +21,16 @@ MARGIN = 0.1  # of the logged range, at each end
 
 
 class Structure(NamedTuple):
-    """Which signals are of second order, and how many ticks ago the commands that act were sent."""
+    """Which signals are of second order, and how many ticks ago the commands that act were sent.
+
+    `smoothing` takes the sensors to be that many times noisier than is likeliest. A real rig
+    vibrates, and the fit then looks past that, to the slow motion.
+    """
 
     second_order: tuple[bool, ...]
     lags: tuple[int, ...] = (0,)
     linear: bool = True
+    smoothing: float = 1.0
 
 
 @dataclass

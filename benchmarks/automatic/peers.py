@@ -1,0 +1,98 @@
+"""Other methods on the logs that `measure.py classics` uses.
+
+    python benchmarks/automatic/peers.py PYTHON_WITH_D3RLPY [NAME...]
+
+Each is favoured. It is given the rates and past commands that the encoder task lacks, a log of one
+piece with as many transitions, and, of several settings, whichever does best in the true plant.
+"""
+
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+
+import cases
+import numpy as np
+from msgspec.structs import replace
+from scipy.linalg import solve_discrete_are
+
+import rigloop
+from rigloop.tasks import changed
+from rigloop_controller.exploration import GREEDY
+from rigloop_protocol.program.maths import dot, maximum
+from rigloop_trainer.data.conversion import transitions_from
+from rigloop_trainer.rollouts.episodes import run_episodes
+
+SEEDS = (100, 101, 102)
+EPISODES = 10
+HELP_FOR_ENCODERS = {
+    "state.x_rate.rate_of": "x",
+    "state.angle_rate.rate_of": "angle",
+    "state.last.past": "action",
+    "state.before_last": {"past": "action", "ticks": 2},
+}
+
+
+def lqr(task, data, seed):
+    """Fit s′ = A s + B u + c, regulate to the log's zero, and snap to the nearest command."""
+    commands = np.array(task.action.commands)[:, 0]
+    centred, size = commands - commands.mean(), len(task.state)
+    rest = np.array([commands.mean() * bool(signal.past) for signal in task.state.values()])
+    changes = data.next_states - data.states
+    wraps = [signal.wrap for signal in task.state.values()]
+    changes[:, wraps] = (changes[:, wraps] + np.pi) % (2 * np.pi) - np.pi
+    causes = np.column_stack([data.states, centred[data.actions], np.ones(len(data))])
+    slopes = np.linalg.lstsq(causes, changes, rcond=None)[0].T
+    a, b = np.eye(size) + slopes[:, :size], slopes[:, size : size + 1]
+    for effort in np.array([0.01, 1, 100]) / centred.var():
+        with suppress(np.linalg.LinAlgError):
+            p = solve_discrete_are(a, b, np.diag(1 / data.states.var(axis=0)), [[effort]])
+            gain = -(b.T @ p @ a)[0] / (effort + b.T @ p @ b).item()
+            yield lambda s, k=gain: [dot(2 * u * k, s, -u * u - 2 * u * k @ rest) for u in centred]
+
+
+def lspi(task, data, seed):
+    scale = dict(zip(task.state, data.states.std(axis=0).tolist(), strict=True))
+    angles = [name for name, signal in task.state.items() if signal.wrap]
+    fourier = {"kind": "fourier", "count": 50, "scale": scale, "angles": angles, "ridge": 1e-3}
+    for basis in ({"kind": "polynomial", "degree": 2}, fourier, fourier | {"width": 2.5}):
+        yield rigloop.train(replace(task, basis=basis), data, "lspi", check=False).q_function
+
+
+def dqn(task, data, seed):
+    mean, spread = data.states.mean(axis=0), data.states.std(axis=0)
+    arrays = {name: (getattr(data, name) - mean) / spread for name in ("states", "next_states")}
+    arrays |= {name: getattr(data, name) for name in ("actions", "rewards", "terminated")}
+    with tempfile.TemporaryDirectory() as folder:
+        files = [f"{folder}/log.npz", f"{folder}/layers.npz"]
+        np.savez(files[0], **arrays, seed=seed, action_count=len(task.action.values))
+        subprocess.run(
+            [sys.argv[1], cases.HERE / "dqn.py", *files], check=True, capture_output=True
+        )
+        layers = list(np.load(files[1]).values())
+
+    def q_values(state):
+        units = [(x - m) / s for x, m, s in zip(state, mean, spread, strict=True)]
+        for layer in layers:
+            sums = [dot(row[:-1], units, float(row[-1])) for row in layer]
+            units = [maximum(x, 0) for x in sums]
+        return sums
+
+    yield q_values
+
+
+def result(case, true, q_function, seed):
+    each = run_episodes(true, q_function, GREEDY, EPISODES, 10**6 + seed)
+    return (each.steps if case.logged_episodes else each.returns).mean()
+
+
+for name, case in cases.classics().items():
+    if name in (sys.argv[2:] or [name]):
+        true = changed(case.true, HELP_FOR_ENCODERS if name == "cart-pole-encoders" else {})
+        logs = {seed: transitions_from(true, case.log(seed).recordings[0]) for seed in SEEDS}
+        for peer in (lqr, lspi, dqn):
+            bests = [
+                max(result(case, true, q, seed) for q in peer(true, data, seed))
+                for seed, data in logs.items()
+            ]
+            print(f"{name}, {peer.__name__}: median {np.median(bests):.0f} of {np.round(bests)}")

@@ -1,0 +1,60 @@
+"""Automatic training on three real logs: python benchmarks/automatic/real.py FOLDER
+
+The last fifth of each log is kept from training altogether. It is predicted by the fitted plant,
+by "no change", and by the best of several least-squares linear fits.
+"""
+
+import sys
+from pathlib import Path
+
+import cases
+import numpy as np
+
+import rigloop
+from rigloop_protocol.validation import read_toml
+from rigloop_trainer.data.conversion import transitions_from
+from rigloop_trainer.fitting.fit import fit_plant
+from rigloop_trainer.fitting.series import series_of
+
+ORDERS = (1, 2, 3)
+
+
+def linear_paths(series, known, order, origins, horizon):
+    """Predict from the last `order` readings and commands: shape (signals, horizon, origins)."""
+
+    def causes(readings, ticks):
+        commands = [series.commands[:, ticks - lag] for lag in range(order)]
+        return np.vstack([*readings, *commands, np.ones(len(ticks))])
+
+    ticks = np.arange(order, known - 1)
+    past = causes([series.values[:, ticks - lag] for lag in range(order)], ticks)
+    slopes = np.linalg.lstsq(past.T, series.values[:, ticks + 1].T, rcond=None)[0].T
+    path = [series.values[:, origins - lag] for lag in range(order)]
+    for ahead in range(horizon):
+        path.insert(0, slopes @ causes(path[:order], origins + ahead))
+    return np.stack(path[horizon - 1 :: -1], axis=1)
+
+
+for name, tables in read_toml(cases.HERE / "real.toml", "file").items():
+    path = Path(sys.argv[1], tables.pop("file"))
+    task = cases.task_of(name, tables)
+    data = rigloop.read_logs(task, path)
+    try:
+        policy = rigloop.train(task, data)
+    except (rigloop.InputError, rigloop.RunError) as error:
+        print(f"{name}: refused: {error}")
+        continue
+    print(f"{name}: {rigloop.evaluate(policy).success_rate:.0%} hold the set point in rehearsal")
+
+    series = series_of(task, data)
+    known = len(series) * 4 // 5
+    fitted = fit_plant(task, transitions_from(task, data.recordings[0][:known]))
+    origins = np.arange(known, len(series) - fitted.horizon)
+    logged = series.values[:, origins + np.arange(1, fitted.horizon + 1)[:, None]]
+    guesses = {"fitted": fitted.model.predict(series, origins, fitted.horizon)}
+    guesses["no change"] = series.values[:, None, origins]
+    for order in ORDERS:
+        guesses[f"linear {order}"] = linear_paths(series, known, order, origins, fitted.horizon)
+    for label, guess in guesses.items():
+        errors = np.sqrt(np.mean((guess - logged) ** 2, axis=(1, 2)))
+        print(f"  {label}, {fitted.horizon} ticks: {', '.join(f'{e:.3g}' for e in errors)}")

@@ -109,6 +109,10 @@ def _check_action(action: Action) -> None:
         raise InputError("action.values lists a command twice. Remove one.")
     if len(set(action.names)) < size:
         raise InputError("two parts of the action have the same name. Rename one.")
+    if action.smooth and all(len(set(part)) < 3 for part in zip(*action.commands, strict=True)):
+        raise InputError(
+            "action.smooth needs three values or more, to find a peak among. Add one in between."
+        )
     if action.allowed_when is not None and len(action.allowed_when) != len(action.values):
         raise InputError("action.allowed_when needs one condition for each of action.values.")
 

@@ -1,14 +1,25 @@
 """Input past a stated limit is refused before any memory is spent on it."""
 
 import resource
+import subprocess
 import sys
 
 import pytest
 
 import rigloop
-from helpers import refusal, task_of
+from helpers import task_of
 from rigloop_trainer.tables.stretches import MAX_LINE
 from rigloop_trainer.tables.table import MAX_BYTES, MAX_COLUMNS
+
+TRAIN_EACH = """
+import sys, rigloop, rigloop.cli
+
+for words in sys.argv[1:]:
+    try:
+        rigloop.cli.rigloop(f"train pendulum {words} -o p.json".split(), standalone_mode=False)
+    except rigloop.InputError as error:
+        print(error)
+"""
 
 
 def capped():
@@ -21,14 +32,16 @@ def test_each_limit_is_refused_under_a_memory_cap(tmp_path):
         file.truncate(MAX_BYTES + 1)  # Sparse: it takes no room.
     (tmp_path / "wide.csv").write_text(",".join(["1"] * 1_000_000))
     deep = "(" * 150 + "angle" + ")+1" * 150
-    for table, changes, message in [
-        ("huge.csv", [], f"may hold {MAX_BYTES:,}"),
-        ("wide.csv", [], f"the limit is {MAX_COLUMNS:,}"),
-        ("wide.csv", ["--set", "basis={kind='fourier',count=1000000000}"], "the limit is 10,000"),
-        ("wide.csv", ["--set", f"episode.reward={deep}"], "nested more than 100 deep"),
-    ]:
-        arguments = ["train", "pendulum", table, "-o", "policy.json", *changes]
-        assert message in refusal(*arguments, cwd=tmp_path, preexec_fn=capped)
+    cases = {
+        f"may hold {MAX_BYTES:,}": "huge.csv",
+        f"the limit is {MAX_COLUMNS:,}": "wide.csv",
+        "the limit is 10,000": "wide.csv --set basis={kind='fourier',count=1000000000}",
+        "nested more than 100 deep": f"wide.csv --set episode.reward={deep}",
+    }
+    command = [sys.executable, "-c", TRAIN_EACH, *cases.values()]
+    errors = subprocess.check_output(command, cwd=tmp_path, preexec_fn=capped, text=True)
+    for message, error in zip(cases, errors.splitlines(), strict=True):
+        assert message in error
 
 
 def test_an_endless_line_is_refused(tmp_path):

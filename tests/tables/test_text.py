@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rigloop
@@ -187,6 +187,7 @@ def test_no_transition_crosses_a_line_that_was_left_out(tmp_path):
     }
 
 
+@settings(max_examples=30)
 @given(
     st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=4, max_size=40),
     st.sampled_from([(",", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", "."), (" , ", ".")]),

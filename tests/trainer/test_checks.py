@@ -115,6 +115,13 @@ def test_commands_logged_a_row_late_are_refused_until_the_task_says_so(noise):
     np.testing.assert_array_equal(data.actions, rigloop.read_logs(CART, columns).actions)
 
 
+def test_late_commands_that_the_state_gives_away_are_named_beside_feedback():
+    u = np.random.default_rng(0).choice([-1, 1], 500)
+    x = np.cumsum(u)
+    with pytest.raises(rigloop.InputError, match="commands_late"):
+        check(task_of({"x": {}, "v": {"rate_of": "x"}}), {"x": x, "u": u}, coverage=False)
+
+
 def test_values_on_another_scale_than_the_log_are_refused():
     for values, message in [([-10, 10], 'never tries a "u" near -10'), ([-0.1, 0.1], "nor near")]:
         with pytest.raises(rigloop.InputError, match=message):

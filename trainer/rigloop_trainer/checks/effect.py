@@ -23,6 +23,10 @@ _EXCITE = (
     "Log again with random commands, or with random ones mixed into the controller's: a third of "
     "the ticks is plenty."
 )
+_LATE = (
+    "a row seems to hold the command that led to it. If so, set table.commands_late = true in "
+    "the task."
+)
 
 
 class NoAnswerError(InputError):
@@ -54,16 +58,16 @@ def check_effect(
     sample, commands = _stretches(task, data)
     evidence, delays = Evidence(task, sample), {}
     for name, command in zip(task.action.names, commands.T, strict=True):
+        late = _logged_late(evidence, command)
         if evidence.follows_from_state(command):
+            # A state that gives away the command that led to it looks just like tight feedback.
+            otherwise = f" Or, if no controller ran, {_LATE}" if late else ""
             raise InputError(
                 f'the command "{name}" follows from the state, as in the log of a controller, so '
-                f"its effect cannot be told from the plant's own motion. {_EXCITE}"
+                f"its effect cannot be told from the plant's own motion. {_EXCITE}{otherwise}"
             )
-        if _logged_late(evidence, command):
-            raise InputError(
-                f'each change answers the "{name}" of the row after it, so a row seems to hold the '
-                "command that led to it. If so, set table.commands_late = true in the task."
-            )
+        if late:
+            raise InputError(f'each change answers the "{name}" of the row after it, so {_LATE}')
         if soonest := _first_answer(evidence, command):
             delays[name] = soonest
     if not delays:

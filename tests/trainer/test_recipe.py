@@ -109,6 +109,23 @@ def test_the_size_of_a_feature_changes_nothing(pendulum):
     np.testing.assert_allclose(*values, atol=1e-6)
 
 
+def test_the_origin_of_a_polynomial_changes_nothing(pendulum):
+    data, values = rigloop.collect(pendulum, 50), []
+    for origin in (0, 10):
+        basis = {"kind": "terms", "let": {"x": f"angle + {origin}"}}
+        basis["terms"] = ["1", "x", "x^2", "x^3", "angle_rate", "x * angle_rate"]
+        policy = rigloop.train(changed(pendulum, {"basis": basis}), data)
+        values.append(policy.q_values(data.states))
+    np.testing.assert_allclose(*values, atol=1e-3)
+
+
+def test_with_plenty_of_data_features_that_overlap_are_not_smoothed_away():
+    task = rigloop.load_task("chain-50", {"basis.width": 12})
+    data = rigloop.collect(task)
+    recipe, lspi = (rigloop.train(task, data, method) for method in (None, "lspi"))
+    assert rigloop.evaluate(recipe, 20).mean_return > 0.97 * rigloop.evaluate(lspi, 20).mean_return
+
+
 def test_a_long_log_ends_at_the_fixed_point_of_all_its_samples():
     task = rigloop.load_task("chain-50", {"basis.ridge": 1e-3})
     data = rigloop.collect(task, 5)

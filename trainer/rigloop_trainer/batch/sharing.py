@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rigloop_protocol.arrays import Matrix, Vector
+from rigloop_protocol.arrays import Matrix
 from rigloop_trainer.batch.equations import Equations, Summed
 from rigloop_trainer.job import Job
 from rigloop_trainer.lstdq import features_of
@@ -38,11 +38,11 @@ def product_terms(job: Job) -> list[int]:
 
 
 def lost_by_sharing(
-    job: Job, parts: Sequence[Summed], ridge: Vector, shared: Sequence[int], weights: Matrix
+    job: Job, parts: Sequence[Summed], shared: Sequence[int], weights: Matrix
 ) -> float:
     """Return the share of the actions' effect on the Bellman targets that sharing cannot fit."""
     separate, tied, no_action = (
-        Equations(job, parts, ridge, features).explained(weights)
+        Equations(job, parts, 0.0, features).explained(weights)
         for features in ([], shared, range(weights.shape[1]))
     )
     return (separate - tied) / (separate - no_action) if separate > no_action else 1.0

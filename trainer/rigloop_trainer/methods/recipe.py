@@ -17,8 +17,8 @@ SAMPLE = 20_000  # The checks and the sweeps use no more transitions than this.
 RIDGE = 1e-3  # of one transition's mean square, so that no unit matters
 DAMPING = (0, 10, 100)  # times that are added in turn, while the sweeps diverge
 SETTLED = 1e-3  # LSPI's last change, as a share of the weights
-SCARCE = 300  # Weights are shared only with fewer transitions than this for each,
-MOST_LOST = 0.08  # and only if that loses less than this share of what the actions do.
+SCARCE = 300  # Data is scarce with fewer transitions than this for each weight.
+MOST_LOST = 0.08  # Weights are shared only if that loses less than this share of what actions do.
 
 
 def fit(job: Job) -> Fit:
@@ -54,11 +54,15 @@ def _first_fit(
 ) -> tuple[Fit | None, float | Vector, list[int]]:
     """Return fitted Q-iteration's result if it has one, its ridge, and the features it shared."""
     slight = RIDGE * _mean_squares(job, parts)
-    ridge = job.basis.ridge or slight
-    if scarce and (shared := product_terms(job)):
-        swept = _swept(Equations(job, parts, ridge, shared))
-        if swept and lost_by_sharing(job, parts, slight, shared, swept.weights) < MOST_LOST:
-            return swept, ridge, shared
+    products = product_terms(job)
+    # Where features nearly repeat one another, as a polynomial's do away from zero, Q lies in their
+    # small differences, and even a slight ridge wipes those out. It has to be worth that risk.
+    steadied = job.basis.sparse or (scarce and not products)
+    ridge = job.basis.ridge or (slight if steadied else 0.0)
+    if scarce and products:
+        swept = _swept(Equations(job, parts, ridge, products))
+        if swept and lost_by_sharing(job, parts, products, swept.weights) < MOST_LOST:
+            return swept, ridge, products
     for more in DAMPING:
         if swept := _swept(Equations(job, parts, ridge + more * slight)):
             return swept, ridge + more * slight, []

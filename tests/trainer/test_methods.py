@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import rigloop
-from helpers import cli_json, refusal, write_log
+from helpers import write_log
+from rigloop.commands.train import command as train_command
 from rigloop.paper.chains import chain
 from rigloop.paper.curves import iterates
 from rigloop.paper.experiments.queue import queue
@@ -90,9 +91,19 @@ def test_a_second_next_state_is_another_draw_from_the_same_plant(pendulum, data)
 def test_residual_minimisation_refuses_single_samples_until_they_are_doubled(tmp_path):
     task = rigloop.load_task("chain-20")
     log = write_log(tmp_path / "log.mcap", task, rigloop.collect(task).recordings[0])
-    command = ("train", "chain-20", log, "--method", "brm", "-o", tmp_path / "policy.json")
-    assert "two independent next states" in refusal(*command)
-    assert cli_json(*command, "--doubled")["method"] == "brm"
+    arguments = ["chain-20", str(log), "--method", "brm", "-o", str(tmp_path / "policy.json")]
+    with pytest.raises(rigloop.InputError, match="two independent next states"):
+        train_command(arguments, standalone_mode=False)
+    train_command([*arguments, "--doubled"], standalone_mode=False)
+    assert rigloop.load_policy(tmp_path / "policy.json").report.method == "brm"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", ["recipe", "lspi", "lspi-opt", "lspi-model", "brm", "fqi"])
+def test_features_that_overflow_give_one_error_and_no_warning(pendulum, data, method):
+    task = changed(pendulum, {"basis": {"kind": "terms", "terms": ["1", "1e200 * angle"]}})
+    with pytest.raises(rigloop.InputError, match="overflow"):
+        rigloop.train(task, rigloop.doubled(task, data[:100]), method, check=False)
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,8 @@ def _by_method(
     job = Job(
         task, basis_of(task), data, first_weights(task, start), max_iterations, seed, progress
     )
-    fit: Fit = module.fit(job)
+    with np.errstate(over="ignore", invalid="ignore"):  # The solver says so, and what to do.
+        fit: Fit = module.fit(job)
     report = Report(
         method=method,
         iterations=len(fit.changes),

@@ -8,6 +8,7 @@ from rigloop_trainer.batch.equations import POLICY_ITERATIONS
 from rigloop_trainer.batch.features import features_at
 from rigloop_trainer.iteration import Fit, iterate
 from rigloop_trainer.job import Job
+from rigloop_trainer.linear import check_finite
 
 SMALL_RIDGE = 1e-6
 CHUNK = 256  # samples that are made dense at a time
@@ -18,6 +19,7 @@ def fit(job: Job) -> Fit:
     task, data, ridge = job.task, job.data, job.basis.ridge or SMALL_RIDGE
     now = features_at(task, job.basis, data.states).with_actions(data.actions)
     then = features_at(task, job.basis, data.next_states, ~data.terminated)
+    check_finite(now.power(2).sum(axis=0))
     rewards = now.T @ data.rewards
 
     def lstdq_opt(weights: Matrix) -> Matrix:

@@ -1,18 +1,35 @@
+import json
+import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 import rigloop
-from helpers import RIGLOOP, cli_json, refusal
+from helpers import RIGLOOP
+from nodes import node_id
+from rigloop.cli import rigloop as group
 from rigloop_protocol.catalogue import names_in
 
 
-def test_a_learner_node_in_lockstep_learns_what_one_process_does(pendulum, tmp_path):
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process, which has already imported all that it needs."""
+
+    def result(*arguments):
+        group([*map(str, arguments), "--json"], standalone_mode=False)
+        return json.loads(capsys.readouterr().out)
+
+    return result
+
+
+def test_a_learner_node_in_lockstep_learns_what_one_process_does(run, pendulum, tmp_path):
     output, log = tmp_path / "policy.json", tmp_path / "run.mcap"
     options = ("--episodes", 15, "--seed", 5, "--set", "learn.forgetting=0.99")
-    result = cli_json("learn", "pendulum", "-o", output, "--record", log, *options)
+    result = run("learn", "pendulum", "-o", output, "--record", log, *options)
     expected = rigloop.learn(pendulum, seed=5, episodes=15, forgetting=0.99)
     np.testing.assert_array_equal(rigloop.load_policy(output).weights, expected.weights)
     assert result["transitions"] == result["run"]["ticks"] == len(rigloop.read_logs(pendulum, log))
@@ -28,29 +45,38 @@ def test_ctrl_c_saves_what_was_learned_in_real_time(tmp_path):
         "    def reset(self, seed): return [2]\n"
         "    def step(self, command):\n"
         "        self.driven += command != (0,)\n"
-        "        if self.driven == 10: pathlib.Path('driven').touch()\n"
+        "        if self.driven == 15: pathlib.Path('driven').touch()\n"
         "        return [2]\n"
     )
     plant = ("plant.kind=python", "plant.file=rig.py", "plant.class=Rig", "period=0.02")
-    command = [*RIGLOOP, "learn", "chain-4", "--method", "sarsa", "--real-time", "-o", "out.json"]
+    command = [*RIGLOOP, "learn", "chain-4", "--real-time", "-o", "out.json"]
     with subprocess.Popen([*command, *(f"--set={x}" for x in plant)], cwd=tmp_path) as process:
         deadline = time.monotonic() + 100
         while not (tmp_path / "driven").exists() and time.monotonic() < deadline:
             assert process.poll() is None
             time.sleep(0.05)
+        learner = node_id(process, "learner")
+        on_the_loops_core = [
+            int(thread.name)
+            for thread in Path(f"/proc/{learner}/task").iterdir()
+            if os.sched_getaffinity(int(thread.name)) == os.sched_getaffinity(learner)
+            and not (thread / "comm").read_text().startswith("ZMQ")
+        ]
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
+    assert on_the_loops_core == [learner] or len(os.sched_getaffinity(0)) == 1  # not its solves
     assert rigloop.load_policy(tmp_path / "out.json").q_values([[2]]).max() > 0
 
 
-def test_learn_refuses_a_start_with_another_basis(pendulum_policy_file, tmp_path):
+def test_learn_refuses_a_start_with_another_basis(run, pendulum_policy_file, tmp_path):
     options = ("--from", pendulum_policy_file, "--set", "basis.width=2", "--real-time")
-    assert "another basis" in refusal("learn", "pendulum", "-o", tmp_path / "out.json", *options)
+    with pytest.raises(rigloop.InputError, match="another basis"):
+        run("learn", "pendulum", "-o", tmp_path / "out.json", *options)
     assert not list(tmp_path.iterdir())
 
 
-def test_a_quick_paper_writes_every_table_and_figure(tmp_path):
-    tables = cli_json("paper", "--quick", "-o", tmp_path / "paper")["experiments"]
+def test_a_quick_paper_writes_every_table_and_figure(run, tmp_path):
+    tables = run("paper", "--quick", "-o", tmp_path / "paper")["experiments"]
     assert set(tables) == set(names_in("rigloop.paper.experiments"))
     for name, rows in tables.items():
         assert (tmp_path / "paper" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -63,6 +89,7 @@ def test_a_quick_paper_writes_every_table_and_figure(tmp_path):
     assert ours["largest gap between (1 − γ) V and the average reward"] < 1e-10
 
 
-def test_paper_refuses_a_wrong_name_before_any_work(tmp_path):
-    assert 'Did you mean "chains"' in refusal("paper", "queue", "chain", "-o", tmp_path / "paper")
+def test_paper_refuses_a_wrong_name_before_any_work(run, tmp_path):
+    with pytest.raises(rigloop.InputError, match='Did you mean "chains"'):
+        run("paper", "queue", "chain", "-o", tmp_path / "paper")
     assert not list(tmp_path.iterdir())

@@ -11,9 +11,11 @@ from rigloop.paper.experiments.recovery import MOST_FALLS, falls_until_recovered
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
 from rigloop_protocol.reasons import Reason
+from rigloop_protocol.wire.messages import State
 from rigloop_simulator.stepper import Step
 from rigloop_trainer.lstdq import features_of
 from rigloop_trainer.online.agent import LearningAgent
+from rigloop_trainer.online.checkpoints import INTERVAL, Checkpointing
 from rigloop_trainer.online.learner import Learner
 from rigloop_trainer.online.practice import _stepwise
 from rigloop_trainer.online.settings import task_to_learn
@@ -88,7 +90,8 @@ def test_the_mountain_car_is_learned():
 
 def test_the_queue_is_learned_to_within_one_percent():
     exact = queue()
-    assert exact.average_reward(exact.choice_of(rigloop.learn(exact.task))) > 0.99 * 2.747642
+    policy = rigloop.learn(exact.task, episodes=60)
+    assert exact.average_reward(exact.choice_of(policy)) > 0.99 * 2.747642
 
 
 @pytest.mark.parametrize("defects", [{"gain": 0.5}, {"offset": 20}])
@@ -132,6 +135,50 @@ def test_a_solve_in_the_background_arrives_on_a_later_tick(pendulum):
         background.submit(int).result()
         learner.reflect()
     assert learner.policy().weights.any()
+
+
+def test_a_live_learner_is_saved_as_it_goes_and_the_output_only_at_the_end(pendulum, tmp_path):
+    output, draft, now = tmp_path / "out.json", tmp_path / "out.unfinished.json", 0.0
+    output.write_text("an older policy")
+    learner = Learner(task_to_learn(pendulum, None, method="sarsa"))
+    with ThreadPoolExecutor(1) as background:
+        agent = Checkpointing(LearningAgent(learner, 0), learner, output, background, lambda: now)
+
+        def tick(number, angle):
+            agent.decide(State("", 0, number, 0, (angle, 0.0), (), (0.0,), 0, 0), number > 0)
+            background.submit(int).result()
+
+        tick(0, 0.5)
+        tick(1, 1.0)
+        assert not draft.exists()
+        now += INTERVAL
+        tick(2, 2.0)
+        saved = rigloop.load_policy(draft).weights
+        assert saved.any()
+        np.testing.assert_array_equal(saved, learner.mind.weights)
+
+        # Weights that run away end the run, and spoil neither file.
+        learner.mind.weights[:] = 1e200
+        now += INTERVAL
+        tick(3, 1.0)
+        now += INTERVAL
+        with pytest.raises(rigloop.RunError, match="without bound"):
+            tick(4, 1.0)
+    with pytest.raises(rigloop.RunError, match="without bound"):
+        agent.finish()
+    assert output.read_text() == "an older policy"
+    np.testing.assert_array_equal(rigloop.load_policy(draft).weights, saved)
+
+    learner.mind.weights[:] = saved
+    agent.finish()
+    assert list(tmp_path.iterdir()) == [output]
+    np.testing.assert_array_equal(rigloop.load_policy(output).weights, saved)
+
+
+def test_a_run_with_nothing_to_learn_from_gives_no_policy(pendulum):
+    task = changed(pendulum, {"basis": {"kind": "terms", "terms": ["1", "sqrt(angle - 9)"]}})
+    with pytest.raises(rigloop.RunError, match="no transition"):
+        rigloop.learn(task, episodes=2)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import rigloop
 from rigloop import options
 from rigloop.commands.learn import epsilon_option, method_option, output_option, start_option
 from rigloop.console import check_output
-from rigloop_protocol.errors import InputError, RunError
+from rigloop_protocol.errors import InputError
 
 
 @click.command("learner")
@@ -33,34 +33,38 @@ def command(
     keys: Path | None,
     patience: float,
 ) -> None:
-    """Be the controller, and learn the plant's task on line. The policy is saved at the end."""
+    """Be the controller, and learn the plant's task on line."""
     from concurrent.futures import ThreadPoolExecutor
 
     from rigloop_controller.node.loop import serve_controller
     from rigloop_protocol.wire.address import Address
     from rigloop_trainer.online.agent import LearningAgent
+    from rigloop_trainer.online.checkpoints import Checkpointing
     from rigloop_trainer.online.learner import Learner
     from rigloop_trainer.online.settings import task_to_learn
     from rigloop_trainer.threads import one_blas_thread
 
     check_output(output)
     first = None if start is None else rigloop.load_policy(start)
-    learner: Learner | None = None
+    agent: Checkpointing | None = None
 
-    def make_agent(plant: "rigloop.Task", _: "rigloop.Policy | None") -> LearningAgent:
-        nonlocal learner
-        if learner is not None:
+    def make_agent(plant: "rigloop.Task", _: "rigloop.Policy | None") -> Checkpointing:
+        nonlocal agent
+        if agent is not None:
             raise InputError("a learner takes no other policy. Stop it, and start it with --from.")
         task = task_to_learn(plant, first, method=method, epsilon=epsilon)
         learner = Learner(task, first, None if lockstep else background)
-        return LearningAgent(learner, seed)
+        agent = Checkpointing(LearningAgent(learner, seed), learner, output, background)
+        return agent
 
-    sys.setswitchinterval(5e-5)  # A solve in the background then holds a tick up by microseconds.
-    with ThreadPoolExecutor(1) as background, one_blas_thread():
-        try:
+    sys.setswitchinterval(5e-5)  # Work in the background then holds a tick up by microseconds.
+    try:
+        with one_blas_thread(), ThreadPoolExecutor(1) as background:
+            background.submit(int)  # Started from the loop, its thread would be tied to that core.
             serve_controller(Address(address, keys), make_agent, None, patience)
-        finally:  # What was learned is kept, however the run ended.
-            if learner is not None and learner.samples:
-                learner.policy().save(output)
-    if learner is not None and not learner.samples:
-        raise RunError(f"no transition was learned from, so {output} was not written.")
+    except BaseException:  # What was learned is kept, however the run ended.
+        if agent is not None and agent.learner.samples:
+            agent.finish()
+        raise
+    if agent is not None:
+        agent.finish()

@@ -12,6 +12,8 @@ from rigloop_controller.basis import basis_of
 from rigloop_controller.exploration import Exploration
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Report
+from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.errors import RunError
 from rigloop_protocol.program.compiler import Program
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
@@ -99,9 +101,15 @@ class Learner:
         if self._solving is not None:
             self.mind = self._solving.keep_up(self.mind)
 
-    def policy(self) -> Policy:
-        """Return an ordinary policy, with the weights as they are now."""
-        check_bounded(self.mind.weights)
+    def policy(self, weights: Matrix | None = None) -> Policy:
+        """Return an ordinary policy, by default with the weights as they are now."""
+        if not self.samples:
+            raise RunError(
+                "no transition was learned from, so there is no policy. Check that the plant ran, "
+                "and that its readings, the reward and the features are finite."
+            )
+        weights = self.mind.weights if weights is None else weights
+        check_bounded(weights)
         latest = self.episodes[-REPORTED_EPISODES:]
         details: dict[str, Any] = {
             "episodes": len(self.episodes),
@@ -118,7 +126,7 @@ class Learner:
             seconds=time.perf_counter() - self._began,
             details=details,
         )
-        return Policy(self.task, self.mind.weights, report)
+        return Policy(self.task, weights, report)
 
 
 def machine_of(program: Program) -> Machine:

@@ -10,6 +10,7 @@ from rigloop_protocol.errors import InputError, choices
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Learning, Task
 from rigloop_protocol.validation import validate
+from rigloop_trainer.training import first_weights
 
 METHODS = ("sarsa", "differential-sarsa", "lspi")
 
@@ -19,6 +20,7 @@ def task_to_learn(task: Task, start: Policy | None, **settings: Any) -> Task:
     if start is not None and task.basis is None:
         check_policy_fits(start.task, task)
         task = msgspec.structs.replace(start.task_on(task), basis=start.task.basis)
+    first_weights(task, start)  # One that does not fit is refused before a rig is started.
     given = {key: value for key, value in settings.items() if value is not None}
     table = msgspec.structs.asdict(task.learn) | given
     table["method"] = _method(task, table["method"])

@@ -27,7 +27,7 @@ OUTCOMES: dict[int, str] = {
 
 
 def run(sweep: Sweep) -> Result:
-    task, sizes = with_full_box(builtin("bicycle")), sweep.points(SIZES)
+    task, sizes = with_full_box(builtin("bicycle")), TABULATED[:1] if sweep.quick else SIZES
     trial = partial(curve_trial, task, list(METHODS), sizes, TESTS)
     results = sweep.over_seeds(trial, SHARE_OF_SEEDS)
     rows = [

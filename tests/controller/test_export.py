@@ -52,7 +52,7 @@ class Compiled:
         (folder / "wrapper.c").write_text(WRAPPER)
         flags = [*STRICT, "-Wconversion", "-Wdouble-promotion", "-Wshadow", folder / "wrapper.c"]
         build("c++", "-x", "c++", "-fsyntax-only", *flags)
-        build("cc", "-std=c99", "-O1", "-shared", "-fPIC", *flags, "-o", folder / "lib.so", "-lm")
+        build("cc", "-std=c99", "-O0", "-shared", "-fPIC", *flags, "-o", folder / "lib.so", "-lm")
         self.library = ctypes.CDLL(str(folder / "lib.so"))
         self.library.reset()
 
@@ -195,9 +195,10 @@ def test_names_stay_text(tmp_path):
     assert compiled.source.count("#include") == 1
 
 
-def test_the_command_and_its_refusals(pendulum_policy_file, tmp_path):
-    for name in ("my-rig.h", "other.h", "other.h"):
-        result = cli_json("export", pendulum_policy_file, "-o", tmp_path / name)
+def test_the_command_and_its_refusals(pendulum_policy, pendulum_policy_file, tmp_path):
+    for name in ("my-rig.h", "other.h"):
+        rigloop.export(pendulum_policy, tmp_path / name)
+    result = cli_json("export", pendulum_policy_file, "-o", tmp_path / "other.h")  # Replaces it.
     assert result == {"name": "other", "arithmetic": "float", "agreement_in_floats": 1.0}
     both = tmp_path / "both.c"
     both.write_text('#include "my-rig.h"\n#include "other.h"\nmy_rig_state a; other_state b;\n')
@@ -209,4 +210,5 @@ def test_the_command_and_its_refusals(pendulum_policy_file, tmp_path):
     mine.write_text("int mine;\n")
     assert "would be lost" in refusal("export", pendulum_policy_file, "-o", mine)
     assert mine.read_text() == "int mine;\n"
-    assert "letter first" in refusal("export", pendulum_policy_file, "-o", tmp_path / "2nd.h")
+    with pytest.raises(rigloop.InputError, match="letter first"):
+        rigloop.export(pendulum_policy, tmp_path / "2nd.h")

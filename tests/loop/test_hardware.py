@@ -36,6 +36,7 @@ class Rig(rigloop.Plant):
 
     def step(self, command):
         self.apply(command)
+        self.finished = pathlib.Path("fallen").exists()
         return [0, 0]
 """
 
@@ -84,12 +85,12 @@ def rig(bench):
     return Running(bench)
 
 
-def test_undoing_a_stop_does_not_start_a_rig_that_is_not_at_its_start(rig):
+def test_only_a_release_to_a_waiting_rig_starts_it_away_from_its_start(rig, bench):
     rig.tell("stop")
     rig.at_start.touch()  # It swings through its start while it is stopped.
     assert not rig.tries_to_start()
     rig.at_start.unlink()
-    rig.tell("release")
+    rig.tell("release")  # This one only undoes the stop.
     assert rig.still_waits()
 
     rig.tell("release")
@@ -99,8 +100,15 @@ def test_undoing_a_stop_does_not_start_a_rig_that_is_not_at_its_start(rig):
     rig.tell("release")
     assert rig.still_waits()
 
+    rig.tell("release")
+    assert rig.controller.next("state")["episode"] == 1
+    rig.tell("release")  # Said during an episode, it does not start the next.
+    (bench.folder / "fallen").touch()
+    rig.controller.next("state", lambda state: state["ending"])
+    assert rig.still_waits()
 
-def test_nothing_from_before_a_freeze_is_used_after_it(rig, bench):
+
+def test_nothing_from_before_a_freeze_is_used_after_it(rig):
     rig.at_start.touch()
     while (state := rig.controller.next("state"))["last_command"] != [-50]:
         rig.controller.answer(state, [-50])

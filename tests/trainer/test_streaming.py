@@ -36,6 +36,7 @@ def tiny_memory(monkeypatch, tmp_path):
     monkeypatch.setattr(transitions, "PIECE_BYTES", 3000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
     monkeypatch.setattr(spool, "NEAR_ROWS", 50)
+    monkeypatch.setattr(spool, "READ_BYTES", 500)
     monkeypatch.setattr(reader, "BATCH_TICKS", 50)
 
 
@@ -69,14 +70,35 @@ def test_logs_too_large_for_memory_give_the_same_policy(request, pendulum, rows,
     assert on_disk.sources == in_memory.sources
     for copied in (on_disk, pickle.loads(pickle.dumps(on_disk)), copy.deepcopy(on_disk)):
         assert_same(copied, in_memory)
-    stretches = [slice(70, 300), slice(-5, None), slice(0, None, 7), slice(9, 3)]
-    for some in (*stretches, np.array([9, -2, 9]), on_disk.terminated):
+    stretches = [slice(70, 300), slice(-5, None), slice(0, None, 7), slice(9, 3), slice(9, 3, -2)]
+    for some in (*stretches, np.array([9, -2, 9]), [4, 1], [], on_disk.terminated):
         assert_same(on_disk[some], in_memory[some])
     np.testing.assert_array_equal(
         rigloop.train(pendulum, on_disk, "lspi").weights,
         rigloop.train(pendulum, in_memory, "lspi").weights,
     )
     assert not list((tmp_path / "rigloop").iterdir())
+
+
+@pytest.fixture
+def both_ways(pendulum, tiny_memory):
+    data = rigloop.collect(pendulum, 60)
+    return data, spool.Spooled(data.pieces())
+
+
+def test_changes_to_transitions_on_disk_are_trained_on(pendulum, both_ways):
+    for data in both_ways:
+        data.rewards = data.rewards - data.states[:, 0] ** 2
+        data.terminated[::50] = True
+    in_memory, on_disk = (rigloop.train(pendulum, data, "lspi").weights for data in both_ways)
+    np.testing.assert_array_equal(on_disk, in_memory)
+
+
+def test_rows_that_are_not_there_are_refused(both_ways):
+    for data in both_ways:
+        for rows in ([len(data)], [-len(data) - 2], [True, False]):
+            with pytest.raises(IndexError):
+                data[np.array(rows)]
 
 
 def test_a_sample_has_one_transition_from_each_stretch(tiny_memory):
@@ -95,8 +117,9 @@ def test_a_bad_value_is_found_in_any_piece(pendulum, tiny_memory):
         rigloop.train(pendulum, data, "lspi")
 
 
-@pytest.mark.parametrize("count", [1, 63, 64, 1000])
-def test_spans_cover_every_piece(tiny_memory, count):
+@pytest.mark.parametrize("count", [1, 511, 512, 3000])
+def test_spans_cover_every_piece(monkeypatch, count):
+    monkeypatch.setattr(transitions, "PIECE_BYTES", 55_000)
     states = np.random.default_rng(count).normal(size=(count, 1)) * [1, -3] + [9, 0]
     data = rigloop.Transitions(states, *np.zeros((2, count)), states, np.zeros(count))
     np.testing.assert_array_equal(data.spans().T, [states.min(axis=0), states.max(axis=0)])

@@ -15,6 +15,7 @@ from rigloop_protocol.errors import RunError
 from rigloop_trainer.data.transitions import FIELDS, Transitions
 
 MEMORY_BYTES = 1 << 26
+READ_BYTES = 1 << 30  # Systems cut short, or refuse, a read of 2 GB.
 NEAR_ROWS = 1 << 14  # Rows this close together are read at once, with all between.
 
 
@@ -57,6 +58,7 @@ class Spooled(Transitions):
             return np.memmap(self._files[name], like.dtype, "r+", shape=(count, *like.shape[1:]))
 
         super().__init__(*map(mapped, FIELDS))
+        self._mapped = {name: getattr(self, name) for name in FIELDS}
 
     @property
     def bytes_in_memory(self) -> int:
@@ -66,21 +68,28 @@ class Spooled(Transitions):
         """Read from the files. Pages touched through the maps would stay in memory."""
         if isinstance(rows, slice):
             wanted = range(len(self))[rows]
-            return self._read(wanted) if wanted.step == 1 else self[np.array(wanted, np.int64)]
-        rows = np.flatnonzero(rows) if rows.dtype.kind == "b" else rows + len(self) * (rows < 0)
+            if wanted.step == 1:
+                return Transitions(*(self._read(name, wanted) for name in FIELDS))
+            rows = np.arange(wanted.start, wanted.stop, wanted.step)
+        np.broadcast_to(False, len(self))[rows]  # Refuses what an array would refuse.
+        rows = np.asarray(rows)
+        rows = np.flatnonzero(rows) if rows.dtype.kind == "b" else rows % len(self)
         distinct, order = np.unique(rows, return_inverse=True)
         near = np.split(distinct, np.flatnonzero(np.diff(distinct // NEAR_ROWS)) + 1)
         found = [self[r[0] : r[-1] + 1][r - r[0]] for r in near if len(r)]
         return Transitions.joined(found or [self[:0]])[order]
 
-    def _read(self, rows: range) -> Transitions:
-        arrays = []
-        for name, file in self._files.items():
-            whole = getattr(self, name)
-            arrays.append(np.empty((len(rows), *whole.shape[1:]), whole.dtype))
-            os.preadv(file.fileno(), [arrays[-1].data], rows.start * whole.strides[0])
-        return Transitions(*arrays)
+    def _read(self, name: str, rows: range) -> Any:
+        whole = getattr(self, name)
+        if whole is not self._mapped[name]:  # The user has put another array in its place.
+            return whole[rows.start : rows.stop]
+        array = np.empty((len(rows), *whole.shape[1:]), whole.dtype)
+        left, place = array.ravel().view(np.uint8), rows.start * whole.strides[0]
+        while len(left):
+            count = os.preadv(self._files[name].fileno(), [left[:READ_BYTES].data], place)
+            left, place = left[count:], place + count
+        return array
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Arrive at a cluster's worker as ordinary arrays."""
-        return Transitions.__new__, (Transitions,), vars(self) | {"_files": None}
+        return Transitions.__new__, (Transitions,), vars(self) | {"_files": None, "_mapped": None}

@@ -15,6 +15,7 @@ from rigloop_trainer.threads import in_threads
 
 FIELDS = ("states", "actions", "rewards", "next_states", "terminated")
 PIECE_BYTES = 1 << 22
+_ABREAST = 512
 
 
 class Transitions:
@@ -143,8 +144,8 @@ class Transitions:
 
 def _spans(states: Matrix) -> list[Vector]:
     # NumPy is slow across short rows, so many are first laid end to end.
-    whole, signals = len(states) // 64 * 64, states.shape[1]
-    wide = states[:whole].reshape(-1, 64 * signals)
+    whole, signals = len(states) // _ABREAST * _ABREAST, states.shape[1]
+    wide = states[:whole].reshape(-1, _ABREAST * signals)
     ends = [end(axis=0).reshape(-1, signals) for end in (wide.min, wide.max) if whole]
     few = np.concatenate([*ends, states[whole:]]).T.copy()
     return [few.min(axis=1), few.max(axis=1)]

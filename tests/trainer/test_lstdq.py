@@ -1,3 +1,4 @@
+import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -58,6 +59,24 @@ def test_sums_follow_any_run_of_policies(pendulum, small_shares, variant, rows):
             np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-13 * len(data))
         assert moved == (len(data) if before is None else np.count_nonzero(greedy != before))
         before = greedy
+
+
+def test_a_task_that_is_changed_in_place_is_traced_again(pendulum):
+    task = copy.deepcopy(changed(pendulum, VARIANTS["forbidden actions"]))
+    data, weights = rigloop.collect(task, 50), np.random.default_rng(0).normal(size=(3, 10))
+
+    def check():
+        ours = Sums(task, basis_of(task), data)
+        ours.follow(weights)
+        np.testing.assert_allclose(ours.cross, by_definition(task, data, weights)[1], atol=1e-10)
+
+    check()
+    task.basis["centres"]["angle"][0] = -0.5
+    check()
+    task.action.allowed_when[2] = "angle < 0"
+    check()
+    task.state["angle"] = task.state.pop("angle")  # the same signals in another order
+    check()
 
 
 def test_samples_that_all_end_have_no_future(pendulum):

@@ -28,16 +28,28 @@ class Store:
         left = max(0, allowance - sum(other._used for other in others))
         self._room, self._lock = np.empty(min(numbers, left)), threading.Lock()
         self._used: int = 0
+        self._spare = threading.local()
         others.add(self)
 
     def take(self, shape: tuple[int, int]) -> Matrix:
-        """Return an array from the store or, once that is full, one that is not to be kept."""
+        """Return an array from the store or, once that is full, a borrowed one."""
         with self._lock:
             start, stop = self._used, self._used + math.prod(shape)
             if stop > len(self._room):
-                return np.empty(shape)
+                return self.borrow(shape)
             self._used = stop
         return self._room[start:stop].reshape(shape)
+
+    def borrow(self, shape: tuple[int, int]) -> Matrix:
+        """Return an array that is good until this thread borrows the next.
+
+        Fresh memory each time would cost as much as the features that go in it.
+        """
+        size = math.prod(shape)
+        if len(getattr(self._spare, "room", ())) < size:
+            self._spare.room = np.empty(2 * size)  # The next may be a little larger.
+        room: Matrix = self._spare.room
+        return room[:size].reshape(shape)
 
     def holds(self, array: Matrix) -> bool:
         return array.base is self._room

@@ -106,7 +106,7 @@ class Sums:
     def _table(self, part: _Part) -> Table:
         if part.table is not None:
             return part.table
-        table = tabulate(self._program, self._data[part.rows], np.empty)
+        table = tabulate(self._program, self._data[part.rows], self._store.borrow)
         self._update(table, self._weights, self._sums[0, :0])
         return table
 

@@ -5,6 +5,8 @@ episode, the two share that row. A terminal s′ has none. That halves the work 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -46,6 +48,21 @@ class Table(NamedTuple):
 
 def row_program(task: Task, basis: Basis) -> tuple[Program, int]:
     """Return the program from a state and a reward to a row, and how many features that has."""
+    return _traced(_Wanted(repr((basis, list(task.state), task.action.allowed_when)), task, basis))
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """A key for the cache. Tasks and bases hold lists, which may change and cannot be hashed."""
+
+    description: str
+    task: Task = field(compare=False)
+    basis: Basis = field(compare=False)
+
+
+@lru_cache(maxsize=16)
+def _traced(wanted: _Wanted) -> tuple[Program, int]:
+    task, basis = wanted.task, wanted.basis
     *state, reward = given = inputs(len(task.state) + 1)
     features = basis.features(dict(zip(task.state, state, strict=True)))
     allowed = [] if task.action.allowed_when is None else allowed_actions(task, state)

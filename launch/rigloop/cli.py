@@ -15,7 +15,11 @@ from rigloop_protocol.errors import InputError, RunError
 @click.group(
     cls=CatalogueGroup,
     package="rigloop.commands",
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    },
 )
 @click.version_option(package_name="rigloop")
 def rigloop() -> None:

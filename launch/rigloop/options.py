@@ -1,27 +1,33 @@
 """Arguments and options that mean the same in every command."""
 
 import math
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from rigloop_protocol.errors import InputError
+from rigloop.own_plant import plant_changes
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 
 
-class FiniteRange(click.FloatRange):
-    """Click's own range lets NaN through."""
+class Bounded(click.ParamType):  # type: ignore[type-arg]  # Older clicks take no argument.
+    """A finite number in a range. Click's own lets NaN through, and fills `--help` with bounds."""
+
+    def __init__(self, name: str, within: "click.ParamType[Any]") -> None:
+        self.name, self._within = name, within
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        if not math.isfinite(number):
+        number = self._within.convert(value, param, ctx)
+        if not -math.inf < number < math.inf:
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
+
+
+def whole(least: int, most: int = 2**53) -> Bounded:
+    return Bounded("n", click.IntRange(least, most))
 
 
 def typed_value(text: str) -> Any:
@@ -43,22 +49,9 @@ def _changes(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
     return own_plant | {key.strip(): typed_value(value) for key, _, value in pairs}
 
 
-def plant_changes(name: str) -> dict[str, Any]:
-    """Return the keys of a task that `FILE.py`, `FILE.py:CLASS` or `gym:ID` stands for."""
-    if name == "fitted":
-        return {"plant.kind": name}
-    if name.startswith("gym:"):
-        return {"plant.kind": "gym", "plant.id": name.removeprefix("gym:")}
-    if not (named := re.fullmatch(r"(.+\.py)(?::(\w+))?", name)):
-        raise InputError(
-            f'the plant "{name}" is not FILE.py, FILE.py:CLASS or gym:ID. Write it so.'
-        )
-    keys = {"plant.kind": "python", "plant.file": str(Path(named[1]).absolute())}
-    return keys | ({"plant.class": named[2]} if named[2] else {})
-
-
 def _plant(ctx: click.Context, param: click.Parameter, name: str | None) -> None:
-    ctx.meta["rigloop.plant"] = plant_changes(name) if name else {}
+    if name is not None:
+        ctx.meta["rigloop.plant"] = plant_changes(name)
 
 
 def changes(command: F) -> F:
@@ -74,13 +67,13 @@ def changes(command: F) -> F:
     return own_plant(settings(command))
 
 
-POSITIVE = FiniteRange(0, min_open=True)
-PROBABILITY = FiniteRange(0, 1)
-EPISODES = click.IntRange(1, 100_000_000)
+SECONDS = Bounded("seconds", click.FloatRange(0, min_open=True))
+PROBABILITY = Bounded("share", click.FloatRange(0, 1))
+EPISODES = whole(1, 100_000_000)
 
 task = click.argument("task_name", metavar="TASK")
 policy = click.argument("policy_file", metavar="POLICY", type=PATH)
-seed = click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="Settles every draw.")
+seed = click.option("--seed", type=whole(0), default=0, help="Settles every draw.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 settings = click.option(
     "--set",
@@ -104,12 +97,12 @@ running_address = click.option(
     "--address", help="The loop's name, or tcp://HOST:PORT. By default, the only one running."
 )
 patience = click.option(
-    "--patience", type=POSITIVE, default=5.0, help="Seconds of silence before a node is given up."
+    "--patience", type=SECONDS, default=5.0, help="Seconds of silence before a node is given up."
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the log if it exists.")
-duration = click.option("--duration", type=POSITIVE, metavar="SECONDS", help="End after this long.")
+duration = click.option("--duration", type=SECONDS, help="End after this long.")
 hold = click.option(
     "--hold",
-    type=click.IntRange(1, 1_000_000),
+    type=whole(1, 1_000_000),
     help="Keep each random command for 1 to this many ticks. By default, the task's collect.hold.",
 )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rigloop.options import plant_changes
+from rigloop.own_plant import plant_changes
 from rigloop_controller.basis import basis_of, feature_program
 from rigloop_controller.policy import Policy
 from rigloop_protocol.files import PathLike

@@ -84,7 +84,7 @@ def test_7_huge_values_and_columns_of_very_different_scale():
     scaled = trained(centring(state, episode={"reward": "-(x / 1e30) ** 2"}), columns)
     np.testing.assert_allclose(scaled.q_values([[5e29, 1e-30]]), plain.q_values([[0.5, 1]]))
     with pytest.raises(rigloop.InputError, match="overflow"):
-        trained(centring({"x": {}, "y": {"scale": 1e200}}), columns)
+        trained(centring({"x": {}, "y": {"scale": 1e100}}), columns)
 
 
 def test_8_more_data_than_memory(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from rigloop_protocol.errors import InputError
 @click.option(
     "-o", "--output", type=options.PATH, help="The folder to fill. By default, a new rigloop-demo."
 )
-@click.option("--duration", type=options.POSITIVE, default=10.0, help="Seconds of control.")
+@click.option("--duration", type=options.SECONDS, default=10.0, help="Seconds of control.")
 @options.seed
 @options.overwrite
 def command(

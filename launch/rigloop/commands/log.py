@@ -47,7 +47,7 @@ def export(log: Path, output: Path, as_json: bool) -> None:
 @command.command("plot")
 @_log
 @click.option("-o", "--output", type=options.PATH, help="The picture. By default, beside the log.")
-@click.option("--episode", type=click.IntRange(0), help="Draw only this one; the first is 0.")
+@click.option("--episode", type=options.whole(0), help="Draw only this one; the first is 0.")
 def plot(log: Path, output: Path | None, episode: int | None) -> None:
     """Draw a log's readings and commands."""
     from rigloop.plots.pictures import check_picture

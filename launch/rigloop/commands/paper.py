@@ -18,9 +18,9 @@ EXPERIMENTS = "rigloop.paper.experiments"
 @click.option("-o", "--output", type=options.PATH, required=True, help="The folder to write to.")
 @click.option("--quick", is_flag=True, help="Two seeds and short curves: only shows that it runs.")
 @click.option(
-    "--seeds", type=click.IntRange(2, 100_000), help="For each point: 100, and a fifth for bicycle."
+    "--seeds", type=options.whole(2, 100_000), help="For each point: 100, and a fifth for bicycle."
 )
-@click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="The first seed.")
+@click.option("--seed", type=options.whole(0, 2**31), default=0, help="The first seed.")
 @options.cluster
 @options.as_json
 def command(

@@ -8,7 +8,7 @@ from rigloop import options
 from rigloop.console import show_result
 
 _topic = click.argument("topic")
-_count = click.option("-n", "--count", type=click.IntRange(1), help="End after this many lines.")
+_count = click.option("-n", "--count", type=options.whole(1), help="End after this many lines.")
 
 
 @click.group("topic")

@@ -25,7 +25,7 @@ METHODS = names_in("rigloop_trainer.methods")
 @click.option("--explore", is_flag=True, help="With --auto: save even an unfit policy, to collect.")
 @click.option("--doubled", is_flag=True, help="Draw second next states from the plant, for brm.")
 @click.option("--from", "start", type=options.PATH, help="Start from this policy's weights.")
-@click.option("--max-iterations", type=click.IntRange(1, 100_000), help="Stop after this many.")
+@click.option("--max-iterations", type=options.whole(1, 100_000), help="Stop after this many.")
 @click.option("--report", type=options.PATH, help="Draw coverage, convergence and the policy here.")
 @click.option("--no-check", is_flag=True, help="Train even on data that the check would refuse.")
 @options.cluster

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.option("--episodes", type=options.EPISODES, help="End after this many.")
 @options.duration
 @click.option("--logged", is_flag=True, help="Begin only when a logger is listening too.")
-@click.option("--listeners", type=click.IntRange(0), default=0, help="Wait a while for plots.")
+@click.option("--listeners", type=options.whole(0), default=0, help="Wait a while for plots.")
 @click.option("--no-pin", is_flag=True, help="Do not keep the loop on one core.")
 @options.seed
 @options.changes

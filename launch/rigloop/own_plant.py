@@ -1,0 +1,21 @@
+"""How a user names a plant of their own, on the command line or in Python."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from rigloop_protocol.errors import InputError
+
+
+def plant_changes(name: str) -> dict[str, Any]:
+    """Return the keys of a task that `FILE.py`, `FILE.py:CLASS` or `gym:ID` stands for."""
+    if name == "fitted":
+        return {"plant.kind": name}
+    if name.startswith("gym:"):
+        return {"plant.kind": "gym", "plant.id": name.removeprefix("gym:")}
+    if not (named := re.fullmatch(r"(.+\.py)(?::(\w+))?", name)):
+        raise InputError(
+            f'the plant "{name}" is not FILE.py, FILE.py:CLASS or gym:ID. Write it so.'
+        )
+    keys = {"plant.kind": "python", "plant.file": str(Path(named[1]).absolute())}
+    return keys | ({"plant.class": named[2]} if named[2] else {})

@@ -1,4 +1,4 @@
-"""Other methods on the logs that `measure.py classics` uses.
+"""Other methods on the first log that `measure.py classics` uses.
 
     python benchmarks/automatic/peers.py PYTHON_WITH_D3RLPY [NAME...]
 
@@ -23,8 +23,7 @@ from rigloop_protocol.program.maths import dot, maximum
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.rollouts.episodes import run_episodes
 
-SEEDS = (100, 101, 102)
-EPISODES = 10
+SEED = 100
 HELP_FOR_ENCODERS = {
     "state.x_rate.rate_of": "x",
     "state.angle_rate.rate_of": "angle",
@@ -33,7 +32,7 @@ HELP_FOR_ENCODERS = {
 }
 
 
-def lqr(task, data, seed):
+def lqr(task, data):
     """Fit s′ = A s + B u + c, regulate to the log's zero, and snap to the nearest command."""
     commands = np.array(task.action.commands)[:, 0]
     centred, size = commands - commands.mean(), len(task.state)
@@ -51,7 +50,7 @@ def lqr(task, data, seed):
             yield lambda s, k=gain: [dot(2 * u * k, s, -u * u - 2 * u * k @ rest) for u in centred]
 
 
-def lspi(task, data, seed):
+def lspi(task, data):
     scale = dict(zip(task.state, data.states.std(axis=0).tolist(), strict=True))
     angles = [name for name, signal in task.state.items() if signal.wrap]
     fourier = {"kind": "fourier", "count": 50, "scale": scale, "angles": angles, "ridge": 1e-3}
@@ -59,13 +58,13 @@ def lspi(task, data, seed):
         yield rigloop.train(replace(task, basis=basis), data, "lspi", check=False).q_function
 
 
-def dqn(task, data, seed):
+def dqn(task, data):
     mean, spread = data.states.mean(axis=0), data.states.std(axis=0)
     arrays = {name: (getattr(data, name) - mean) / spread for name in ("states", "next_states")}
     arrays |= {name: getattr(data, name) for name in ("actions", "rewards", "terminated")}
     with tempfile.TemporaryDirectory() as folder:
         files = [f"{folder}/log.npz", f"{folder}/layers.npz"]
-        np.savez(files[0], **arrays, seed=seed, action_count=len(task.action.values))
+        np.savez(files[0], **arrays, seed=SEED, action_count=len(task.action.values))
         subprocess.run(
             [sys.argv[1], cases.HERE / "dqn.py", *files], check=True, capture_output=True
         )
@@ -81,18 +80,15 @@ def dqn(task, data, seed):
     yield q_values
 
 
-def result(case, true, q_function, seed):
-    each = run_episodes(true, q_function, GREEDY, EPISODES, 10**6 + seed)
+def result(case, true, q_function):
+    each = run_episodes(true, q_function, GREEDY, min(case.episodes, 20), 10**6 + SEED)
     return (each.steps if case.logged_episodes else each.returns).mean()
 
 
 for name, case in cases.classics().items():
     if name in (sys.argv[2:] or [name]):
         true = changed(case.true, HELP_FOR_ENCODERS if name == "cart-pole-encoders" else {})
-        logs = {seed: transitions_from(true, case.log(seed).recordings[0]) for seed in SEEDS}
+        data = transitions_from(true, case.log(SEED).recordings[0])
         for peer in (lqr, lspi, dqn):
-            bests = [
-                max(result(case, true, q, seed) for q in peer(true, data, seed))
-                for seed, data in logs.items()
-            ]
-            print(f"{name}, {peer.__name__}: median {np.median(bests):.0f} of {np.round(bests)}")
+            best = max(result(case, true, q_function) for q_function in peer(true, data))
+            print(f"{name}, {peer.__name__}: {best:.0f}", flush=True)

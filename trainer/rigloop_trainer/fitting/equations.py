@@ -18,6 +18,7 @@ from rigloop_trainer.fitting.terms import Structure, Terms, terms_for
 
 MEMBERS = 17  # The best fit, and eight opposite pairs.
 DISTURBED = (1.0, 1.4, 0.0, 1.0)  # by member, in turn
+BEYOND = 8.0  # times the doubt, as a disturbance
 CAUTION = 1.5  # Standard errors leave out the doubt about which terms belong.
 OUTLIER = 6.0  # standard deviations
 MAX_OUTLIERS = 0.03
@@ -140,6 +141,8 @@ class SignalFit:
             terms[f"w{index}"] = (size * np.resize(DISTURBED, MEMBERS)).tolist()
         doubts = self._doubts()
         beyond = members(np.zeros(len(doubts)), np.diag(list(doubts.values())))
+        for term, doubt in doubts.items():  # Out there, no policy can count on its timing.
+            terms[f"({term}) * w{self.signal}"] = [BEYOND * doubt] * MEMBERS
         sensor = self.design.series.sensors[self.signal]
         variance = self.disturbance**2 * self.noise.ratio * (self.noise.ratio > 1e-3)
         return Equation(

@@ -48,9 +48,9 @@ def related(sensors: list[Sensor], values: Matrix) -> list[Sensor]:
             sensors[one] = Sensor(False, False, 0.0, None, None, partner=other)
             sensors[other] = Sensor(False, False, 0.0, None, None, partner=one)
     for one, other in permutations(range(len(sensors)), 2):
-        stopped = (values[one] == sensors[one].lowest) | (values[one] == sensors[one].highest)
-        if stopped.any() and not values[other, stopped].any():
-            sensors[other] = sensors[other]._replace(halted_by=one)
+        for stopped in (values[one] == sensors[one].lowest, values[one] == sensors[one].highest):
+            if stopped.any() and not values[other, stopped].any():
+                sensors[other] = sensors[other]._replace(halted_by=one)
     return sensors
 
 

@@ -1,0 +1,123 @@
+import numba
+import numpy as np
+import pytest
+from helpers import cli, cli_json, refusal, write_log
+from msgspec.structs import replace
+
+import rigloop
+from rigloop_protocol.task.file import task_from_tables
+from rigloop_trainer.auto.search import Strategy
+
+UNKNOWN = """
+period = 0.02
+discount = 0.98
+state = { x = { column = "cart" }, angle = { column = "pole" } }
+action = { values = [0, 1], safe = 0 }
+episode = { reward = "1", fails_when = "abs(angle) > 0.2094 or abs(x) > 2.4", max_steps = 300 }
+"""
+TRUE = f"""{UNKNOWN}
+plant = {{ kind = "gym", id = "CartPole-v1", columns = ["cart", "speed", "pole", "spin"] }}
+defects = {{ quantum = {{ x = 0.0005, angle = 0.003 }}, delay = 1 }}
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Train by the command on a cart-pole with encoders, and a delay that it is not told of."""
+    folder = tmp_path_factory.mktemp("cart")
+    (folder / "cart.toml").write_text(UNKNOWN)
+    (folder / "true.toml").write_text(TRUE)
+    true = rigloop.load_task(folder / "true.toml")
+    write_log(folder / "log.mcap", true, rigloop.collect(true, 60).recordings[0])
+    arguments = ("cart.toml", "log.mcap", "-o", "policy.json", "--report", "report.png")
+    (folder / "said.txt").write_text(cli("train", *arguments, cwd=folder).stdout)
+    return folder
+
+
+def heater(goal, gain=1.0):
+    """Return a task and a log. Full power can hold 30 degrees."""
+    tables = {"name": "heater", "period": 1, "discount": 0.9, "state": {"t": {}}}
+    tables["action"] = {"values": [0, 0.5, 1], "safe": 0, "smooth": True}
+    tables["episode"] = {"reward": f"-abs(t - {goal})", "holds_when": f"abs(t - {goal}) < 0.3"}
+    tables["episode"]["max_steps"] = 60
+    random, t = np.random.default_rng(0), [20.0]
+    powers = random.integers(3, size=300) / 2
+    for power in powers[:-1]:
+        t.append(t[-1] + 0.1 * (20 + 10 * gain * power - t[-1]) + 0.01 * random.normal())
+    task = task_from_tables(tables)
+    return task, rigloop.read_logs(task, {"t": np.array(t), "action": powers})
+
+
+def test_the_forecast_comes_true_and_a_reading_is_unchanged(folder):
+    policy = rigloop.load_policy(folder / "policy.json")
+    assert policy.report.forecast.success_rate.low > 0.9
+    assert {"x_rate", "angle_rate", "action_2_ago"} <= policy.task.state.keys()
+    assert policy.act([0.0, 0.01]) in (0, 1)
+    truth = rigloop.evaluate(policy, 5, task=rigloop.load_task(folder / "true.toml"))
+    assert (truth.success_rate, truth.fitted_plant) == (1, False)
+    names = [candidate["name"] for candidate in policy.report.details["candidates"]]
+    assert {"LQR", "LSPI on the log"} <= set(names)
+    assert "Forecast" in (folder / "said.txt").read_text()
+    assert (folder / "report.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_evaluate_and_run_rehearse_in_the_fitted_plant_and_say_so(folder):
+    assert "fitted to a log" in cli("evaluate", "policy.json", cwd=folder).stdout
+    run = cli_json("run", "policy.json", "--duration", 0.2, "--no-plot", cwd=folder)
+    assert run["fitted_plant"]
+    assert run["ticks"] == 10
+    policy = rigloop.load_policy(folder / "policy.json")
+    assert rigloop.evaluate(policy, 50).success_rate == 1
+    late = replace(policy.task, defects=replace(policy.task.defects, delay=15))
+    assert rigloop.evaluate(policy, 50, task=late).success_rate == 0
+
+
+def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch):
+    task, data = heater(27)
+    policy = rigloop.train(task, data)
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
+    np.testing.assert_array_equal(rigloop.train(task, data).weights, policy.weights)
+    t = 20.0
+    for _ in range(60):
+        t += 0.1 * (20 + 10 * (power := policy.act([t])) - t)
+    assert (t, power) == pytest.approx((27, 0.7), abs=0.05)
+
+
+def test_a_task_that_cannot_be_done_fails_or_gives_a_policy_for_exploring_only(tmp_path):
+    with pytest.raises(rigloop.RunError, match=r"no candidate does the task.*--explore"):
+        rigloop.train(*heater(40))
+    policy = rigloop.train(*heater(40), explore=True)
+    policy.save(path := tmp_path / "policy.json")
+    assert "exploration only" in refusal("run", path, "--no-plot", "--duration", 1)
+    with pytest.raises(rigloop.InputError, match="exploration only"):
+        rigloop.export(policy, tmp_path / "policy.h")
+
+
+def test_collect_accepts_a_policy_for_exploring_only(pendulum_policy, tmp_path):
+    rigloop.Policy(pendulum_policy.task, pendulum_policy.weights, exploration_only=True).save(
+        tmp_path / "policy.json"
+    )
+    options = ("--policy", "policy.json", "--episodes", 1, "--set", "episode.max_steps=20")
+    assert cli_json("collect", "pendulum", "-o", "a.mcap", *options, cwd=tmp_path)["transitions"]
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_a_command_that_does_nothing_is_refused(check):
+    with pytest.raises(rigloop.InputError, match="random commands"):
+        rigloop.train(*heater(27, gain=0), check=check)
+
+
+def test_too_little_data_and_contrary_options_are_refused():
+    task, data = heater(27)
+    with pytest.raises(rigloop.InputError, match="too few"):
+        rigloop.train(task, data[:10])
+    with pytest.raises(rigloop.InputError, match="chooses its own method"):
+        rigloop.train(task, data, "lspi", auto=True)
+
+
+def test_the_search_finds_the_bottom_of_a_narrow_slanted_valley():
+    random = np.random.default_rng(0)
+    strategy, shape = Strategy(5, random), random.normal(size=(5, 5)) * [1, 3, 10, 30, 100]
+    for _ in range(120):
+        strategy.tell(list(np.argsort(np.sum(((strategy.ask() - 7) @ shape) ** 2, axis=1))))
+    np.testing.assert_allclose(strategy.mean, 7, atol=1e-3)

@@ -1,12 +1,12 @@
 import numba
 import numpy as np
 import pytest
-from helpers import cli, cli_json, refusal, write_log
 from msgspec.structs import replace
 
 import rigloop
+from helpers import cli, cli_json, refusal, write_log
 from rigloop_protocol.task.file import task_from_tables
-from rigloop_trainer.auto.search import Strategy
+from rigloop_trainer.auto import search, values
 
 UNKNOWN = """
 period = 0.02
@@ -32,6 +32,14 @@ def folder(tmp_path_factory):
     arguments = ("cart.toml", "log.mcap", "-o", "policy.json", "--report", "report.png")
     (folder / "said.txt").write_text(cli("train", *arguments, cwd=folder).stdout)
     return folder
+
+
+@pytest.fixture
+def briefly(monkeypatch):
+    """A heater of one signal needs few candidates."""
+    monkeypatch.setattr(search, "MAX_GENERATIONS", 10)
+    monkeypatch.setattr(values, "FEATURES", 20)
+    monkeypatch.setattr(values, "SAMPLES", 1000)
 
 
 def heater(goal, gain=1.0):
@@ -72,7 +80,7 @@ def test_evaluate_and_run_rehearse_in_the_fitted_plant_and_say_so(folder):
     assert rigloop.evaluate(policy, 50, task=late).success_rate == 0
 
 
-def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch):
+def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch, briefly):
     task, data = heater(27)
     policy = rigloop.train(task, data)
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
@@ -83,7 +91,7 @@ def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch):
     assert (t, power) == pytest.approx((27, 0.7), abs=0.05)
 
 
-def test_a_task_that_cannot_be_done_fails_or_gives_a_policy_for_exploring_only(tmp_path):
+def test_a_task_that_cannot_be_done_fails_or_gives_a_policy_for_exploring_only(tmp_path, briefly):
     with pytest.raises(rigloop.RunError, match=r"no candidate does the task.*--explore"):
         rigloop.train(*heater(40))
     policy = rigloop.train(*heater(40), explore=True)
@@ -117,7 +125,7 @@ def test_too_little_data_and_contrary_options_are_refused():
 
 def test_the_search_finds_the_bottom_of_a_narrow_slanted_valley():
     random = np.random.default_rng(0)
-    strategy, shape = Strategy(5, random), random.normal(size=(5, 5)) * [1, 3, 10, 30, 100]
+    strategy, shape = search.Strategy(5, random), random.normal(size=(5, 5)) * [1, 3, 10, 30, 100]
     for _ in range(120):
         strategy.tell(list(np.argsort(np.sum(((strategy.ask() - 7) @ shape) ** 2, axis=1))))
     np.testing.assert_allclose(strategy.mean, 7, atol=1e-3)

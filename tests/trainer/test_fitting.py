@@ -95,7 +95,7 @@ def test_delay_inertia_and_encoder_steps_are_found_from_positions(delay):
 def test_glitches_are_left_out():
     pushes = commands(1000)
     x, speed = spring(pushes)
-    x[[50, 333, 334 + 200, 900]] += [40, -3, 1000, 5]
+    x[[50, 333, 534, 900]] += [40, -3, 1000, 5]
     fitted = fitted_to(task_with("x", "speed"), x=x, speed=speed, action=pushes)
     assert list(np.flatnonzero(~fitted.series.sound)) == [50, 333, 534, 900]
     assert all(each.error < 1e-3 * each.unchanged for each in fitted.predictions.values())

@@ -20,7 +20,12 @@ from rigloop_trainer.auto.rehearsal import Rehearsal, rehearsal_of
 from rigloop_trainer.auto.sampling import every_action, visited
 from rigloop_trainer.auto.set_point import plausible_states, set_point_of
 from rigloop_trainer.auto.trial import best_of
-from rigloop_trainer.auto.verdict import findings, objection_to_plant, objection_to_policy
+from rigloop_trainer.auto.verdict import (
+    defines_success,
+    findings,
+    objection_to_plant,
+    objection_to_policy,
+)
 from rigloop_trainer.checks.checking import check_data
 from rigloop_trainer.checks.effect import NoAnswerError
 from rigloop_trainer.data.transitions import Transitions
@@ -68,7 +73,8 @@ def train_automatically(
     chosen = found[best]
 
     forecast = forecast_of(fitted, chosen.policy, trials[best])
-    objection = objection or objection_to_policy(task, forecast, _idle_return(rehearsal))
+    idle_return = -np.inf if defines_success(task) else _idle_return(rehearsal)
+    objection = objection or objection_to_policy(forecast, idle_return)
     if objection and not explore:
         raise RunError(objection)
     notes += [f"Chose {chosen.name}.", *findings(task, chosen.policy.task, fitted, forecast)]
@@ -119,8 +125,6 @@ def _spans(rehearsal: Rehearsal, policy: Policy) -> dict[str, list[float]]:
 def _idle_return(rehearsal: Rehearsal) -> float:
     """Return what the command nearest to the safe one earns, on the forecast's episodes."""
     task = replace(rehearsal.task, basis={"kind": "polynomial", "degree": 0})
-    if task.episode.fails_when or task.episode.succeeds_when or task.episode.holds_when:
-        return -np.inf
     commands = scaled(task, np.array([*task.action.commands, task.action.safe_command]))
     idle = Policy(task, -np.sum((commands[:-1] - commands[-1]) ** 2, axis=1, keepdims=True))
     return full_trial(rehearsal, idle, widely=False).scores()[0].mean_return

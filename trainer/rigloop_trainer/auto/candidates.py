@@ -129,9 +129,9 @@ def _by_values(
 ) -> list[Candidate]:
     rehearsal = linear.rehearsal
     lesson = lesson_from(rehearsal, [states for states in seen if states.size], round_)
-    if not len(lesson.data):
+    if not len(lesson):
         return []
-    basis = fourier_basis(rehearsal, lesson.data, width, round(100 * width) + round_)
+    basis = fourier_basis(rehearsal, lesson, width, round(100 * width) + round_)
     found = learn(rehearsal, lesson, basis, f"LSPI on Fourier features of width {width}")
     return found + [handing_over(linear, far, near) for far in found for near in holders]
 

@@ -1,7 +1,6 @@
 """Learn Q from samples of the fitted plant: by fitted Q-iteration, then LSPI."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -28,15 +27,11 @@ RIDGES = (1e-7, 1e-5)  # a sample
 SWEEPS, KEPT_SWEEPS, LSPI_ITERATIONS = 60, (30, 60), 3
 
 
-class Lesson(NamedTuple):
-    """Samples that each span as many ticks as the plant takes to move a little."""
+def lesson_from(rehearsal: Rehearsal, seen: Sequence[Matrix], draw: int) -> Transitions:
+    """Return samples from near the hidden states seen so far, and from all of the box they span.
 
-    data: Transitions
-    ticks: int
-
-
-def lesson_from(rehearsal: Rehearsal, seen: Sequence[Matrix], draw: int) -> Lesson:
-    """Return samples from near the hidden states seen so far, and from all of the box they span."""
+    Each lasts as many ticks as the plant takes to move a little.
+    """
     random, actions = rehearsal.random(6, draw), len(rehearsal.task.action.values)
     count = max(300, SAMPLES // actions) // (len(seen) + 1)
     near = np.hstack([states[:, random.integers(states.shape[1], size=count)] for states in seen])
@@ -50,7 +45,7 @@ def lesson_from(rehearsal: Rehearsal, seen: Sequence[Matrix], draw: int) -> Less
     moved = np.median(np.abs(probe.next_states - probe.states), axis=0) / 4
     speed = np.max((moved / (probe.states.std(axis=0) + 1e-300))[measured])
     ticks = int(np.clip(np.nan_to_num(STRIDE / (speed + 1e-9)), 1, rehearsal.horizon // 30 + 1))
-    return Lesson(every_action(rehearsal, states, ticks, DISCOUNT), ticks)
+    return every_action(rehearsal, states, ticks, DISCOUNT)
 
 
 def fourier_basis(rehearsal: Rehearsal, data: Transitions, width: float, seed: int) -> Basis:
@@ -70,11 +65,11 @@ def fourier_basis(rehearsal: Rehearsal, data: Transitions, width: float, seed: i
     )
 
 
-def learn(rehearsal: Rehearsal, lesson: Lesson, basis: Basis, name: str) -> list[Candidate]:
+def learn(rehearsal: Rehearsal, lesson: Transitions, basis: Basis, name: str) -> list[Candidate]:
     """Return the best of every ridge and iterate, unless all of them diverged."""
     task = replace(rehearsal.task, basis=basis_table(basis))
     shape = (len(task.action.values), basis.size(list(task.state)))
-    job = Job(replace(task, discount=DISCOUNT), basis, lesson.data, np.zeros(shape))
+    job = Job(replace(task, discount=DISCOUNT), basis, lesson, np.zeros(shape))
     sums = Sums(job.task, basis, job.data)
     iterates = {
         f"ridge {ridge * len(job.data):.1g}, {stage}": weights

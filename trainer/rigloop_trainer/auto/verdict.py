@@ -4,6 +4,7 @@ import numpy as np
 
 from rigloop_controller.report import Forecast
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.auto.margins import KEYS
 from rigloop_trainer.fitting.fit import FittedLog
 
 READY = 0.8  # the least share of rehearsals that must succeed
@@ -35,15 +36,16 @@ def objection_to_plant(task: Task, fitted: FittedLog) -> str:
     return ""
 
 
-def objection_to_policy(task: Task, forecast: Forecast, at_random: float) -> str:
+def defines_success(task: Task) -> bool:
+    return any(getattr(task.episode, key) for key in KEYS)
+
+
+def objection_to_policy(forecast: Forecast, idle_return: float) -> str:
     """Return why the best candidate does not do the task, if it does not."""
-    episode = task.episode
     if forecast.success_rate.mean < READY:
         cause = f"the best succeeds in {forecast.success_rate.mean:.0%} of episodes"
-    elif not (episode.fails_when or episode.succeeds_when or episode.holds_when) and (
-        forecast.mean_return.mean <= at_random
-    ):
-        cause = "the best earns no more than the safe command does"
+    elif forecast.mean_return.mean < idle_return:
+        cause = "the best earns less than the safe command does"
     else:
         return ""
     where = f" It goes where the log does not, in {_unlogged(forecast)}." * bool(
@@ -68,7 +70,7 @@ def findings(task: Task, observed: Task, fitted: FittedLog, forecast: Forecast) 
             f"The policy goes where the log does not, in {_unlogged(forecast)}, so the forecast "
             "is less sure. Log with this policy, and train on both logs."
         )
-    if not (task.episode.fails_when or task.episode.succeeds_when or task.episode.holds_when):
+    if not defines_success(task):
         notes.append("Every episode of this task succeeds. Add holds_when to say what success is.")
     return notes
 

@@ -28,6 +28,7 @@ MAX_STARTS = 256
 WORTHWHILE = 1.05  # A rate or a lag must cut the error by this factor,
 NEGLIGIBLE = 0.05  # beyond this share of the error of guessing no change.
 ROUGH = 0.12  # With more error than this, smoothing is tried too.
+FEW_SIGNALS = 10  # With more, that would take too long.
 SMOOTHINGS = (10.0, 200.0)
 PICTURED = 400  # ticks
 
@@ -50,12 +51,8 @@ class FittedLog:
     reliance: float
 
 
-def fit_plant(task: Task, data: Transitions, seed: int = 0, linear: bool = False) -> FittedLog:
-    """Fit each plausible structure to most of the log, and the one that predicts best to it all.
-
-    Args:
-        linear: allow linear equations only.
-    """
+def fit_plant(task: Task, data: Transitions, seed: int = 0) -> FittedLog:
+    """Fit each plausible structure to most of the log, and the one that predicts best to it all."""
     series = series_of(task, data)
     held = np.arange(len(series)) >= (1 - HELD_OUT) * len(series)
     known = series.only(~held)
@@ -64,7 +61,7 @@ def fit_plant(task: Task, data: Transitions, seed: int = 0, linear: bool = False
             f"{len(data)} transitions are too few to fit a plant to. Log a few hundred, with "
             "random commands."
         )
-    structures = [s for s in plausible_structures(known) if s.linear or not linear]
+    structures = plausible_structures(known)
     models = in_threads(lambda structure: identify(known, structure, seed), structures)
 
     horizon = horizon_of(series)
@@ -78,7 +75,7 @@ def fit_plant(task: Task, data: Transitions, seed: int = 0, linear: bool = False
         return [float(part.shares[: task.reading_size].mean()) for part in parts]
 
     errors = np.array(in_threads(judged, models))
-    if (least := errors.mean(axis=1).min()) > ROUGH:
+    if (least := errors.mean(axis=1).min()) > ROUGH and task.reading_size <= FEW_SIGNALS:
         close = [s for s, row in zip(structures, errors, strict=True) if row.mean() < 1.5 * least]
         smoother = [s._replace(smoothing=factor) for s in close[-8:] for factor in SMOOTHINGS]
         more = in_threads(lambda structure: identify(known, structure, seed), smoother)

@@ -121,9 +121,10 @@ def test_the_origin_of_a_polynomial_changes_nothing(pendulum):
 
 def test_with_plenty_of_data_features_that_overlap_are_not_smoothed_away():
     task = rigloop.load_task("chain-50", {"basis.width": 12})
-    data = rigloop.collect(task)
-    recipe, lspi = (rigloop.train(task, data, method) for method in (None, "lspi"))
-    assert rigloop.evaluate(recipe, 20).mean_return > 0.97 * rigloop.evaluate(lspi, 20).mean_return
+    data = rigloop.collect(task)[:5000]
+    recipe = rigloop.train(task, data)
+    lspi = rigloop.train(task, data, "lspi", start=recipe)
+    np.testing.assert_allclose(recipe.q_values(data.states), lspi.q_values(data.states), atol=1e-3)
 
 
 def test_a_long_log_ends_at_the_fixed_point_of_all_its_samples():

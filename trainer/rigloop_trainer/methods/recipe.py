@@ -17,8 +17,9 @@ SAMPLE = 20_000  # The checks and the sweeps use no more transitions than this.
 RIDGE = 1e-3  # of one transition's mean square, so that no unit matters
 DAMPING = (0, 10, 100)  # times that are added in turn, while the sweeps diverge
 SETTLED = 1e-3  # LSPI's last change, as a share of the weights
-SCARCE = 300  # Data is scarce with fewer transitions than this for each weight.
-MOST_LOST = 0.08  # Weights are shared only if that loses less than this share of what actions do.
+FEW = 100  # A dense basis gets that ridge only with fewer transitions than this for each weight.
+SCARCE = 300  # Weights are shared only with fewer transitions than this for each,
+MOST_LOST = 0.08  # and only if that loses less than this share of what the actions do.
 
 
 def fit(job: Job) -> Fit:
@@ -27,7 +28,7 @@ def fit(job: Job) -> Fit:
     whole = len(small.data) == len(job.data)
     mirror, notes = _checked_mirror(small)
     parts = _sums(small, mirror)
-    swept, ridge, shared = _first_fit(small, parts, scarce=len(job.data) < SCARCE * job.start.size)
+    swept, ridge, shared = _first_fit(small, parts, len(job.data) / job.start.size)
     if shared:
         notes.append(f"Shared the weights of {len(shared)} higher-order terms among the actions.")
     sweeps = 0 if swept is None else len(swept.changes)
@@ -50,16 +51,16 @@ def fit(job: Job) -> Fit:
 
 
 def _first_fit(
-    job: Job, parts: list[Summed], scarce: bool
+    job: Job, parts: list[Summed], per_weight: float
 ) -> tuple[Fit | None, float | Vector, list[int]]:
     """Return fitted Q-iteration's result if it has one, its ridge, and the features it shared."""
     slight = RIDGE * _mean_squares(job, parts)
     products = product_terms(job)
     # Where features nearly repeat one another, as a polynomial's do away from zero, Q lies in their
     # small differences, and even a slight ridge wipes those out. It has to be worth that risk.
-    steadied = job.basis.sparse or (scarce and not products)
+    steadied = job.basis.sparse or (per_weight < FEW and not products)
     ridge = job.basis.ridge or (slight if steadied else 0.0)
-    if scarce and products:
+    if per_weight < SCARCE and products:
         swept = _swept(Equations(job, parts, ridge, products))
         if swept and lost_by_sharing(job, parts, products, swept.weights) < MOST_LOST:
             return swept, ridge, products

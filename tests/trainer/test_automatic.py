@@ -6,7 +6,7 @@ from msgspec.structs import replace
 import rigloop
 from helpers import cli, cli_json, refusal, write_log
 from rigloop_protocol.task.file import task_from_tables
-from rigloop_trainer.auto import search, values
+from rigloop_trainer.auto.candidates import search, values
 
 UNKNOWN = """
 period = 0.02
@@ -71,6 +71,8 @@ def test_the_forecast_comes_true_and_a_reading_is_unchanged(folder):
 
 def test_evaluate_and_run_rehearse_in_the_fitted_plant_and_say_so(folder):
     assert "fitted to a log" in cli("evaluate", "policy.json", cwd=folder).stdout
+    options = ("--task", "true.toml", "--plant", "fitted")
+    assert cli_json("evaluate", "policy.json", *options, cwd=folder)["fitted_plant"]
     run = cli_json("run", "policy.json", "--duration", 0.2, "--no-plot", cwd=folder)
     assert run["fitted_plant"]
     assert run["ticks"] == 10
@@ -89,6 +91,16 @@ def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch, 
     for _ in range(60):
         t += 0.1 * (20 + 10 * (power := policy.act([t])) - t)
     assert (t, power) == pytest.approx((27, 0.7), abs=0.05)
+
+
+@pytest.mark.system
+def test_a_cluster_gives_the_policy_that_local_cores_give():
+    from distributed import LocalCluster
+
+    local = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    with LocalCluster(n_workers=1, host="127.0.0.1", **local) as cluster:
+        remote = rigloop.train(*heater(27), cluster=cluster.scheduler_address)
+    np.testing.assert_array_equal(remote.weights, rigloop.train(*heater(27)).weights)
 
 
 def test_a_task_that_cannot_be_done_fails_or_gives_a_policy_for_exploring_only(tmp_path, briefly):

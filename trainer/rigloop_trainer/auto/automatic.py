@@ -13,8 +13,8 @@ from rigloop_protocol.errors import InputError, RunError
 from rigloop_protocol.program.clock import check_seed
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plants.fitted import table_of
-from rigloop_trainer.auto.candidates import candidates
-from rigloop_trainer.auto.feedback import scaled
+from rigloop_trainer.auto.candidates.feedback import scaled
+from rigloop_trainer.auto.candidates.rounds import candidates
 from rigloop_trainer.auto.forecast import forecast_of, full_trial
 from rigloop_trainer.auto.rehearsal import Rehearsal, rehearsal_of
 from rigloop_trainer.auto.sampling import every_action, visited

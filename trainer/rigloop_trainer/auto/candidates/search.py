@@ -7,7 +7,7 @@ and every member of the ensemble.
 import numpy as np
 
 from rigloop_protocol.arrays import Matrix, Vector
-from rigloop_trainer.auto.feedback import Feedback
+from rigloop_trainer.auto.candidates.feedback import Feedback
 from rigloop_trainer.auto.trial import Score, best_of, try_out
 
 POPULATION, EPISODES = 24, 12

@@ -11,15 +11,15 @@ import numpy as np
 from rigloop_controller.policy import Policy
 from rigloop_protocol.arrays import Matrix, Vector
 from rigloop_protocol.errors import InputError
-from rigloop_trainer.auto.feedback import Feedback
-from rigloop_trainer.auto.handover import close_to, handing_over
-from rigloop_trainer.auto.lqr import regulators
+from rigloop_trainer.auto.candidates.feedback import Feedback
+from rigloop_trainer.auto.candidates.handover import close_to, handing_over
+from rigloop_trainer.auto.candidates.lqr import regulators
+from rigloop_trainer.auto.candidates.search import search
+from rigloop_trainer.auto.candidates.values import fourier_basis, learn, lesson_from
 from rigloop_trainer.auto.rehearsal import Rehearsal
 from rigloop_trainer.auto.sampling import every_action, visited
-from rigloop_trainer.auto.search import search
 from rigloop_trainer.auto.set_point import SetPoint
 from rigloop_trainer.auto.trial import Candidate, audition, best_of, ranked, try_out
-from rigloop_trainer.auto.values import fourier_basis, learn, lesson_from
 from rigloop_trainer.executor import run_jobs
 from rigloop_trainer.threads import one_blas_thread
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rigloop_controller.bases.switched import Switched
 from rigloop_controller.basis import basis_table
 from rigloop_controller.policy import Policy
-from rigloop_trainer.auto.feedback import Feedback
+from rigloop_trainer.auto.candidates.feedback import Feedback
 from rigloop_trainer.auto.rehearsal import Rehearsal
 from rigloop_trainer.auto.set_point import SetPoint
 from rigloop_trainer.auto.trial import Candidate, audition, ranked

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_discrete_are
 
 from rigloop_protocol.arrays import Matrix
-from rigloop_trainer.auto.feedback import Feedback, scaled
+from rigloop_trainer.auto.candidates.feedback import Feedback, scaled
 from rigloop_trainer.auto.sampling import every_action
 from rigloop_trainer.auto.set_point import SetPoint, costs_around
 

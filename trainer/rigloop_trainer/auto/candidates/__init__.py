@@ -1,0 +1,1 @@
+"""The ways of making a policy that are tried in a fitted plant."""

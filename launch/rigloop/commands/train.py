@@ -96,8 +96,7 @@ def describe(report: "Report") -> str:
     if report.forecast is not None:
         lines.append(f"Fitted a plant, and rehearsed in it ({report.seconds:.1f} s).")
         return "\n".join([*lines, *describe_forecast(report.forecast), *report.notes])
+    iterations = f"{report.iterations} iteration" + "s" * (report.iterations != 1)
     outcome = "converged in" if report.converged else "stopped after"
-    lines.append(
-        f"{report.method} {outcome} {report.iterations} iterations ({report.seconds:.2f} s)."
-    )
+    lines.append(f"{report.method} {outcome} {iterations} ({report.seconds:.2f} s).")
     return "\n".join(lines + report.notes)

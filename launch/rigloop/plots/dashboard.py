@@ -14,6 +14,8 @@ from rigloop_protocol.task.units import conversion
 
 MAX_TRACED_SIGNALS = 10
 MAX_ROWS = 5
+DENSE = 3000  # More ticks than this make a solid block, so their mean is drawn over it.
+MEANS = 300
 
 
 class Dashboard:
@@ -52,6 +54,10 @@ class Dashboard:
             for limit in limits:
                 axes.axhline(limit, color=FAINT, lw=1, ls="--")
             self._traces += axes.plot([], [], color=COMMAND, lw=1.3, drawstyle="steps-post")
+        self._means = [
+            axes.plot([], [], color=trace.get_color(), lw=1.5)[0]
+            for axes, trace in zip(self._axes, self._traces, strict=True)
+        ]
         self._traced = len(signals)
         figure.align_ylabels(self._axes)
 
@@ -75,8 +81,13 @@ class Dashboard:
         end = max(times[-1], begin + (last_seconds or self._task.period))
         shown = slice(int(np.searchsorted(times, begin)), None)
         series = [*rows[: self._traced], *commands]
-        for axes, trace, values in zip(self._axes, self._traces, series, strict=True):
-            trace.set_data(times[shown], values[shown])
+        if dense := len(times[shown]) > DENSE:
+            self._title.set_text(f"{self._title.get_text()}   (pale: every tick; dark: the mean)")
+        lines = zip(self._axes, self._traces, self._means, series, strict=True)
+        for axes, trace, mean, values in lines:
+            trace.set(data=(times[shown], values[shown]), alpha=0.25 if dense else 1)
+            if dense:
+                mean.set_data(_means(times[shown]), _means(values[shown]))
             axes.relim()
             axes.autoscale_view(scalex=False)
             axes.set_xlim(begin, end)
@@ -87,3 +98,13 @@ class Dashboard:
                 columns[str(signal.column or name)] = values * scale + offset
             given = commands[:, ~np.isnan(commands[0])]  # An episode's last row has none.
             self._scene(columns, given[:, -1] if given.size else np.zeros(len(commands)))
+
+
+def _means(values: Vector) -> Vector:
+    """Return the mean of each of a few hundred equal stretches, leaving NaNs out."""
+    edges = np.linspace(0, len(values), MEANS, endpoint=False).astype(np.int64)
+    known = np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return np.add.reduceat(np.where(known, values, 0), edges) / np.add.reduceat(
+            known * 1.0, edges
+        )

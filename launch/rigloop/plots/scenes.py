@@ -59,11 +59,11 @@ def bicycle(axes: Axes, task: Task) -> Scene:
     model = plant_of(task)
     assert isinstance(model, Bicycle)
     axes.set(xlabel="x (m)", ylabel="y (m)", box_aspect=1)
-    axes.add_patch(Circle(model.goal, model.goal_radius, color=GOAL, label="goal"))
+    axes.plot(*model.goal, "o", color=GOAL, mfc="none", ms=16, mew=2, label="goal")
     axes.plot([0, model.goal[0]], [0, model.goal[1]], color=GOAL, lw=1, ls=":", label="straight")
     (path,) = axes.plot([], [], color=READING, lw=2, label="front tyre")
     (rider,) = axes.plot([], [], "o", color=COMMAND, ms=8, label="now")
-    axes.legend(loc="upper right", frameon=False)
+    axes.legend(loc="upper right", frameon=False, labelspacing=0.8)
 
     def draw(columns: Mapping[str, Vector], command: Vector) -> None:
         x, y = columns["x"], columns["y"]

@@ -41,6 +41,7 @@ def test_built_in_files_give_a_valid_task(name):
         ('[[node]]\nname = "idle"', {}, "either `kind`"),
         ('[[node]]\nrun = ["${what}"]', {}, "no known argument"),
         ('[[node]]\nrun = ["5$"]', {}, "stray"),
+        ('[[node]]\nkind = "logger"\nlog = "\\u0000"', {}, "NUL"),
         ('[[nodes]]\nkind = "plant"', {}, 'Did you mean "node"'),
         ('[arguments]\nn = {}\n[[node]]\nrun = ["x"]', {}, "Give n:=VALUE"),
         ('[arguments]\nn = 1\n[[node]]\nrun = ["x"]', {"n": "many"}, "Give a number"),

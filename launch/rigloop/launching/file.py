@@ -116,6 +116,8 @@ def _filled(item: Any, values: Mapping[str, Any], depth: int) -> Any:
         return [_filled(value, values, depth + 1) for value in item]
     if not isinstance(item, str):
         return item
+    if "\0" in item:
+        raise InputError(f"{item!r} has a NUL character, which no program can be given. Remove it.")
     if item.startswith("${") and item.endswith("}") and item[2:-1] in values:
         return values[item[2:-1]]  # Alone, it keeps its type.
     try:

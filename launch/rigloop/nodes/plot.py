@@ -1,6 +1,5 @@
 """rigloop node plot"""
 
-import os
 from pathlib import Path
 
 import click
@@ -20,7 +19,6 @@ from rigloop.console import check_output
 @options.patience
 def command(picture: Path | None, address: str, keys: Path | None, patience: float) -> None:
     """Draw a running loop. With no display, save a picture at its end instead."""
-    os.nice(19)  # Drawing must never take a core from the loop.
     from rigloop.plots.live import serve_plot
     from rigloop.plots.pictures import check_picture
     from rigloop_protocol.wire.address import Address

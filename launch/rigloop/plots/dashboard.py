@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from rigloop.plots.pictures import COMMAND, FAINT, LIMIT, READING, label
@@ -85,8 +86,9 @@ class Dashboard:
             self._title.set_text(f"{self._title.get_text()}   (pale: every tick; dark: the mean)")
         lines = zip(self._axes, self._traces, self._means, series, strict=True)
         for axes, trace, mean, values in lines:
-            trace.set(data=(times[shown], values[shown]), alpha=0.25 if dense else 1)
+            trace.set_data(times[shown], values[shown])
             if dense:
+                trace.set_color(tuple(0.7 + 0.3 * part for part in to_rgb(mean.get_color())))
                 mean.set_data(_means(times[shown]), _means(values[shown]))
             axes.relim()
             axes.autoscale_view(scalex=False)

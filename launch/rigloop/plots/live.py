@@ -1,6 +1,7 @@
 """The plot node."""
 
 import math
+import os
 import time
 from collections import deque
 from contextlib import closing
@@ -40,6 +41,7 @@ def serve_plot(address: Address, picture: Path | None, patience: float) -> None:
         if on_screen:
             plt.show(block=False)
             figure.canvas.flush_events()
+            os.nice(10)  # Drawing must not hold the loop up, even where they share a core.
         listener.subscribe([topics.STATE, topics.COMMAND, topics.READY])
         next_frame = 0.0
         while not stop.asked and plt.fignum_exists("rigloop"):

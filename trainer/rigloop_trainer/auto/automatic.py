@@ -33,6 +33,7 @@ from rigloop_trainer.executor import run_jobs
 from rigloop_trainer.fitting.fit import FittedLog, fit_plant
 
 FINALISTS = 4
+TIE = 1e-3
 PLAIN_EFFECT = 1.5  # times the error, when the plant is not told the commands
 MAX_ON_LOG = 100_000  # transitions
 
@@ -67,10 +68,16 @@ def train_automatically(
         name: partial(train, plain, sample, method, check=False) for name, method in methods.items()
     }
     found = candidates(rehearsal, point, dict(on_log), cluster)
-    finalists = [candidate.policy for candidate in found[:FINALISTS]]
-    trials = run_jobs(partial(full_trial, rehearsal, widely=True), finalists, cluster)
-    best = best_of([trial.scores()[0] for trial in trials])
-    chosen = found[best]
+    # Short rehearsals undersell a slow and steady policy, as one on the user's own basis may be.
+    own = [each for each in found[FINALISTS:] if task.basis and each.name in methods]
+    finalists = found[:FINALISTS] + own[:1]
+    policies = [candidate.policy for candidate in finalists]
+    trials = run_jobs(partial(full_trial, rehearsal, widely=True), policies, cluster)
+    scores = [trial.scores()[0] for trial in trials]
+    if own:  # It wins a near tie, for it leans on no guess about what the log never showed.
+        scores[-1] = scores[-1]._replace(value=scores[-1].value + TIE * abs(scores[-1].value))
+    best = best_of(scores)
+    chosen = finalists[best]
 
     forecast = forecast_of(fitted, chosen.policy, trials[best])
     idle_return = -np.inf if defines_success(task) else _idle_return(rehearsal)

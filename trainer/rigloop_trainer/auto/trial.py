@@ -17,6 +17,7 @@ from rigloop_trainer.rollouts.evaluation import successes
 
 AUDITION = 4 * MEMBERS  # episodes
 AS_RELIABLE = 0.025  # One failure in a hundred episodes, or two or three that merely fall short.
+HASTE = 0.01  # A policy that barely arrives in rehearsal may not arrive at all.
 NO_PARAMETERS = np.empty((1, 0))
 
 
@@ -60,6 +61,8 @@ class Trial:
         succeeded = self.succeeded
         reliability = succeeded - self.failed * (2 - steps / self.steps)
         shortfall = nearest * self.steps + 3 * unheld / self.steps**2
+        if self.rehearsal.task.episode.succeeds_when is not None:
+            strain = strain + HASTE * steps
         with np.errstate(over="ignore", invalid="ignore"):
             value = returns / self.rehearsal.reward_spread - strain - ~succeeded * shortfall
             means = np.mean([reliability, value, succeeded, returns], axis=2)

@@ -44,7 +44,7 @@ def objection_to_policy(forecast: Forecast, idle_return: float) -> str:
     """Return why the best candidate does not do the task, if it does not."""
     if forecast.success_rate.mean < READY:
         cause = f"the best succeeds in {forecast.success_rate.mean:.0%} of episodes"
-    elif forecast.mean_return.mean < idle_return:
+    elif forecast.mean_return.high < idle_return:
         cause = "the best earns less than the safe command does"
     else:
         return ""

@@ -76,13 +76,13 @@ def kilohertz() -> None:
 
 
 def swap() -> None:
-    policy = saved_policy("bicycle")
+    policy = saved_policy("pendulum", period=0.001)
     run = start(f"run {policy} --duration=8 --no-plot")
     time.sleep(2.5)
     for _ in range(10):
         subprocess.run([*RIGLOOP, "swap", policy], capture_output=True, check=True)
     summary = result(run)
-    print(f"swap at 100 Hz: {timing(summary)}; {summary['events']}")
+    print(f"swap at 1 kHz: {timing(summary)}; {summary['events']}")
 
 
 def memory() -> None:

@@ -1,6 +1,7 @@
 """Round trips of rigloop's own nodes, beside rclpy's two executors and bare ZeroMQ.
 
-Run it with a Python that has both rigloop and rclpy, in a network namespace of its own, so that
+A "tuned" peer is given what our nodes take: one shared core, and real-time priority.
+Run it as root, with a Python that has both rigloop and rclpy, in a network namespace of its own, so that
 DDS discovery stays private:
 
     unshare -n sh -c 'ip link set lo up && python benchmarks/latency/run.py'
@@ -61,7 +62,7 @@ def measure(peer: str, policy: Path, hz: int, seconds: float, pin: bool) -> tupl
         ]
     else:
         rest = [str(policy), str(hz), str(seconds), f"ipc://{policy.parent}/floor"]
-        pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))] if pin else []
+        pinned = f"taskset -c {max(os.sched_getaffinity(0))} chrt -f 10".split() if pin else []
         commands = [
             [*pinned, sys.executable, str(PEERS), peer, side, *rest]
             for side in ("plant", "controller")
@@ -100,7 +101,7 @@ def main(seconds: float, rounds: int, rates: list[int], peers: list[str]) -> Non
             ]
             for (peer, pin), figures in zip(cases, zip(*taken, strict=True), strict=True):
                 p50, p99, share = map(median, zip(*figures, strict=True))
-                name = NAMES[peer] + (", pinned to one core" if pin else "")
+                name = NAMES[peer] + (", tuned" if pin else "")
                 print(f"| {hz} Hz | {name} | {p50:.0f} | {p99:.0f} | {share:.1%} |", flush=True)
 
 

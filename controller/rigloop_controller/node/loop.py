@@ -13,7 +13,7 @@ from rigloop_controller.node.agent import Agent
 from rigloop_controller.policy import Policy, load_policy
 from rigloop_protocol.errors import InputError, RunError
 from rigloop_protocol.interrupts import StopRequest, stop_requests
-from rigloop_protocol.scheduling import enter_loop, keep_off
+from rigloop_protocol.scheduling import CONTROLLER_PRIORITIES, assist_loop, enter_loop
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.task.schema import MAX_HISTORY, Task
 from rigloop_protocol.wire.address import Address
@@ -35,8 +35,8 @@ def serve_controller(
         loop = ControllerLoop(link, plant, make_agent, policy)
         with ThreadPoolExecutor(1) as loader:
             # Started now, the thread that loads new policies is not tied to the loop's core.
-            loader.submit(keep_off, info.core).result()
-            enter_loop(info.core)
+            loader.submit(assist_loop, info.core).result()
+            enter_loop(info.core, CONTROLLER_PRIORITIES if info.real_time else None)
             link.join(info.run)
             loop.run(stop, loader)
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @options.duration
 @click.option("--logged", is_flag=True, help="Begin only when a logger is listening too.")
 @click.option("--listeners", type=options.whole(0), default=0, help="Wait a while for plots.")
-@click.option("--no-pin", is_flag=True, help="Do not keep the loop on one core.")
+@click.option("--no-pin", is_flag=True, help="Take neither one core nor real-time priority.")
 @options.seed
 @options.changes
 @options.node_address

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from rigloop_protocol.interrupts import stop_requests
-from rigloop_protocol.scheduling import current_core, enter_loop
+from rigloop_protocol.scheduling import PLANT_PRIORITIES, current_core, enter_loop
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire.address import Address
@@ -41,7 +41,7 @@ def serve_plant(
         error = ""
         try:
             with closing(stepper):
-                enter_loop(core)
+                enter_loop(core, PLANT_PRIORITIES if info.real_time else None)
                 loop.run()
         except Exception as failure:
             error = str(failure) or type(failure).__name__

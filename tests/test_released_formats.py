@@ -1,0 +1,54 @@
+"""Files that a release wrote must open, with the same meaning, in every later one.
+
+Never regenerate a fixture. A new format gets a new folder beside the old ones.
+"""
+
+from pathlib import Path
+
+import pytest
+
+import rigloop
+from rigloop.tasks import task_to_run
+from rigloop_protocol.log.format import RunHeader
+from rigloop_protocol.log.writer import LogWriter
+
+FORMAT_1 = Path(__file__).with_name("fixtures") / "format-1"
+
+
+def test_a_task_file_and_a_log():
+    data = rigloop.read_logs(rigloop.load_task(FORMAT_1 / "task.toml"), FORMAT_1 / "log.mcap")
+    assert (len(data), data.terminated.sum()) == (187, 25)
+    assert data.rewards.sum() == pytest.approx(-46.99659118951011)
+    assert data.states[5] == pytest.approx([0.6583931108278261, 2.6841307369414604, -50])
+
+
+def test_a_policy():
+    policy = rigloop.load_policy(FORMAT_1 / "policy.json")
+    assert policy.task == rigloop.load_task(FORMAT_1 / "task.toml")
+    assert policy.report.sources[0].transitions == 187
+    expected = [-0.9409526107455078, -0.9163748487152108, -0.9208190294971172]
+    assert policy.q_values([[0.1, 0.1, 0.1]])[0] == pytest.approx(expected)
+
+
+def test_a_policy_with_a_fitted_plant():
+    path = FORMAT_1 / "automatic.json"
+    policy = rigloop.load_policy(path)
+    assert policy.q_values([[0.1, 0.1]])[0] == pytest.approx([-3.8157094212, 0, 1.8157094212])
+    assert policy.report.forecast.success_rate.mean == 1
+    fitted = task_to_run(path, policy, None, {"plant.kind": "fitted"})
+    assert rigloop.evaluate(policy, episodes=5, task=fitted).mean_steps == 3000
+
+
+def test_files_from_a_newer_release_say_so(tmp_path, pendulum):
+    task, policy, log = (tmp_path / name for name in ("task.toml", "policy.json", "log.mcap"))
+    task.write_text("format = 2\nnew_key = 1")
+    policy.write_text('{"kind": "rigloop policy", "format": 2, "new_key": 1}')
+    with log.open("wb") as file:
+        LogWriter(file, RunHeader(2, "run", {}, 0, False), []).finish(None)
+    for opening in (
+        lambda: rigloop.load_task(task),
+        lambda: rigloop.load_policy(policy),
+        lambda: rigloop.read_logs(pendulum, log),
+    ):
+        with pytest.raises(rigloop.InputError, match=r"format 2.*Upgrade rigloop"):
+            opening()

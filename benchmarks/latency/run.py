@@ -1,8 +1,8 @@
 """Round trips of rigloop's own nodes, beside rclpy's two executors and bare ZeroMQ.
 
 A "tuned" peer is given what our nodes take: one shared core, and real-time priority.
-Run it as root, with a Python that has both rigloop and rclpy, in a network namespace of its own, so that
-DDS discovery stays private:
+Run it as root, with a Python that has both rigloop and rclpy, in a network namespace of its own,
+so that DDS discovery stays private:
 
     unshare -n sh -c 'ip link set lo up && python benchmarks/latency/run.py'
 """

@@ -88,7 +88,8 @@ class Dashboard:
         for axes, trace, mean, values in lines:
             trace.set_data(times[shown], values[shown])
             if dense:
-                trace.set_color(tuple(0.7 + 0.3 * part for part in to_rgb(mean.get_color())))
+                red, green, blue = (0.7 + 0.3 * part for part in to_rgb(mean.get_color()))
+                trace.set_color((red, green, blue))
                 mean.set_data(_means(times[shown]), _means(values[shown]))
             axes.relim()
             axes.autoscale_view(scalex=False)

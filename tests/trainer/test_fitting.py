@@ -144,3 +144,11 @@ def test_members_disagree_most_outside_the_log():
         return data.next_states[data.actions == 1].std()
 
     assert disagreement(0.5) < 1e-4 < 0.01 < disagreement(3.0)
+
+
+def test_selection_keeps_every_term_of_a_long_law():
+    random = np.random.default_rng(0)
+    terms = random.normal(size=(1000, 60))
+    table = np.column_stack([terms, terms[:, :40].sum(axis=1) + 0.01 * random.normal(size=1000)])
+    chosen = select(table.T @ table, 1000, np.full(60, 20.0), np.arange(1))
+    assert chosen.tolist() == list(range(40))

@@ -69,13 +69,14 @@ def train_automatically(
     }
     found = candidates(rehearsal, point, dict(on_log), cluster)
     # Short rehearsals undersell a slow and steady policy, as one on the user's own basis may be.
-    own = [each for each in found[FINALISTS:] if task.basis and each.name in methods]
-    finalists = found[:FINALISTS] + own[:1]
+    own = methods.keys() if task.basis else ()
+    finalists = found[:FINALISTS] + [each for each in found[FINALISTS:] if each.name in own][:1]
     policies = [candidate.policy for candidate in finalists]
     trials = run_jobs(partial(full_trial, rehearsal, widely=True), policies, cluster)
     scores = [trial.scores()[0] for trial in trials]
-    if own:  # It wins a near tie, for it leans on no guess about what the log never showed.
-        scores[-1] = scores[-1]._replace(value=scores[-1].value + TIE * abs(scores[-1].value))
+    for place, (finalist, score) in enumerate(zip(finalists, scores, strict=True)):
+        if finalist.name in own:  # It wins a near tie, for it leans on no guess of the fit's.
+            scores[place] = score._replace(value=score.value + TIE * abs(score.value))
     best = best_of(scores)
     chosen = finalists[best]
 

@@ -26,8 +26,8 @@ def objection_to_plant(task: Task, fitted: FittedLog) -> str:
             "the log cannot support a controller: no signal answers the command "
             f"({', '.join(task.action.names)}) by more than chance. {_EXCITE}"
         )
-    shares = [p.error / p.unchanged for p in fitted.predictions.values() if p.unchanged]
-    if np.min(shares[: task.reading_size], initial=np.inf) > USELESS and shares:
+    of_state = list(fitted.predictions.values())[: task.reading_size]
+    if min((p.error / p.unchanged for p in of_state if p.unchanged), default=0) > USELESS:
         return (
             "the log cannot support a controller: on the part held out, the fitted plant predicts "
             f"no better than guessing that nothing changes. {_EXCITE} Log for longer, and any "

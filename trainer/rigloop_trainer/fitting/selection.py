@@ -4,7 +4,7 @@ import numpy as np
 
 from rigloop_protocol.arrays import Indices, Matrix, Vector
 
-MAX_TERMS = 24
+MAX_TERMS = 48  # Prices stop most fits far sooner. Coupled links in a clean log need this many.
 EXACT = 3e-4  # An error this small a share of the target is not worth another term.
 _NEW = 1e-7  # The least share of a term that the chosen ones must leave unexplained.
 

@@ -15,6 +15,7 @@ from rigloop_protocol.wire.sockets import HEARTBEAT, PATIENCE
 from rigloop_simulator.gate import MAX_HELD_TICKS
 from rigloop_simulator.node.peers import Peers
 from rigloop_simulator.node.switchboard import Switchboard
+from rigloop_simulator.node.timetable import Timetable
 from rigloop_simulator.stepper import Step, Stepper
 
 LISTENER_WAIT = 20.0  # A first import of matplotlib builds its font cache.
@@ -54,13 +55,11 @@ class PlantLoop:
         self.peers = Peers(board, stepper, info, plan.patience, plan.logged, say)
         self._tally = self.peers.tally
         self.done = False
-        self._began = monotonic()
-        self._periods = 0  # since the run began, whether or not the plant was ready in them
-        self._shift = 0.0  # of every deadline, to keep in step with a rig
+        self._timetable = Timetable(self._period)
 
     def run(self) -> None:
         self._wait_for_nodes()
-        self._began, self.peers.running = monotonic(), True
+        self._timetable.began, self.peers.running = monotonic(), True
         waiting = False
         while self._tally.endings.total() < self._plan.episodes and not self._over():
             if (first := self._start(waiting)) is not None:
@@ -71,14 +70,14 @@ class PlantLoop:
             if not waiting:
                 self._say("Holding the safe command until the plant is back at its start.")
             waiting = True
-            self._idle_until(self._deadline() if self._real_time else 0.0)
+            self._idle_until(self._timetable.deadline() if self._real_time else 0.0)
             if self._real_time:
-                self._periods = max(self._periods + 1, self._periods_passed())
+                self._timetable.periods += max(1, self._timetable.behind())
 
         self.done = not self._stop.asked
 
     def summary(self) -> Summary:
-        seconds = monotonic() - self._began if self.peers.running else 0.0
+        seconds = monotonic() - self._timetable.began if self.peers.running else 0.0
         return self._tally.summary(seconds, self._real_time)
 
     def _wait_for_nodes(self) -> None:
@@ -141,7 +140,7 @@ class PlantLoop:
     def _run_tick(self, step: Step) -> bool:
         """Get a command for this state and wait the tick out. Return False if interrupted."""
         stepper, peers, tally = self._stepper, self.peers, self._tally
-        deadline, sent = self._deadline(), monotonic()
+        deadline, sent = self._timetable.deadline(), monotonic()
         state = self._state(step, sent)
         if peers.controller is not None:
             self._board.send(peers.controller, state)
@@ -170,7 +169,7 @@ class PlantLoop:
             self._say(f"The safe command was applied: {Reason(reason).name.lower()}.")
         lateness = sent - (deadline - self._period) if self._real_time else math.nan
         self._record(step, sent, reason, round_trip, lateness, stepper.command, requested)
-        self._periods += 1
+        self._timetable.periods += 1
         tally.ticks += 1
         tally.reasons[reason] += 1
         if self._real_time:
@@ -233,17 +232,12 @@ class PlantLoop:
                 peers.note("stale")
 
     def _follow_rig(self, least: float, most: float) -> None:
-        """Move the ticks towards the moments at which a rig measures, by so many periods.
-
-        Otherwise its readings could wait for most of a period, a delay that the task does not know.
-        """
         if (plant := self._stepper.plant) is not None and plant.sampled_at is not None:
-            late = (plant.sampled_at - self._deadline()) / self._period + 1
-            self._shift += min(max(late, least), most) * self._period
+            self._timetable.follow(plant.sampled_at, least, most)
 
     def _rig_left_alone(self) -> bool:
         """Return whether this process has stalled for longer than a command may be held."""
-        return self._stepper.hardware and self._periods_passed() - self._periods > MAX_HELD_TICKS
+        return self._stepper.hardware and self._timetable.behind() > MAX_HELD_TICKS
 
     def _skip_lost_time(self) -> None:
         """Give up ticks that this process slept through, leaving a gap in their numbers.
@@ -251,25 +245,19 @@ class PlantLoop:
         A simulation catches up with a short stall. Hardware has moved on, and hurried readings
         would pass for a period apart.
         """
-        behind = self._periods_passed() - self._periods
+        behind = self._timetable.behind()
         if not self._real_time or behind < 1:
             return
         if self._stepper.hardware or behind * self._period > MAX_CATCH_UP:
             if behind > MAX_HELD_TICKS:
                 self._stepper.make_safe()
-            self._periods += behind
+            self._timetable.periods += behind
             self._stepper.tick += behind
             self._tally.missed_deadlines += behind
             self.peers.note("plant_stalled")
 
-    def _periods_passed(self) -> int:
-        return int((monotonic() - self._began - self._shift) / self._period)
-
-    def _deadline(self) -> float:
-        return self._began + self._shift + (self._periods + 1) * self._period
-
     def _over(self) -> bool:
-        return self._stop.asked or self._periods >= self._plan.ticks
+        return self._stop.asked or self._timetable.periods >= self._plan.ticks
 
     def _state(self, step: Step, now: float) -> bytes:
         stepper, size = self._stepper, self._stepper.task.reading_size
@@ -278,7 +266,8 @@ class PlantLoop:
         return encode(State(*place, *row, stepper.command, step.reward, step.ending))
 
     def _time(self, now: float) -> float:
-        return now - self._began if self._real_time else self._periods * self._period
+        table = self._timetable
+        return now - table.began if self._real_time else table.periods * table.period
 
     def _record(
         self,

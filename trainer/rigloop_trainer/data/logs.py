@@ -43,11 +43,6 @@ def pieces_of(task: Task, log: Log) -> Iterator[Recording]:
     )
 
 
-def recording_of(task: Task, log: Log) -> Recording:
-    """Return a whole log at once."""
-    return Recording.joined(list(pieces_of(task, log)))
-
-
 def stretch_starts(episodes: Vector, ticks: Vector) -> Flags:
     """Return which rows are not the next tick of the row before."""
     starts = np.ones(len(ticks), np.bool_)

@@ -19,7 +19,7 @@ from rigloop_protocol.task.file import builtin_tasks
 from rigloop_protocol.task.observation import LiveHistory, observe, state_of
 from rigloop_protocol.task.outcome import Ending, allowed_actions
 from rigloop_protocol.task.schema import Task
-from rigloop_simulator.plant import Adapter, plant_of
+from rigloop_simulator.plant import plant_of
 from rigloop_simulator.stepper import Step, Stepper
 
 _FAR = 1e30  # States have no bounds, but Gymnasium asks for finite ones.
@@ -33,7 +33,7 @@ class Environment(gymnasium.Env[Vector, np.int64]):
 
     def __init__(self, task: Task | PathLike) -> None:
         self.task = task = task if isinstance(task, Task) else load_task(task)
-        if isinstance(plant := plant_of(task), Adapter) and plant.hardware:
+        if plant_of(task).hardware:
             raise InputError(f'the plant of "{task.name}" is hardware. Use `rigloop learn`.')
         self.observation_space = gymnasium.spaces.Box(-_FAR, _FAR, (len(task.state),), np.float64)
         self.action_space = gymnasium.spaces.Discrete(len(task.action.values))

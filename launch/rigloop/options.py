@@ -106,3 +106,7 @@ hold = click.option(
     type=whole(1, 1_000_000),
     help="Keep each random command for 1 to this many ticks. By default, the task's collect.hold.",
 )
+real_time = click.option(
+    "--real-time", is_flag=True, help="Keep to the period, as hardware always does."
+)
+record = click.option("--record", "log", type=PATH, metavar="LOG", help="Log the run.")

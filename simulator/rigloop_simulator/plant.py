@@ -58,6 +58,7 @@ class Adapter(Settings, frozen=True):
 class Model(Settings, frozen=True):
     """The `[plant]` table of a plant that is a set of equations. Its state is a list of values."""
 
+    hardware: ClassVar[bool] = False
     command_parts: ClassVar[int | None] = 1
     divisible: ClassVar[bool] = False
     """Whether `step` can advance by part of a tick."""

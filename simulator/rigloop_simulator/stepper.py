@@ -17,7 +17,7 @@ from rigloop_protocol.task.schema import Command, Defects, Task
 from rigloop_simulator.bridges.rig import Rig, rig_row
 from rigloop_simulator.defects import actuate, mean_drive, sense
 from rigloop_simulator.gate import admit
-from rigloop_simulator.plant import Adapter, Model, Plant, plant_of
+from rigloop_simulator.plant import Model, Plant, plant_of
 from rigloop_simulator.simulation import pick_row, simulate
 
 
@@ -35,7 +35,7 @@ class Stepper:
 
     def __init__(self, task: Task, seed: int, max_steps: float | None = None) -> None:
         kind = plant_of(task)
-        self.hardware = isinstance(kind, Adapter) and kind.hardware
+        self.hardware = kind.hardware
         if self.hardware:
             # A rig has defects of its own, and a simulated push or gain must never drive it.
             task = msgspec.structs.replace(task, defects=Defects())

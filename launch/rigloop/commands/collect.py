@@ -20,7 +20,7 @@ from rigloop_protocol.errors import RunError
     "--epsilon", type=options.PROBABILITY, default=0.1, help="With --policy: share that is random."
 )
 @options.hold
-@click.option("--real-time", is_flag=True, help="Keep to the period, as hardware always does.")
+@options.real_time
 @options.seed
 @options.overwrite
 @options.changes

@@ -35,9 +35,9 @@ epsilon_option = click.option(
 @start_option
 @click.option("--episodes", type=options.EPISODES, help="By default, the task's learn.episodes.")
 @epsilon_option
-@click.option("--real-time", is_flag=True, help="Keep to the period, as hardware always does.")
+@options.real_time
 @options.duration
-@click.option("--record", "log", type=options.PATH, metavar="LOG", help="Log the run.")
+@options.record
 @click.option("--plot", is_flag=True, help="Draw the run as it goes.")
 @options.seed
 @options.overwrite
@@ -63,7 +63,7 @@ def command(
     """
     import msgspec
 
-    from rigloop_simulator.plant import Adapter, plant_of
+    from rigloop_simulator.plant import plant_of
     from rigloop_trainer.online.settings import task_to_learn
 
     check_output(output, task_name, for_nodes["log"])
@@ -72,7 +72,7 @@ def command(
     first = None if start is None else rigloop.load_policy(start)
     task = rigloop.load_task(task_name, changes)
     task = task_to_learn(task, first, method=method, episodes=episodes, epsilon=epsilon)
-    real_time |= isinstance(plant := plant_of(task), Adapter) and plant.hardware
+    real_time |= plant_of(task).hardware
     fields: dict[str, Any] = {}
     if real_time or any(for_nodes[key] for key in ("duration", "log", "plot")):
         from rigloop.launching.supervisor import launch

@@ -12,7 +12,7 @@ from rigloop.console import show_result
 @click.command("run")
 @options.policy
 @options.duration
-@click.option("--record", "log", type=options.PATH, metavar="LOG", help="Log the run.")
+@options.record
 @click.option("--plot/--no-plot", default=True, help="Draw the run as it goes.")
 @click.option("--picture", type=options.PATH, help="Save the plot's last frame here.")
 @options.other_task

@@ -14,7 +14,7 @@ from rigloop_protocol.wire.messages import Info, Summary
 from rigloop_protocol.wire.sockets import bound
 from rigloop_simulator.node.loop import Plan, PlantLoop
 from rigloop_simulator.node.switchboard import Switchboard
-from rigloop_simulator.plant import Adapter, plant_of
+from rigloop_simulator.plant import plant_of
 from rigloop_simulator.plants.fitted import is_fitted
 from rigloop_simulator.stepper import Stepper
 
@@ -29,8 +29,7 @@ def serve_plant(
     report: Callable[[Summary], None],
 ) -> None:
     """Serve one run. `report` hears its summary, even if it fails."""
-    kind = plant_of(task)
-    hardware = isinstance(kind, Adapter) and kind.hardware
+    hardware = plant_of(task).hardware
     # A time limit would drop a real pendulum that is balancing well.
     max_steps = math.inf if hardware and plan.episodes == math.inf else None
     with stop_requests() as stop, bound(address) as sockets:

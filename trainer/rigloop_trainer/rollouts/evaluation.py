@@ -10,7 +10,7 @@ from rigloop_protocol.arrays import Flags
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
-from rigloop_simulator.plant import Adapter, plant_of
+from rigloop_simulator.plant import plant_of
 from rigloop_simulator.plants.fitted import is_fitted, on_fitted_plant
 from rigloop_trainer.rollouts.episodes import Episodes, run_episodes
 
@@ -66,7 +66,7 @@ def evaluate(
 
 def can_simulate(task: Task) -> bool:
     plant = None if task.plant is None else plant_of(task)
-    return plant is not None and not (isinstance(plant, Adapter) and plant.hardware)
+    return plant is not None and not plant.hardware
 
 
 def successes(task: Task, each: Episodes) -> Flags:

@@ -6,7 +6,7 @@ from string import Template
 
 from rigloop_controller.export.syntax import braced, comment, labelled, literal, unit_of
 from rigloop_protocol.errors import InputError
-from rigloop_protocol.files import replacing
+from rigloop_protocol.files import make_folder, replacing
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.gate import MAX_HELD_TICKS
 from rigloop_simulator.plants.serial import BAUD
@@ -21,10 +21,7 @@ def write_sketch(task: Task, folder: Path) -> Path:
     sketch = folder / f"{folder.resolve().name}.ino"  # Arduino's tools insist on this name.
     if sketch.exists():
         raise InputError(f"{sketch} exists, and your changes would be lost. Choose another folder.")
-    try:
-        folder.mkdir(exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}.") from None
+    make_folder(folder, parents=False)
     for path, text in ((folder / _LINK, (_BOARD / _LINK).read_text()), (sketch, _sketch(task))):
         with replacing(path) as draft:
             draft.write_text(text, encoding="utf-8")

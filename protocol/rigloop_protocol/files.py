@@ -56,6 +56,16 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: its folder is read-only. Choose another.")
 
 
+def make_folder(folder: Path, parents: bool = True) -> None:
+    """Make a folder for output, unless it is there already."""
+    try:
+        folder.mkdir(parents=parents, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot make the folder {folder}: {error.strerror}. Choose another with -o."
+        ) from None
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft beside `path`, which takes its place only if the block succeeds."""

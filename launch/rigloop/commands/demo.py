@@ -8,7 +8,6 @@ import click
 import rigloop
 from rigloop import options
 from rigloop.console import say
-from rigloop_protocol.errors import InputError
 
 
 @click.command("demo")
@@ -29,9 +28,11 @@ def command(
     from rigloop.commands.train import describe
     from rigloop.launching.supervisor import launch
     from rigloop.summaries import describe_run
+    from rigloop_protocol.files import make_folder
 
     task = rigloop.load_task(task_name)
-    folder = _made(output or _unused_folder())
+    folder = output or _unused_folder()
+    make_folder(folder)
     log, policy_file = folder / "random.mcap", folder / "policy.json"
 
     say(f"1/3 Poking the {task.name} at random, and logging it over ZeroMQ.")
@@ -72,13 +73,3 @@ def _draw_whole_episode(policy: "rigloop.Policy", seed: int, path: Path) -> None
 def _unused_folder() -> Path:
     names = (Path(f"rigloop-demo-{n}" if n > 1 else "rigloop-demo") for n in count(1))
     return next(folder for folder in names if not folder.exists())
-
-
-def _made(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"cannot make the folder {folder}: {error.strerror}. Choose another with -o."
-        ) from None
-    return folder

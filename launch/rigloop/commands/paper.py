@@ -8,7 +8,6 @@ import click
 from rigloop import options
 from rigloop.console import progress, say, show_result
 from rigloop_protocol.catalogue import module_named, names_in
-from rigloop_protocol.errors import InputError
 
 EXPERIMENTS = "rigloop.paper.experiments"
 
@@ -38,16 +37,11 @@ def command(
     """
     from rigloop.paper.results import table_of, write_result
     from rigloop.paper.sweep import Sweep
-    from rigloop_protocol.files import check_writable
+    from rigloop_protocol.files import check_writable, make_folder
     from rigloop_trainer.threads import one_blas_thread
 
     modules = [module_named(n, EXPERIMENTS, "experiment") for n in names or names_in(EXPERIMENTS)]
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"cannot make the folder {output}: {error.strerror}. Choose another."
-        ) from None
+    make_folder(output)
     check_writable(output / "table.md")
     began, tables = time.perf_counter(), {}
     for module in modules:

@@ -10,7 +10,7 @@ import numpy as np
 
 import rigloop
 from rigloop_protocol.task.file import task_from_tables
-from rigloop_trainer.checks.checking import check_data
+from rigloop_trainer.data.checks.checking import check_data
 
 SEEDS = 50
 NOISES = (0.005, 0.05)

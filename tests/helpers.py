@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from rigloop.cli import rigloop as commands
+from rigloop.cli.main import rigloop as commands
 from rigloop.tasks import changed
 from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
 from rigloop_protocol.log.writer import LogWriter

@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 import rigloop
+from rigloop_protocol.common.validation import read_toml
 from rigloop_protocol.task.file import task_from_tables
-from rigloop_protocol.validation import read_toml
 from rigloop_trainer.data.conversion import transitions_from
 
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ from cases import heading, row
 from msgspec.structs import replace
 
 import rigloop
-from rigloop_trainer.auto.verdict import READY
+from rigloop_trainer.synthesis.verdict import READY
 
 
 @click.group()

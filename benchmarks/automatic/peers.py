@@ -19,10 +19,10 @@ from scipy.linalg import solve_discrete_are
 import rigloop
 from rigloop.tasks import changed
 from rigloop_controller.exploration import GREEDY
-from rigloop_protocol.arrays import wrapped
+from rigloop_protocol.common.arrays import wrapped
 from rigloop_protocol.program.maths import dot, maximum
 from rigloop_trainer.data.conversion import transitions_from
-from rigloop_trainer.rollouts.episodes import run_episodes
+from rigloop_trainer.evaluation.episodes import run_episodes
 
 SEED = 100
 HELP_FOR_ENCODERS = {

@@ -11,10 +11,10 @@ import cases
 import numpy as np
 
 import rigloop
-from rigloop_protocol.validation import read_toml
+from rigloop_protocol.common.validation import read_toml
 from rigloop_trainer.data.conversion import transitions_from
-from rigloop_trainer.fitting.fit import fit_plant
-from rigloop_trainer.fitting.series import series_of
+from rigloop_trainer.identification.fit import fit_plant
+from rigloop_trainer.identification.series import series_of
 
 ORDERS = (1, 2, 3)
 

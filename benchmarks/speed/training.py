@@ -11,7 +11,7 @@ from measure import duration, fastest, megabytes, process, table, times
 
 import rigloop
 from rigloop_trainer.data.transitions import FIELDS
-from rigloop_trainer.threads import thread_count
+from rigloop_trainer.parallel.threads import thread_count
 
 FINE_GRID = {"angle": np.linspace(-1.5, 1.5, 18).tolist(), "angle_rate": list(range(-9, 10))}
 FINE = {"basis": {"centres": FINE_GRID, "width": 0.5, "ridge": 1e-3}}

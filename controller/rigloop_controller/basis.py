@@ -5,13 +5,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
-from rigloop_protocol.catalogue import module_named
-from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.common.catalogue import module_named
+from rigloop_protocol.common.errors import InputError, choices
+from rigloop_protocol.common.validation import NotNegative, Settings, located, validate
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import Value, inputs
 from rigloop_protocol.task.outcome import allowed_actions
 from rigloop_protocol.task.schema import Task
-from rigloop_protocol.validation import NotNegative, Settings, located, validate
 
 MAX_WEIGHTS = 10_000  # LSTDQ's matrix is then 800 MB.
 

@@ -13,12 +13,12 @@ from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import FALSE, Memory, Value, inputs
 from rigloop_protocol.program.maths import all_finite, choose, where
-from rigloop_protocol.reasons import Reason
 from rigloop_protocol.task.consistency import origin_of
 from rigloop_protocol.task.expressions import alternatives_without, names_in
 from rigloop_protocol.task.observation import LiveHistory, observe, state_of
 from rigloop_protocol.task.outcome import allowed_actions, fails
 from rigloop_protocol.task.schema import Task
+from rigloop_protocol.wire.reasons import Reason
 
 OVERLOAD = 1e37  # Instruments report one as 9.9e37, and drivers as the largest float.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Value
 from rigloop_protocol.program.maths import equal, floor, where

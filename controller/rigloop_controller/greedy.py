@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from rigloop_controller.basis import Basis
-from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.program.graph import FALSE, Value
 from rigloop_protocol.program.maths import clip, dot, equal, every, lookup, maximum, where
 from rigloop_protocol.task.schema import Command, Task

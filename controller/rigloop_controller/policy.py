@@ -16,15 +16,15 @@ from rigloop_controller.basis import Basis, basis_of
 from rigloop_controller.decision import standalone
 from rigloop_controller.policy_file import PolicyFile, read_policy_file, write_policy_file
 from rigloop_controller.report import Report
-from rigloop_protocol.arrays import Matrix
-from rigloop_protocol.errors import InputError
-from rigloop_protocol.files import PathLike
+from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import PathLike
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import Value, inputs
 from rigloop_protocol.program.runner import Runner, run_on_columns
 from rigloop_protocol.task.file import task_from_tables, task_tables
 from rigloop_protocol.task.schema import Command, Task
-from rigloop_protocol.validation import located
 
 
 @dataclass(eq=False)

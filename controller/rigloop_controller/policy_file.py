@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from rigloop_controller.report import Report
-from rigloop_protocol.errors import InputError
-from rigloop_protocol.files import read_text, replacing
-from rigloop_protocol.validation import located, validate
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import read_text, replacing
+from rigloop_protocol.common.validation import located, validate
 
 POLICY_KIND = "rigloop policy"
 POLICY_FORMAT = 1

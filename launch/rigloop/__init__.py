@@ -12,31 +12,31 @@ if TYPE_CHECKING:
     from rigloop_controller.export.header import export as export
     from rigloop_controller.policy import Policy as Policy
     from rigloop_controller.policy import load_policy as load_policy
-    from rigloop_protocol.errors import InputError as InputError
-    from rigloop_protocol.errors import RunError as RunError
+    from rigloop_protocol.common.errors import InputError as InputError
+    from rigloop_protocol.common.errors import RunError as RunError
     from rigloop_protocol.task.schema import Task as Task
     from rigloop_simulator.plant import Plant as Plant
-    from rigloop_trainer.batch.successors import doubled as doubled
     from rigloop_trainer.data.sources import read_logs as read_logs
     from rigloop_trainer.data.transitions import Transitions as Transitions
-    from rigloop_trainer.online.practice import learn as learn
-    from rigloop_trainer.rollouts.collection import collect as collect
-    from rigloop_trainer.rollouts.evaluation import evaluate as evaluate
+    from rigloop_trainer.evaluation.collection import collect as collect
+    from rigloop_trainer.evaluation.evaluation import evaluate as evaluate
+    from rigloop_trainer.lspi.batch.successors import doubled as doubled
+    from rigloop_trainer.lspi.online.practice import learn as learn
     from rigloop_trainer.training import train as train
 
 _MODULE_OF = {
-    "InputError": "rigloop_protocol.errors",
+    "InputError": "rigloop_protocol.common.errors",
     "Plant": "rigloop_simulator.plant",
     "Policy": "rigloop_controller.policy",
-    "RunError": "rigloop_protocol.errors",
+    "RunError": "rigloop_protocol.common.errors",
     "Task": "rigloop_protocol.task.schema",
     "Transitions": "rigloop_trainer.data.transitions",
-    "collect": "rigloop_trainer.rollouts.collection",
-    "doubled": "rigloop_trainer.batch.successors",
+    "collect": "rigloop_trainer.evaluation.collection",
+    "doubled": "rigloop_trainer.lspi.batch.successors",
     "draw_training": "rigloop.plots.training",
-    "evaluate": "rigloop_trainer.rollouts.evaluation",
+    "evaluate": "rigloop_trainer.evaluation.evaluation",
     "export": "rigloop_controller.export.header",
-    "learn": "rigloop_trainer.online.practice",
+    "learn": "rigloop_trainer.lspi.online.practice",
     "load_policy": "rigloop_controller.policy",
     "load_task": "rigloop.tasks",
     "read_logs": "rigloop_trainer.data.sources",

@@ -1,5 +1,5 @@
 """`python -m rigloop`."""
 
-from rigloop.cli import main
+from rigloop.cli.main import main
 
 main()

@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 
 from rigloop.tasks import load_task
-from rigloop_protocol.arrays import Vector
-from rigloop_protocol.errors import InputError
-from rigloop_protocol.files import PathLike
+from rigloop_protocol.common.arrays import Vector
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import PathLike
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import Runner

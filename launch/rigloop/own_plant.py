@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 
 
 def plant_changes(name: str) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from pathlib import Path
 from string import Template
 
 from rigloop_controller.export.syntax import braced, comment, labelled, literal, unit_of
-from rigloop_protocol.errors import InputError
-from rigloop_protocol.files import make_folder, replacing
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import make_folder, replacing
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.gate import MAX_HELD_TICKS
 from rigloop_simulator.plants.serial import BAUD

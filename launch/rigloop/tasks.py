@@ -6,7 +6,8 @@ from typing import Any
 from rigloop.own_plant import plant_changes
 from rigloop_controller.basis import basis_of, feature_program
 from rigloop_controller.policy import Policy
-from rigloop_protocol.files import PathLike
+from rigloop_protocol.common.files import PathLike
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.task.file import (
@@ -18,10 +19,9 @@ from rigloop_protocol.task.file import (
 )
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Task
-from rigloop_protocol.validation import located
 from rigloop_simulator.plant import Model, plant_of
 from rigloop_simulator.plants.fitted import on_fitted_plant
-from rigloop_simulator.simulation import simulate
+from rigloop_simulator.simulation.tick import simulate
 
 
 def load_task(

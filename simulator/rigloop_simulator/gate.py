@@ -6,8 +6,8 @@ from typing import NamedTuple
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Memory, Value
 from rigloop_protocol.program.maths import all_finite, choose, every, where
-from rigloop_protocol.reasons import Reason
 from rigloop_protocol.task.schema import Task
+from rigloop_protocol.wire.reasons import Reason
 
 MAX_HELD_TICKS = 2
 

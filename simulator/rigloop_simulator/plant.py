@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from rigloop_protocol.catalogue import module_named
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.catalogue import module_named
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.validation import Settings, located, validate
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.task.expressions import names_in
 from rigloop_protocol.task.schema import Command, Task
-from rigloop_protocol.validation import Settings, located, validate
 
 
 class Plant(ABC):

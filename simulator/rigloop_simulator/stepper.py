@@ -10,16 +10,16 @@ from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import Value, inputs
 from rigloop_protocol.program.runner import Runner
-from rigloop_protocol.reasons import Reason
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import Ending, fails, judge_live
 from rigloop_protocol.task.schema import Command, Defects, Task
+from rigloop_protocol.wire.reasons import Reason
 from rigloop_simulator.bridges.limits import check_limits
 from rigloop_simulator.bridges.rig import Rig
-from rigloop_simulator.defects import actuate, mean_drive, sense
 from rigloop_simulator.gate import admit
 from rigloop_simulator.plant import Model, Plant, plant_of
-from rigloop_simulator.simulation import pick_row, simulate
+from rigloop_simulator.simulation.defects import actuate, mean_drive, sense
+from rigloop_simulator.simulation.tick import pick_row, simulate
 
 
 class Step(NamedTuple):

@@ -11,7 +11,7 @@ from helpers import cli, cli_json, refusal
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
 from rigloop_controller.report import Report
-from rigloop_protocol.catalogue import names_in
+from rigloop_protocol.common.catalogue import names_in
 from rigloop_protocol.task.expressions import FUNCTIONS
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.task.outcome import Ending

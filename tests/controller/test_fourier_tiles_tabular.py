@@ -4,7 +4,7 @@ import pytest
 import rigloop
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
-from rigloop_trainer.features import features_of
+from rigloop_trainer.lspi.features import features_of
 
 RANGES = {"angle": [-1, 1], "angle_rate": [-4, 4]}
 STATES = np.random.default_rng(0).uniform(-1, 1, (200, 2)) * [1.2, 5]

@@ -10,8 +10,8 @@ from helpers import task_of
 from rigloop.tasks import changed
 from rigloop_controller.exploration import GREEDY
 from rigloop_controller.node.agent import PolicyAgent
-from rigloop_protocol.reasons import Reason
 from rigloop_protocol.wire.messages import State
+from rigloop_protocol.wire.reasons import Reason
 
 
 def test_act_takes_the_best_action_and_ties_go_to_the_first(pendulum, pendulum_policy):

@@ -9,7 +9,7 @@ import pytest
 
 import rigloop
 from helpers import cli, refusal, write_log
-from rigloop.cli import rigloop as group
+from rigloop.cli.main import rigloop as group
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from rigloop.drafting.draft import draft
 from rigloop.drafting.survey import Survey
 from rigloop.plots.training import training_figure
 from rigloop_protocol.task.schema import TableOptions
-from rigloop_trainer.tables.opening import open_table
+from rigloop_trainer.data.tables.opening import open_table
 
 RANDOM = np.random.default_rng(0)
 WAVE, STEPS = np.sin(np.arange(60) / 5), RANDOM.choice([-3, 0, 3], 60)

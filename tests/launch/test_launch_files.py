@@ -5,10 +5,10 @@ import pytest
 import rigloop
 from helpers import cli
 from rigloop import nodes
+from rigloop.cli.options import typed_value
 from rigloop.launching.file import launch_path, read_launch
 from rigloop.launching.programs import address_of, programs_of
-from rigloop.options import typed_value
-from rigloop_protocol.catalogue import names_in
+from rigloop_protocol.common.catalogue import names_in
 
 
 def programs(path, **given):

@@ -12,8 +12,8 @@ import pytest
 import rigloop
 from helpers import RIGLOOP
 from nodes import node_id
-from rigloop.cli import rigloop as group
-from rigloop_protocol.catalogue import names_in
+from rigloop.cli.main import rigloop as group
+from rigloop_protocol.common.catalogue import names_in
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_ctrl_c_saves_what_was_learned_in_real_time(tmp_path):
 def test_a_signal_while_saving_costs_nothing_that_was_learned(tmp_path):
     # The launcher signals each node as soon as the plant has gone, which may be just then.
     script = (
-        "import os, signal; from rigloop.cli import main; sync = os.fsync\n"
+        "import os, signal; from rigloop.cli.main import main; sync = os.fsync\n"
         "os.fsync = lambda file: (signal.raise_signal(signal.SIGINT), sync(file)); main()"
     )
     address = f"--address=saving-{os.getpid()}"

@@ -11,8 +11,8 @@ from gymnasium.utils.env_checker import check_env
 import rigloop
 from helpers import cli, in_process, task_of
 from rigloop.gym import Environment
-from rigloop_protocol.reasons import Reason
 from rigloop_protocol.task.file import builtin_tasks
+from rigloop_protocol.wire.reasons import Reason
 from rigloop_simulator.stepper import Stepper
 
 TASK = """

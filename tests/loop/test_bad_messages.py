@@ -12,14 +12,14 @@ from rigloop.logs.overview import overview_of
 from rigloop_controller.exploration import GREEDY
 from rigloop_controller.node.agent import PolicyAgent
 from rigloop_controller.node.loop import ControllerLoop
-from rigloop_protocol.interrupts import StopRequest
 from rigloop_protocol.log.format import column_names
 from rigloop_protocol.log.reader import Log
-from rigloop_protocol.reasons import Reason
+from rigloop_protocol.realtime.interrupts import StopRequest
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.link import Link
 from rigloop_protocol.wire.messages import MAX_MESSAGE_BYTES
+from rigloop_protocol.wire.reasons import Reason
 
 JUNK = [
     b"",

@@ -12,10 +12,10 @@ import rigloop
 from helpers import cli, cli_json, refusal
 from nodes import alive, descendants, finish, freeze, node_id, wait_until
 from rigloop_protocol.log.reader import Log
-from rigloop_protocol.reasons import Reason
 from rigloop_protocol.wire.address import Address, running_loops
+from rigloop_protocol.wire.heartbeat import HeartbeatMonitor
 from rigloop_protocol.wire.messages import Info
-from rigloop_protocol.wire.silence import Silence
+from rigloop_protocol.wire.reasons import Reason
 from rigloop_protocol.wire.sockets import QUIET
 
 KILL_OR_FREEZE = pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=str)
@@ -138,7 +138,7 @@ class Slow(rigloop.Plant):
 
 
 def test_a_node_allows_a_slow_rig_the_time_that_its_reading_may_take():
-    silence = Silence(Address(), patience=5, reconnect=lambda: None)
+    silence = HeartbeatMonitor(Address(), patience=5, reconnect=lambda: None)
     silence.met(Info("run", {"period": 10.0}, seed=0, real_time=True))
     for _ in range(int(25 / QUIET)):
         silence.missed_beat()

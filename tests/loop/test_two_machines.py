@@ -11,7 +11,7 @@ import zmq.auth
 
 from helpers import cli, refusal
 from nodes import Peer, finish, wait_until
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.wire.address import Address, running_loops
 
 

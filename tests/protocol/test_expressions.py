@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import Runner

@@ -4,7 +4,7 @@ import sys
 
 KERNEL = """
 from rigloop_constants import GAIN
-from rigloop_protocol.kernels import kernel
+from rigloop_protocol.program.kernels import kernel
 
 @kernel()
 def scaled(x):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import task_of
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.units import unit_factor
 from rigloop_trainer.data.conversion import observed_signals
 from rigloop_trainer.data.recording import Recording

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import rigloop
 from rigloop.tasks import changed
-from rigloop_protocol.reasons import Reason
+from rigloop_protocol.wire.reasons import Reason
 from rigloop_simulator.stepper import Stepper
 
 

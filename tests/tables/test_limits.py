@@ -8,15 +8,15 @@ import pytest
 
 import rigloop
 from helpers import task_of
-from rigloop_trainer.tables.stretches import MAX_LINE
-from rigloop_trainer.tables.table import MAX_BYTES, MAX_COLUMNS
+from rigloop_trainer.data.tables.stretches import MAX_LINE
+from rigloop_trainer.data.tables.table import MAX_BYTES, MAX_COLUMNS
 
 TRAIN_EACH = """
-import sys, rigloop, rigloop.cli
+import sys, rigloop, rigloop.cli.main
 
 for words in sys.argv[1:]:
     try:
-        rigloop.cli.rigloop(f"train pendulum {words} -o p.json".split(), standalone_mode=False)
+        rigloop.cli.main.rigloop(f"train pendulum {words} -o p.json".split(), standalone_mode=False)
     except rigloop.InputError as error:
         print(error)
 """

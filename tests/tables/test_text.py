@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import rigloop
 from helpers import task_of
-from rigloop_trainer.tables import stretches
+from rigloop_trainer.data.tables import stretches
 
 TASK = task_of({"x": {"column": "cart_pos"}, "y": {}}, episode={"time_column": "t"})
 NUMBERED = task_of(

@@ -8,8 +8,8 @@ from helpers import cli, cli_json, refusal, write_log
 from rigloop.tasks import changed
 from rigloop_controller.report import Estimate
 from rigloop_protocol.task.file import task_from_tables
-from rigloop_trainer.auto.candidates import search, values
-from rigloop_trainer.auto.verdict import objection_to_policy
+from rigloop_trainer.synthesis.candidates import search, values
+from rigloop_trainer.synthesis.verdict import objection_to_policy
 
 UNKNOWN = """
 period = 0.02

@@ -6,7 +6,7 @@ import pytest
 import rigloop
 from helpers import in_process, task_of
 from rigloop_protocol.task.file import builtin_tasks
-from rigloop_trainer.checks.checking import check_data
+from rigloop_trainer.data.checks.checking import check_data
 
 CART = task_of({"x": {}, "v": {}}, episode={"reward": "-x ** 2"})
 

@@ -14,7 +14,7 @@ import pytest
 import rigloop
 from rigloop_trainer import executor
 from rigloop_trainer.executor import run_jobs
-from rigloop_trainer.threads import in_threads
+from rigloop_trainer.parallel.threads import in_threads
 
 
 def trial(task):

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 import rigloop
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
-from rigloop_trainer.fitting.fit import fit_plant
-from rigloop_trainer.fitting.noise import Noise
-from rigloop_trainer.fitting.selection import select
+from rigloop_trainer.identification.fit import fit_plant
+from rigloop_trainer.identification.noise import Noise
+from rigloop_trainer.identification.selection import select
 
 
 def task_with(*signals, **keys):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from rigloop_trainer.linear import Regression, solve
+from rigloop_trainer.lspi.linear import Regression, solve
 
 
 @pytest.mark.parametrize("size", [1, 7, 200])

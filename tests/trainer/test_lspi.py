@@ -3,7 +3,7 @@ import pytest
 
 import rigloop
 from rigloop.tasks import changed
-from rigloop_trainer.iteration import iterate
+from rigloop_trainer.lspi.iteration import iterate
 
 
 def pendulum_features(state):

@@ -9,10 +9,10 @@ import threadpoolctl
 import rigloop
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
-from rigloop_trainer.blas import one_blas_thread
-from rigloop_trainer.features import features_of
-from rigloop_trainer.iteration import iterate
-from rigloop_trainer.lstdq import Sums, store, sums
+from rigloop_trainer.lspi.features import features_of
+from rigloop_trainer.lspi.iteration import iterate
+from rigloop_trainer.lspi.lstdq import Sums, store, sums
+from rigloop_trainer.parallel.blas import one_blas_thread
 
 TILES = {"kind": "tiles", "ranges": {"angle": [-1, 1], "angle_rate": [-3, 3]}, "tiles": 2}
 VARIANTS = {

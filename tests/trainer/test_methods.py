@@ -11,7 +11,7 @@ from rigloop.paper.curves import iterates
 from rigloop.paper.experiments.queue import queue
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
-from rigloop_trainer.features import features_of
+from rigloop_trainer.lspi.features import features_of
 
 
 @pytest.fixture(scope="module")

@@ -10,15 +10,15 @@ from rigloop.paper.experiments.queue import queue
 from rigloop.paper.experiments.recovery import MOST_FALLS, falls_until_recovered
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
-from rigloop_protocol.reasons import Reason
 from rigloop_protocol.wire.messages import State
+from rigloop_protocol.wire.reasons import Reason
 from rigloop_simulator.stepper import Step
-from rigloop_trainer.features import features_of
-from rigloop_trainer.online.agent import LearningAgent
-from rigloop_trainer.online.checkpoints import INTERVAL, Checkpointing
-from rigloop_trainer.online.learner import Learner
-from rigloop_trainer.online.practice import _stepwise
-from rigloop_trainer.online.settings import task_to_learn
+from rigloop_trainer.lspi.features import features_of
+from rigloop_trainer.lspi.online.agent import LearningAgent
+from rigloop_trainer.lspi.online.checkpoints import INTERVAL, Checkpointing
+from rigloop_trainer.lspi.online.learner import Learner
+from rigloop_trainer.lspi.online.practice import _stepwise
+from rigloop_trainer.lspi.online.settings import task_to_learn
 
 
 def sarsa(task, data, discount, step, beta, last_action=0):

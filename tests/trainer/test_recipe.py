@@ -7,10 +7,10 @@ import rigloop
 from helpers import task_of
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
-from rigloop_trainer.batch.equations import Equations
-from rigloop_trainer.batch.mirror import MirroredSums, mirror_of
-from rigloop_trainer.job import Job
-from rigloop_trainer.lstdq import Sums
+from rigloop_trainer.lspi.batch.equations import Equations
+from rigloop_trainer.lspi.batch.mirror import MirroredSums, mirror_of
+from rigloop_trainer.lspi.job import Job
+from rigloop_trainer.lspi.lstdq import Sums
 
 TILES = {"kind": "tiles", "ranges": {"angle": [-1, 2], "angle_rate": [-5, 4]}, "tiles": 3}
 

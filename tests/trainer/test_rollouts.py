@@ -4,7 +4,7 @@ import pytest
 
 import rigloop
 from rigloop.tasks import changed
-from rigloop_trainer.rollouts import episodes
+from rigloop_trainer.evaluation import episodes
 
 
 @pytest.mark.parametrize(("threads", "lanes", "ticks"), [(2, 128, 10**7), (5, 8, 1), (1, 24, 900)])

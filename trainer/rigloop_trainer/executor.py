@@ -9,8 +9,8 @@ from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import Any, TypeVar
 
-from rigloop_protocol.errors import InputError, RunError
-from rigloop_trainer.threads import in_threads
+from rigloop_protocol.common.errors import InputError, RunError
+from rigloop_trainer.parallel.threads import in_threads
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from rigloop_controller.basis import basis_of
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Report
-from rigloop_protocol.arrays import Matrix
-from rigloop_protocol.catalogue import module_named
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.catalogue import module_named
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.blas import one_blas_thread
-from rigloop_trainer.checks.checking import check_data
+from rigloop_trainer.data.checks.checking import check_data
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.iteration import Fit, Progress
-from rigloop_trainer.job import Job
+from rigloop_trainer.lspi.iteration import Fit, Progress
+from rigloop_trainer.lspi.job import Job
+from rigloop_trainer.parallel.blas import one_blas_thread
 
 DEFAULT_METHOD = "recipe"
 
@@ -57,7 +57,7 @@ def train(
         )
     if auto or (auto is None and task.basis is None and not for_a_method):
         # Imported here, so that the methods start without it.
-        from rigloop_trainer.auto.automatic import train_automatically
+        from rigloop_trainer.synthesis.automatic import train_automatically
 
         with one_blas_thread():
             policy = train_automatically(task, data, train, seed, cluster, explore, check, progress)

@@ -9,9 +9,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from rigloop_controller.basis import Basis, signal_named
+from rigloop_protocol.common.validation import Count, Number, Positive
 from rigloop_protocol.program.graph import TRUE, Value
 from rigloop_protocol.program.maths import cos, dot, sin
-from rigloop_protocol.validation import Count, Number, Positive
 
 
 class Fourier(Basis, frozen=True):

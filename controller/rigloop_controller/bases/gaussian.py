@@ -7,10 +7,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from rigloop_controller.basis import Basis, Reach, signal_named
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.validation import Number, Positive
 from rigloop_protocol.program.graph import TRUE, Value
 from rigloop_protocol.program.maths import exp
-from rigloop_protocol.validation import Number, Positive
 
 
 class GaussianGrid(Basis, frozen=True):

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rigloop_controller.basis import Basis, basis_from
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.program.maths import where
 from rigloop_protocol.task.expressions import condition
-from rigloop_protocol.validation import located
 
 
 class Switched(Basis, frozen=True):

@@ -8,9 +8,9 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from rigloop_controller.basis import Basis, signal_named
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.validation import Number
 from rigloop_protocol.program.graph import FALSE, Value
-from rigloop_protocol.validation import Number
 
 
 class Tabular(Basis, frozen=True):

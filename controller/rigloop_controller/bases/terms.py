@@ -6,9 +6,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from rigloop_controller.basis import Basis
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.task.expressions import evaluate
-from rigloop_protocol.validation import located
 
 
 class Terms(Basis, frozen=True):

@@ -7,11 +7,11 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from rigloop_controller.basis import Basis, Reach, signal_named
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.validation import Count
 from rigloop_protocol.program.graph import Value, as_value
 from rigloop_protocol.program.maths import clip, dot, floor
 from rigloop_protocol.task.schema import Range
-from rigloop_protocol.validation import Count
 
 # Readings are often round numbers, and so are ranges. Moving the edges by this much of a tile
 # keeps rounding from choosing their tile, so that C's floats choose the same one.

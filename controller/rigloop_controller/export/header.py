@@ -22,8 +22,8 @@ from rigloop_controller.export.syntax import (
 )
 from rigloop_controller.export.translation import Translation
 from rigloop_controller.policy import Policy
-from rigloop_protocol.errors import InputError
-from rigloop_protocol.files import PathLike, replacing
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import PathLike, replacing
 from rigloop_protocol.task.schema import Task
 
 _BANNER = "/* Written by `rigloop export`."

@@ -9,7 +9,7 @@ from rigloop_controller.decision import QFunction, decide
 from rigloop_controller.exploration import GREEDY
 from rigloop_controller.export.rearranged import nearest_floats, rearranged
 from rigloop_controller.policy import Policy
-from rigloop_protocol.arrays import Vector
+from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import compile_program, needed_by
 from rigloop_protocol.program.graph import FALSE, Op, Value, as_value, inputs

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rigloop_controller.decision import QFunction
 from rigloop_controller.greedy import q_values
 from rigloop_controller.policy import Policy
-from rigloop_protocol.arrays import Vector
+from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.program.graph import FALSE
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion

@@ -6,8 +6,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from rigloop_controller.export.syntax import Binding, Expression, Real, braced, infix, literal
-from rigloop_protocol.errors import InputError
-from rigloop_protocol.program.compiler import first_twins, needed_by
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.program.compiler import common_subexpressions, needed_by
 from rigloop_protocol.program.graph import Memory, Op, Value
 
 _LONGEST_INLINED = 70  # Characters. A longer expression gets a variable.
@@ -54,7 +54,7 @@ class Translation:
         self.statements: list[str] = []
         self.tables: dict[tuple[float, ...], str] = {}
         self.helpers: set[str] = set()
-        self._twin = first_twins(needed_by(list(results)))
+        self._twin = common_subexpressions(needed_by(list(results)))
         self._names = {self._twin[v]: name for v, name in names.items() if v in self._twin}
         self._arrays: dict[tuple[Value, ...], str] = {}
         self._sums: dict[Value, _Sum] = {}

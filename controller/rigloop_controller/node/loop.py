@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 from rigloop_controller.node.agent import Agent
 from rigloop_controller.policy import Policy, load_policy
-from rigloop_protocol.errors import InputError, RunError
-from rigloop_protocol.interrupts import StopRequest, stop_requests
-from rigloop_protocol.scheduling import CONTROLLER_PRIORITIES, assist_loop, enter_loop
+from rigloop_protocol.common.errors import InputError, RunError
+from rigloop_protocol.realtime.interrupts import StopRequest, stop_requests
+from rigloop_protocol.realtime.scheduling import CONTROLLER_PRIORITIES, assist_loop, enter_loop
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.task.schema import MAX_HISTORY, Task
 from rigloop_protocol.wire.address import Address

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from rigloop import options
-from rigloop.console import show_result
-from rigloop_protocol.errors import RunError
+from rigloop.cli import options
+from rigloop.cli.console import show_result
+from rigloop_protocol.common.errors import RunError
 
 
 @click.command("collect")
@@ -41,8 +41,8 @@ def command(
     """Log a plant while it is poked at random."""
     import msgspec
 
+    from rigloop.cli.summaries import describe_run
     from rigloop.launching.supervisor import launch
-    from rigloop.summaries import describe_run
 
     if arguments["epsilon"] is not None and arguments["policy"] is None:
         raise click.UsageError("with no --policy, every command is random. Leave out --epsilon.")

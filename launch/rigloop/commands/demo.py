@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 import rigloop
-from rigloop import options
-from rigloop.console import say, show_result
-from rigloop.outputs import check_policy_output
+from rigloop.cli import options
+from rigloop.cli.console import say, show_result
+from rigloop.cli.outputs import check_policy_output
 
 
 @click.command("demo")
@@ -25,9 +25,9 @@ def command(
 
     TASK is pendulum, bicycle, another built-in task, or a task file.
     """
+    from rigloop.cli.summaries import describe_run, describe_training
     from rigloop.launching.supervisor import launch
-    from rigloop.summaries import describe_run, describe_training
-    from rigloop_protocol.files import make_folder
+    from rigloop_protocol.common.files import make_folder
 
     task = rigloop.load_task(task_name)
     folder = output or _unused_folder()

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 import rigloop
-from rigloop import options
-from rigloop.console import progress, show_result
+from rigloop.cli import options
+from rigloop.cli.console import progress, show_result
 
 
 @click.command("evaluate")
@@ -26,7 +26,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure a policy in fast closed-loop rollouts."""
-    from rigloop.summaries import FITTED
+    from rigloop.cli.summaries import FITTED
     from rigloop.tasks import task_to_run
 
     policy = rigloop.load_policy(policy_file)

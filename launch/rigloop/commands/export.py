@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 import rigloop
-from rigloop import options
-from rigloop.console import show_result
+from rigloop.cli import options
+from rigloop.cli.console import show_result
 
 
 @click.command("export")

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from rigloop import options
-from rigloop.console import show_result
-from rigloop.outputs import check_new, check_output
-from rigloop_protocol.errors import InputError
+from rigloop.cli import options
+from rigloop.cli.console import show_result
+from rigloop.cli.outputs import check_new, check_output
+from rigloop_protocol.common.errors import InputError
 
 
 @click.command("init")
@@ -27,11 +27,11 @@ def command(
     """
     from rigloop.drafting.draft import draft
     from rigloop.drafting.survey import Survey
-    from rigloop_protocol.files import replacing
+    from rigloop_protocol.common.files import replacing
+    from rigloop_protocol.common.validation import validate
     from rigloop_protocol.log.container import is_mcap
     from rigloop_protocol.task.schema import TableOptions
-    from rigloop_protocol.validation import validate
-    from rigloop_trainer.tables.opening import open_table
+    from rigloop_trainer.data.tables.opening import open_table
 
     if output is not None:
         check_output(output, table)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rigloop import options
-from rigloop.console import show_result
+from rigloop.cli import options
+from rigloop.cli.console import show_result
 
 
 @click.command("keys")

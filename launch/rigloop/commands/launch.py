@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from rigloop import options
-from rigloop.console import show_result
+from rigloop.cli import options
+from rigloop.cli.console import show_result
 
 
 @click.command("launch")
@@ -23,9 +23,9 @@ def command(
     """
     import msgspec
 
+    from rigloop.cli.summaries import describe_run
     from rigloop.launching.file import launch_path, read_arguments
     from rigloop.launching.supervisor import launch
-    from rigloop.summaries import describe_run
 
     if show_args:
         declared = read_arguments(launch_path(file))

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 import rigloop
-from rigloop import options
-from rigloop.console import progress, say, show_result
-from rigloop.outputs import check_policy_output
+from rigloop.cli import options
+from rigloop.cli.console import progress, say, show_result
+from rigloop.cli.outputs import check_policy_output
 
 
 @click.command("learn")
@@ -46,9 +46,9 @@ def command(
     """
     import msgspec
 
-    from rigloop.summaries import describe_learning, describe_run
+    from rigloop.cli.summaries import describe_learning, describe_run
     from rigloop_simulator.plant import plant_of
-    from rigloop_trainer.online.settings import task_to_learn
+    from rigloop_trainer.lspi.online.settings import task_to_learn
 
     check_policy_output(output, for_nodes["log"])
     first = None if start is None else rigloop.load_policy(start)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 import rigloop
-from rigloop import options
-from rigloop.console import progress, show_result
-from rigloop.outputs import check_new, check_output
+from rigloop.cli import options
+from rigloop.cli.console import progress, show_result
+from rigloop.cli.outputs import check_new, check_output
 
 if TYPE_CHECKING:
     from rigloop_protocol.log.reader import Log

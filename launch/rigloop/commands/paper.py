@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from rigloop import options
-from rigloop.console import progress, say, show_result
-from rigloop_protocol.catalogue import module_named, names_in
+from rigloop.cli import options
+from rigloop.cli.console import progress, say, show_result
+from rigloop_protocol.common.catalogue import module_named, names_in
 
 EXPERIMENTS = "rigloop.paper.experiments"
 
@@ -37,8 +37,8 @@ def command(
     """
     from rigloop.paper.results import table_of, write_result
     from rigloop.paper.sweep import Sweep
-    from rigloop_protocol.files import check_writable, make_folder
-    from rigloop_trainer.blas import one_blas_thread
+    from rigloop_protocol.common.files import check_writable, make_folder
+    from rigloop_trainer.parallel.blas import one_blas_thread
 
     modules = [module_named(n, EXPERIMENTS, "experiment") for n in names or names_in(EXPERIMENTS)]
     make_folder(output)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rigloop import options
-from rigloop.console import show_result
+from rigloop.cli import options
+from rigloop.cli.console import show_result
 
 
 @click.command("release")
@@ -14,7 +14,7 @@ from rigloop.console import show_result
 @options.as_json
 def command(address: str | None, keys: Path | None, as_json: bool) -> None:
     """Undo `rigloop stop`, or tell a rig that is waiting to go."""
-    from rigloop.requests import request
+    from rigloop.cli.operator import request
     from rigloop_protocol.wire.address import running_address
     from rigloop_protocol.wire.messages import Release
 

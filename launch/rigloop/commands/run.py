@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from rigloop import options
-from rigloop.console import show_result
-from rigloop.outputs import check_output
+from rigloop.cli import options
+from rigloop.cli.console import show_result
+from rigloop.cli.outputs import check_output
 
 
 @click.command("run")
@@ -31,8 +31,8 @@ def command(
     """Control a plant in real time, until Ctrl-C or for a duration."""
     import msgspec
 
+    from rigloop.cli.summaries import describe_run
     from rigloop.launching.supervisor import launch
-    from rigloop.summaries import describe_run
 
     if arguments["picture"] is not None:
         if not arguments["plot"]:

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 import rigloop
-from rigloop import options
-from rigloop.console import show_result
+from rigloop.cli import options
+from rigloop.cli.console import show_result
 
 
 @click.command("sketch")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rigloop import options
-from rigloop.console import show_result
+from rigloop.cli import options
+from rigloop.cli.console import show_result
 
 
 @click.command("stop")
@@ -16,7 +16,7 @@ def command(address: str | None, keys: Path | None, as_json: bool) -> None:
     """Latch the safe command, until `rigloop release`."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from rigloop.requests import request
+    from rigloop.cli.operator import request
     from rigloop_protocol.wire.address import Address, running_addresses
     from rigloop_protocol.wire.messages import Stop
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rigloop import options
-from rigloop.console import show_result
+from rigloop.cli import options
+from rigloop.cli.console import show_result
 
 
 @click.command("swap")
@@ -15,8 +15,8 @@ from rigloop.console import show_result
 @options.as_json
 def command(policy_file: Path, address: str | None, keys: Path | None, as_json: bool) -> None:
     """Give a running controller another policy, between two ticks."""
-    from rigloop.requests import request
-    from rigloop_protocol.files import read_text
+    from rigloop.cli.operator import request
+    from rigloop_protocol.common.files import read_text
     from rigloop_protocol.wire.address import running_address
     from rigloop_protocol.wire.messages import MAX_MESSAGE_BYTES, Swap
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rigloop import options
-from rigloop.console import show_result
+from rigloop.cli import options
+from rigloop.cli.console import show_result
 
 _topic = click.argument("topic")
 _count = click.option("-n", "--count", type=options.whole(1), help="End after this many lines.")
@@ -22,7 +22,7 @@ def command() -> None:
 @options.as_json
 def list_topics(address: str | None, keys: Path | None, as_json: bool) -> None:
     """List the running loops and their topics."""
-    from rigloop.watching import info_of
+    from rigloop.cli.watching import info_of
     from rigloop_protocol.wire.address import running_addresses
     from rigloop_protocol.wire.topics import TOPICS
 
@@ -46,7 +46,7 @@ def echo(topic: str, count: int | None, address: str | None, keys: Path | None) 
 
     import msgspec
 
-    from rigloop.watching import messages_on, topic_named
+    from rigloop.cli.watching import messages_on, topic_named
     from rigloop_protocol.wire.address import running_address
 
     for message in islice(messages_on(topic_named(topic), running_address(address, keys)), count):
@@ -65,7 +65,7 @@ def hz(
     """Print a topic's rate, once a second."""
     from itertools import islice
 
-    from rigloop.watching import rates_of, topic_named
+    from rigloop.cli.watching import rates_of, topic_named
     from rigloop_protocol.wire.address import running_address
 
     for rate in islice(rates_of(topic_named(topic), running_address(address, keys)), count):

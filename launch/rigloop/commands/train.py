@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 import rigloop
-from rigloop import options
-from rigloop.console import progress, say, show_result
-from rigloop.outputs import check_output, check_policy_output
-from rigloop_protocol.catalogue import names_in
+from rigloop.cli import options
+from rigloop.cli.console import progress, say, show_result
+from rigloop.cli.outputs import check_output, check_policy_output
+from rigloop_protocol.common.catalogue import names_in
 
 METHODS = names_in("rigloop_trainer.methods")
 
@@ -50,7 +50,7 @@ def command(
     """Learn a policy from logs or tables (CSV, Parquet, NumPy)."""
     import msgspec
 
-    from rigloop.summaries import describe_training
+    from rigloop.cli.summaries import describe_training
 
     if doubled and (method or "").lower() != "brm":
         raise click.UsageError("only --method brm uses --doubled. Add that, or leave this out.")

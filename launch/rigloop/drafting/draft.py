@@ -11,7 +11,7 @@ import numpy as np
 from rigloop.drafting.survey import Column, Survey
 from rigloop_protocol.task.schema import MAX_SIGNALS, TableOptions
 from rigloop_protocol.task.units import TIME_UNITS, is_unit, unit_factor
-from rigloop_trainer.tables.timing import stated_unit, usual_step
+from rigloop_trainer.data.tables.timing import stated_unit, usual_step
 
 
 def draft(survey: Survey, name: str, options: TableOptions) -> str:

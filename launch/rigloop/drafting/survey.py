@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from rigloop_protocol.arrays import Vector
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.arrays import Vector
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.consistency import RESERVED
-from rigloop_trainer.tables.table import Kind, Table, unit_at_end
+from rigloop_trainer.data.tables.table import Kind, Table, unit_at_end
 
 SURVEYED_NUMBERS = 2_000_000
 FEW_LEVELS = 9

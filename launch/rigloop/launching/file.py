@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from rigloop.options import typed_value
-from rigloop_protocol.errors import InputError, choices
-from rigloop_protocol.validation import NotNegative, Settings, located, read_toml, validate
+from rigloop.cli.options import typed_value
+from rigloop_protocol.common.errors import InputError, choices
+from rigloop_protocol.common.validation import NotNegative, Settings, located, read_toml, validate
 
 MAX_NODES = 64
 MAX_NESTING = 16

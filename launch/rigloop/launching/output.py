@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Semaphore
 
-from rigloop.console import say
+from rigloop.cli.console import say
 
 MAX_WAITING_LINES = 2000
 

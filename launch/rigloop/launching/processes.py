@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from rigloop.launching import reaper
 from rigloop.launching.programs import Program
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 
 MAX_LINE_BYTES = 1 << 16
 

@@ -12,9 +12,9 @@ from typing import Any
 import click
 
 from rigloop.launching.file import Launch, Node
-from rigloop_protocol.catalogue import module_named
-from rigloop_protocol.errors import InputError, choices
-from rigloop_protocol.validation import located
+from rigloop_protocol.common.catalogue import module_named
+from rigloop_protocol.common.errors import InputError, choices
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.wire.address import Address
 
 # Unlike `-m`, this keeps the user's folder off the import path. Until a node has opened anything,
@@ -22,7 +22,7 @@ from rigloop_protocol.wire.address import Address
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); "
     "signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT]); "
-    "sys.path = list(filter(None, sys.path)); from rigloop.cli import main; main()"
+    "sys.path = list(filter(None, sys.path)); from rigloop.cli.main import main; main()"
 )
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from rigloop.console import progress
-from rigloop_protocol.errors import InputError, RunError
-from rigloop_protocol.interrupts import StopRequest
-from rigloop_protocol.scheduling import keep_off
+from rigloop.cli.console import progress
+from rigloop_protocol.common.errors import InputError, RunError
+from rigloop_protocol.realtime.interrupts import StopRequest
+from rigloop_protocol.realtime.scheduling import keep_off
 from rigloop_protocol.wire.address import Address
 
 

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from rigloop.console import say
+from rigloop.cli.console import say
+from rigloop.cli.summaries import describe_run
 from rigloop.launching.file import launch_path, read_launch
 from rigloop.launching.output import Output
 from rigloop.launching.processes import Processes
 from rigloop.launching.programs import Program, address_of, programs_of
 from rigloop.launching.progress import episodes_shown
-from rigloop.summaries import describe_run
-from rigloop_protocol.errors import InputError, RunError
-from rigloop_protocol.interrupts import StopRequest, stop_requests
-from rigloop_protocol.validation import located
+from rigloop_protocol.common.errors import InputError, RunError
+from rigloop_protocol.common.validation import located
+from rigloop_protocol.realtime.interrupts import StopRequest, stop_requests
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.messages import Summary
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rigloop_protocol.errors import InputError, choices
-from rigloop_protocol.files import replacing
+from rigloop_protocol.common.errors import InputError, choices
+from rigloop_protocol.common.files import replacing
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from rigloop.console import say
-from rigloop.outputs import check_new_log
-from rigloop_protocol.errors import InputError, RunError
-from rigloop_protocol.interrupts import StopRequest, stop_requests
+from rigloop.cli.console import say
+from rigloop.cli.outputs import check_new_log
+from rigloop_protocol.common.errors import InputError, RunError
 from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
 from rigloop_protocol.log.writer import LogWriter
-from rigloop_protocol.scheduling import keep_off
+from rigloop_protocol.realtime.interrupts import StopRequest, stop_requests
+from rigloop_protocol.realtime.scheduling import keep_off
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.link import Link

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rigloop_protocol.log.reader import Log
-from rigloop_protocol.reasons import Reason
 from rigloop_protocol.task.outcome import Ending
+from rigloop_protocol.wire.reasons import Reason
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from rigloop_controller.exploration import GREEDY
 from rigloop_controller.node.agent import PolicyAgent
 from rigloop_controller.policy import Policy
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.log.reader import Log
-from rigloop_protocol.validation import located
 from rigloop_protocol.wire.messages import State
 
 MAX_LISTED = 10

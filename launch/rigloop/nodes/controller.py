@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import rigloop
-from rigloop import options
+from rigloop.cli import options
 
 
 @click.command("controller")

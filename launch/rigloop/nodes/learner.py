@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 import rigloop
-from rigloop import options
-from rigloop.outputs import check_policy_output
-from rigloop_protocol.errors import InputError
+from rigloop.cli import options
+from rigloop.cli.outputs import check_policy_output
+from rigloop_protocol.common.errors import InputError
 
 
 @click.command("learner")
@@ -36,13 +36,13 @@ def command(
     from concurrent.futures import ThreadPoolExecutor
 
     from rigloop_controller.node.loop import serve_controller
-    from rigloop_protocol.interrupts import stop_requests
+    from rigloop_protocol.realtime.interrupts import stop_requests
     from rigloop_protocol.wire.address import Address
-    from rigloop_trainer.blas import one_blas_thread
-    from rigloop_trainer.online.agent import LearningAgent
-    from rigloop_trainer.online.checkpoints import Checkpointing
-    from rigloop_trainer.online.learner import Learner
-    from rigloop_trainer.online.settings import task_to_learn
+    from rigloop_trainer.lspi.online.agent import LearningAgent
+    from rigloop_trainer.lspi.online.checkpoints import Checkpointing
+    from rigloop_trainer.lspi.online.learner import Learner
+    from rigloop_trainer.lspi.online.settings import task_to_learn
+    from rigloop_trainer.parallel.blas import one_blas_thread
 
     check_policy_output(output)
     first = None if start is None else rigloop.load_policy(start)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rigloop import options
+from rigloop.cli import options
 
 
 @click.command("logger")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import rigloop
-from rigloop import options
-from rigloop.console import say, show_result
+from rigloop.cli import options
+from rigloop.cli.console import say, show_result
 
 if TYPE_CHECKING:
     from rigloop_protocol.wire.messages import Summary
@@ -50,7 +50,7 @@ def command(
     """Run a task's plant, and guard its actuator."""
     import msgspec
 
-    from rigloop.summaries import FITTED, describe_run
+    from rigloop.cli.summaries import FITTED, describe_run
     from rigloop.tasks import task_to_run
     from rigloop_protocol.task.file import for_collecting
     from rigloop_protocol.wire.address import Address

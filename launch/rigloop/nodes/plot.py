@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rigloop import options
-from rigloop.outputs import check_output
+from rigloop.cli import options
+from rigloop.cli.outputs import check_output
 
 
 @click.command("plot")

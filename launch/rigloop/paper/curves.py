@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from rigloop.paper.results import draw_curve, legend_beside
 from rigloop.paper.sweep import UNSEEN
 from rigloop_controller.policy import Policy
-from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.rollouts.collection import collect
-from rigloop_trainer.rollouts.evaluation import evaluate
+from rigloop_trainer.evaluation.collection import collect
+from rigloop_trainer.evaluation.evaluation import evaluate
 from rigloop_trainer.training import train
 
 METHODS = {"lspi": "LSPI", "q-learning": "Q-learning", "q-replay": "replay", "recipe": "default"}

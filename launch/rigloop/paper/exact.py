@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 
 from rigloop_controller.policy import Policy
-from rigloop_protocol.arrays import Indices, Matrix, Vector
+from rigloop_protocol.common.arrays import Indices, Matrix, Vector
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.batch.successors import successors
+from rigloop_trainer.lspi.batch.successors import successors
 
 TIE = 1e-6  # Actions whose values are this close are equally good.
 

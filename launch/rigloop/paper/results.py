@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from rigloop.plots.pictures import save_picture, use_style
-from rigloop_protocol.arrays import Matrix
-from rigloop_protocol.files import replacing
+from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.files import replacing
 
 
 class Row(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rigloop.tasks import load_task
-from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.executor import run_jobs
 

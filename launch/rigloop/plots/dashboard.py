@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from rigloop.plots.pictures import COMMAND, FAINT, LIMIT, READING, label, paler
 from rigloop.plots.scenes import scene_for
-from rigloop_protocol.arrays import Flags, Matrix, Vector
+from rigloop_protocol.common.arrays import Flags, Matrix, Vector
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 

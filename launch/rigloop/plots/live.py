@@ -10,18 +10,18 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 
-from rigloop.console import say
+from rigloop.cli.console import say
 from rigloop.plots.dashboard import Dashboard
 from rigloop.plots.pictures import save_picture, unused_picture, use_style
-from rigloop_protocol.interrupts import stop_requests
-from rigloop_protocol.reasons import MADE_SAFE, Reason
-from rigloop_protocol.scheduling import keep_off
+from rigloop_protocol.realtime.interrupts import stop_requests
+from rigloop_protocol.realtime.scheduling import keep_off
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire import topics
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.messages import Accepted, End, Message, State
+from rigloop_protocol.wire.reasons import MADE_SAFE, Reason
 
 FRAME_SECONDS = 0.08
 TICKS_KEPT = 20_000

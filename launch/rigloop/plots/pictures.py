@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from rigloop_protocol.arrays import Matrix
-from rigloop_protocol.errors import InputError, choices
-from rigloop_protocol.files import replacing
+from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.errors import InputError, choices
+from rigloop_protocol.common.files import replacing
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from rigloop.plots.dashboard import Dashboard
 from rigloop.plots.pictures import save_picture, use_style
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.logs import stretch_starts

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrow, FancyBboxPatch, Wedge
 
 from rigloop.plots.pictures import COMMAND, FAINT, GOAL, INK, LIMIT, READING
-from rigloop_protocol.arrays import Vector
+from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plant import plant_of
 from rigloop_simulator.plants.bicycle import Bicycle

@@ -11,11 +11,11 @@ from matplotlib.patches import Patch
 from rigloop.plots.forecast import draw_candidates, draw_predictions
 from rigloop.plots.pictures import check_picture, label, paler, save_picture, si_label, use_style
 from rigloop_controller.policy import Policy
-from rigloop_protocol.arrays import Indices, Matrix
-from rigloop_protocol.files import PathLike
+from rigloop_protocol.common.arrays import Indices, Matrix
+from rigloop_protocol.common.files import PathLike
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.fitting.series import recordings_of
+from rigloop_trainer.identification.series import recordings_of
 
 _POINTS = 5000
 _HISTOGRAMS = 8

@@ -11,8 +11,8 @@ import msgpack
 from mcap.records import Channel, DataEnd, Footer, Header, Message
 from mcap.stream_reader import StreamReader
 
-from rigloop_protocol.errors import InputError
-from rigloop_protocol.files import check_readable
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import check_readable
 from rigloop_protocol.log.format import PROFILE
 
 MAGIC = b"\x89MCAP0\r\n"  # Every MCAP file begins with it, and a finished one ends with it.

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 
-from rigloop_protocol.arrays import Vector
-from rigloop_protocol.errors import InputError
-from rigloop_protocol.files import PathLike
+from rigloop_protocol.common.arrays import Vector
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import PathLike
+from rigloop_protocol.common.validation import located, validate
 from rigloop_protocol.log.container import REMEDY, read_messages
 from rigloop_protocol.log.format import END, EVENT, LOG_FORMAT, RUN, TICKS, RunHeader, column_names
 from rigloop_protocol.task.file import task_from_tables
-from rigloop_protocol.validation import located, validate
 
 Columns: TypeAlias = dict[str, Vector]
 

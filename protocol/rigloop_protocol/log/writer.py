@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from mcap.writer import Writer
 
-from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.log.format import END, EVENT, PROFILE, RUN, TICKS, TOPICS, RunHeader
 
 TICKS_PER_RECORD = 16_384

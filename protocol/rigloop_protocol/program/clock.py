@@ -4,7 +4,7 @@ import math
 import zlib
 from dataclasses import dataclass
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.graph import Op, Operand, Value, inputs
 from rigloop_protocol.program.maths import cos, equal, log, sqrt
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rigloop_protocol.arrays import Matrix, Vector
+from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_protocol.program.graph import Memory, Op, Operand, Value, as_value
 
 _STORED = (Op.INPUT, Op.CONSTANT, Op.MEMORY)
@@ -44,7 +44,7 @@ def compile_program(inputs: Sequence[Value], outputs: Sequence[Operand]) -> Prog
     needed = needed_by(results)
     # Copying every update first lets one memory be the `next` of another.
     updates = {m: Value(Op.COPY, m.next) for m in needed if isinstance(m, Memory)}
-    twin = first_twins([*needed, *updates.values()])
+    twin = common_subexpressions([*needed, *updates.values()])
     steps = [value for value, first in twin.items() if value is first and value.op not in _STORED]
 
     register = {value: index for index, value in enumerate(inputs)}
@@ -96,7 +96,7 @@ def needed_by(results: list[Value]) -> list[Value]:
     return sorted(seen, key=lambda value: value.serial)
 
 
-def first_twins(values: list[Value]) -> dict[Value, Value]:
+def common_subexpressions(values: list[Value]) -> dict[Value, Value]:
     """Map each value to the first one that is computed in the same way."""
     twin: dict[Value, Value] = {}
     by_recipe: dict[object, Value] = {}

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from rigloop_protocol.kernels import helper
+from rigloop_protocol.program.kernels import helper
 
 LARGEST_ANGLE = 1e6  # Past this, `quarter_turned_sin` loses digits.
 

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from rigloop_protocol.arrays import Matrix, Vector
-from rigloop_protocol.kernels import helper, kernel
+from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_protocol.program.elementary import (
     LARGEST_ANGLE,
     exp,
@@ -14,6 +13,7 @@ from rigloop_protocol.program.elementary import (
     quarter_turned_sin,
 )
 from rigloop_protocol.program.graph import Op
+from rigloop_protocol.program.kernels import helper, kernel
 
 
 @kernel()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rigloop_protocol.arrays import Matrix
+from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.program.compiler import Program
 from rigloop_protocol.program.machine import execute
 

@@ -4,13 +4,13 @@ import keyword
 import unicodedata
 from collections.abc import Collection, Iterable
 
-from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.common.errors import InputError, choices
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.task.expressions import evaluate, names_in
 from rigloop_protocol.task.outcome import allowed_actions, judge
 from rigloop_protocol.task.schema import MAX_HISTORY, Action, Signal, Task
 from rigloop_protocol.task.units import TIME_UNITS, conversion
-from rigloop_protocol.validation import located
 
 RESERVED = ("action", "failed", "succeeded", "pi")
 

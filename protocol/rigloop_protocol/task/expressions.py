@@ -15,7 +15,7 @@ from functools import lru_cache, reduce
 from itertools import product
 from typing import TypeAlias
 
-from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.program import maths
 from rigloop_protocol.program.graph import Value, as_value
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from rigloop_protocol.errors import InputError, choices
-from rigloop_protocol.files import PathLike
+from rigloop_protocol.common.errors import InputError, choices
+from rigloop_protocol.common.files import PathLike
+from rigloop_protocol.common.validation import located, read_toml, validate
 from rigloop_protocol.task.consistency import check_task
 from rigloop_protocol.task.schema import TASK_FORMAT, Signal, Task
-from rigloop_protocol.validation import located, read_toml, validate
 
 _BUILTIN = Path(__file__).with_name("builtin")
 

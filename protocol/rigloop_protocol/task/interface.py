@@ -2,7 +2,7 @@
 
 import math
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Signal, Task
 from rigloop_protocol.task.units import conversion, other_temperature
 

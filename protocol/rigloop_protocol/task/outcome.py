@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.graph import FALSE, TRUE, Value
 from rigloop_protocol.program.maths import previous, where
 from rigloop_protocol.task.expressions import Scope, condition, evaluate
 from rigloop_protocol.task.schema import Task
-from rigloop_protocol.validation import located
 
 
 class Ending(IntEnum):

@@ -5,7 +5,14 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta
 
-from rigloop_protocol.validation import Count, NotNegative, Number, Positive, Probability, Settings
+from rigloop_protocol.common.validation import (
+    Count,
+    NotNegative,
+    Number,
+    Positive,
+    Probability,
+    Settings,
+)
 
 TASK_FORMAT = 1
 MAX_SIGNALS = 64

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.task.schema import Signal
 
 TIME_UNITS = {

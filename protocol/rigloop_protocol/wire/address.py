@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TextIO
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 
 DEFAULT_NAME = "default"
 MAX_SOCKET_PATH = 103  # bytes, on macOS; Linux allows 107

@@ -7,7 +7,7 @@ import zmq
 import zmq.auth
 from zmq.utils import z85
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 
 OWNERS = ("plant", "node")
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import zmq
 
-from rigloop_protocol.interrupts import StopRequest
+from rigloop_protocol.realtime.interrupts import StopRequest
 from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.heartbeat import HeartbeatMonitor
 from rigloop_protocol.wire.messages import Hello, Info, Message, Role, decode, encode
-from rigloop_protocol.wire.silence import Silence
 from rigloop_protocol.wire.sockets import NOBLOCK, PATIENCE, Connection, readable
 
 
@@ -19,7 +19,7 @@ class Link:
         self._role: Role = role
         self._connection = Connection(address, "control", secrets.token_hex(8).encode())
         self._socket = self._connection.socket
-        self.silence = Silence(address, patience, self._renew)
+        self.heartbeat = HeartbeatMonitor(address, patience, self._renew)
         self.run = ""
 
     def meet(self, stop: StopRequest) -> Info | None:
@@ -27,7 +27,7 @@ class Link:
         self.send(Hello(self._role))
         while not stop.asked:
             if isinstance(message := self.receive(), Info):
-                self.silence.met(message)
+                self.heartbeat.met(message)
                 return message
         return None
 
@@ -45,11 +45,11 @@ class Link:
         try:
             message = decode(self._socket.recv())
         except zmq.Again:
-            self.silence.missed_beat()
+            self.heartbeat.missed_beat()
             self.send(Hello(self._role, self.run))
             return None
         if message is not None and self.run in ("", getattr(message, "run", None)):
-            self.silence.beats = 0
+            self.heartbeat.beats = 0
             return message
         return None
 
@@ -66,5 +66,5 @@ class Link:
 
     def _renew(self) -> None:
         """Leave a sound line to a busy plant alone: a new one would lose what is on its way."""
-        if not (self.silence.expects_plant and self._socket.poll(0, zmq.POLLOUT)):
+        if not (self.heartbeat.expects_plant and self._socket.poll(0, zmq.POLLOUT)):
             self._connection.renew()

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import zmq
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.keys import public_key, secret_key
 from rigloop_protocol.wire.messages import MAX_MESSAGE_BYTES

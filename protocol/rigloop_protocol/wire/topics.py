@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import zmq
 
-from rigloop_protocol.interrupts import StopRequest
+from rigloop_protocol.realtime.interrupts import StopRequest
 from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.heartbeat import HeartbeatMonitor
 from rigloop_protocol.wire.messages import Info, Message, decode
-from rigloop_protocol.wire.silence import Silence
 from rigloop_protocol.wire.sockets import PATIENCE, Connection, readable
 
 # ZeroMQ matches by prefix, so no name may begin another.
@@ -27,7 +27,7 @@ class Listener:
 
     def __init__(self, address: Address, patience: float = PATIENCE) -> None:
         self._connection = Connection(address, "topics")
-        self.silence = Silence(address, patience, self._connection.renew)
+        self.heartbeat = HeartbeatMonitor(address, patience, self._connection.renew)
         self.subscribe([STATUS])
 
     def subscribe(self, topics: Iterable[bytes]) -> None:
@@ -39,7 +39,7 @@ class Listener:
         self.subscribe([INFO])
         while not stop.asked:
             if isinstance(message := self.receive()[1], Info):
-                self.silence.met(message)
+                self.heartbeat.met(message)
                 return message
         return None
 
@@ -52,9 +52,9 @@ class Listener:
         try:
             frames = self._connection.socket.recv_multipart()
         except zmq.Again:
-            self.silence.missed_beat()
+            self.heartbeat.missed_beat()
             return b"", None
-        self.silence.beats = 0
+        self.heartbeat.beats = 0
         return frames[0], decode(frames[-1])
 
     def more_waiting(self) -> bool:

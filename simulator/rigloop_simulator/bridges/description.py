@@ -2,7 +2,7 @@
 
 import struct
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_simulator.bridges.frames import VERSION
 

@@ -1,6 +1,6 @@
 """Before a rig is driven, refuse a limit that would never stop it."""
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.expressions import SMALL_LEVEL, levels_in
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion

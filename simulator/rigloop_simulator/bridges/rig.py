@@ -6,7 +6,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import Value, as_value, inputs
 from rigloop_protocol.program.maths import all_finite, every
@@ -15,7 +15,7 @@ from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import fails
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_simulator.plant import Plant
-from rigloop_simulator.simulation import pick_row
+from rigloop_simulator.simulation.tick import pick_row
 
 LOST_AFTER = 3  # ticks in a row with no reading
 

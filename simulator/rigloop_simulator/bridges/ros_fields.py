@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from rigloop_protocol.errors import InputError, choices
-from rigloop_protocol.validation import Settings
+from rigloop_protocol.common.errors import InputError, choices
+from rigloop_protocol.common.validation import Settings
 
 _PATH = re.compile(r"(\w+(?:\.\w+)*)(?:\[([^\]]+)\])?")
 _NUMERIC = re.compile(r"(sequence<)?(float|double|u?int\d+)\b.*")

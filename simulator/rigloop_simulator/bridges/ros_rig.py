@@ -17,9 +17,9 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.serialization import deserialize_message, serialize_message
 from rclpy.signals import SignalHandlerOptions
 
-from rigloop_protocol.errors import InputError, RunError, choices
+from rigloop_protocol.common.errors import InputError, RunError, choices
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.task.schema import Command, Task
-from rigloop_protocol.validation import located
 from rigloop_simulator.bridges.rig import Rig
 from rigloop_simulator.bridges.ros_fields import Field, FieldPath, checked_path, fill
 from rigloop_simulator.bridges.ros_inbox import Inbox

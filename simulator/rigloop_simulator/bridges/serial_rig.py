@@ -9,9 +9,9 @@ from time import monotonic
 
 import serial
 
-from rigloop_protocol.errors import InputError, RunError
+from rigloop_protocol.common.errors import InputError, RunError
+from rigloop_protocol.common.validation import located
 from rigloop_protocol.task.schema import Command, Task
-from rigloop_protocol.validation import located
 from rigloop_simulator.bridges import frames
 from rigloop_simulator.bridges.description import described_columns, packed
 from rigloop_simulator.bridges.frames import Frame, FrameReader

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable
 from time import monotonic
 
-from rigloop_protocol.interrupts import StopRequest
-from rigloop_protocol.reasons import MADE_SAFE, Reason
+from rigloop_protocol.realtime.interrupts import StopRequest
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.wire import topics
 from rigloop_protocol.wire.messages import Accepted, Command, Info, State, Summary, encode
+from rigloop_protocol.wire.reasons import MADE_SAFE, Reason
 from rigloop_simulator.gate import MAX_HELD_TICKS
 from rigloop_simulator.node.peers import Peers
 from rigloop_simulator.node.plan import Plan
+from rigloop_simulator.node.ratekeeper import Ratekeeper
 from rigloop_simulator.node.switchboard import Switchboard
-from rigloop_simulator.node.timetable import Timetable
 from rigloop_simulator.node.waiting import Waiting
 from rigloop_simulator.stepper import Step, Stepper
 
@@ -40,11 +40,11 @@ class PlantLoop:
         self._tally = self.peers.tally
         self._wait = Waiting(self.peers, stepper, plan, stop)
         self.done = False
-        self._timetable = Timetable(self._period)
+        self._ratekeeper = Ratekeeper(self._period)
 
     def run(self) -> None:
         self._wait.for_nodes(self._say)
-        self._timetable.began, self.peers.running = monotonic(), True
+        self._ratekeeper.began, self.peers.running = monotonic(), True
         waiting = False
         while self._tally.endings.total() < self._plan.episodes and not self._over():
             if (first := self._start(waiting)) is not None:
@@ -55,14 +55,14 @@ class PlantLoop:
             if not waiting:
                 self._say("Holding the safe command until the plant is back at its start.")
             waiting = True
-            self._wait.between_tries(self._timetable.deadline() if self._real_time else 0.0)
+            self._wait.between_tries(self._ratekeeper.deadline() if self._real_time else 0.0)
             if self._real_time:
-                self._timetable.periods += max(1, self._timetable.behind())
+                self._ratekeeper.periods += max(1, self._ratekeeper.behind())
 
         self.done = not self._stop.asked
 
     def summary(self) -> Summary:
-        seconds = monotonic() - self._timetable.began if self.peers.running else 0.0
+        seconds = monotonic() - self._ratekeeper.began if self.peers.running else 0.0
         return self._tally.summary(seconds, self._real_time)
 
     def _start(self, waiting: bool) -> Step | None:
@@ -108,7 +108,7 @@ class PlantLoop:
     def _run_tick(self, step: Step) -> bool:
         """Get a command for this state and wait the tick out. Return False if interrupted."""
         stepper, peers, tally = self._stepper, self.peers, self._tally
-        deadline, sent = self._timetable.deadline(), monotonic()
+        deadline, sent = self._ratekeeper.deadline(), monotonic()
         state = self._state(step, sent)
         answer = self._ask(state, deadline)
         round_trip = monotonic() - sent if answer else math.nan
@@ -134,7 +134,7 @@ class PlantLoop:
             self._say(f"The safe command was applied: {Reason(reason).name.lower()}.")
         lateness = sent - (deadline - self._period) if self._real_time else math.nan
         self._record(step, sent, reason, round_trip, lateness, stepper.command, requested)
-        self._timetable.periods += 1
+        self._ratekeeper.periods += 1
         tally.add_tick(reason, round_trip, lateness)
         return True
 
@@ -159,11 +159,11 @@ class PlantLoop:
 
     def _follow_rig(self, least: float, most: float) -> None:
         if (plant := self._stepper.plant) is not None and plant.sampled_at is not None:
-            self._timetable.follow(plant.sampled_at, least, most)
+            self._ratekeeper.follow(plant.sampled_at, least, most)
 
     def _rig_left_alone(self) -> bool:
         """Return whether this process has stalled for longer than a command may be held."""
-        return self._stepper.hardware and self._timetable.behind() > MAX_HELD_TICKS
+        return self._stepper.hardware and self._ratekeeper.behind() > MAX_HELD_TICKS
 
     def _skip_lost_time(self) -> None:
         """Give up ticks that this process slept through, leaving a gap in their numbers.
@@ -171,19 +171,19 @@ class PlantLoop:
         A simulation catches up with a short stall. Hardware has moved on, and hurried readings
         would pass for a period apart.
         """
-        behind = self._timetable.behind()
+        behind = self._ratekeeper.behind()
         if not self._real_time or behind < 1:
             return
         if self._stepper.hardware or behind * self._period > MAX_CATCH_UP:
             if behind > MAX_HELD_TICKS:
                 self._stepper.make_safe()
-            self._timetable.periods += behind
+            self._ratekeeper.periods += behind
             self._stepper.tick += behind
             self._tally.missed_deadlines += behind
             self.peers.note("plant_stalled")
 
     def _over(self) -> bool:
-        return self._stop.asked or self._timetable.periods >= self._plan.ticks
+        return self._stop.asked or self._ratekeeper.periods >= self._plan.ticks
 
     def _state(self, step: Step, now: float) -> bytes:
         stepper, size = self._stepper, self._stepper.task.reading_size
@@ -192,7 +192,7 @@ class PlantLoop:
         return encode(State(*place, *row, stepper.command, step.reward, step.ending))
 
     def _time(self, now: float) -> float:
-        table = self._timetable
+        table = self._ratekeeper
         return now - table.began if self._real_time else table.periods * table.period
 
     def _record(

@@ -4,7 +4,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 
-from rigloop_protocol.errors import RunError
+from rigloop_protocol.common.errors import RunError
 from rigloop_protocol.log.format import column_names
 from rigloop_protocol.wire import messages, topics
 from rigloop_protocol.wire.messages import Command, End, Hello, Info, Message, Reply, encode

@@ -5,8 +5,8 @@ import secrets
 from collections.abc import Callable
 from contextlib import closing
 
-from rigloop_protocol.interrupts import stop_requests
-from rigloop_protocol.scheduling import PLANT_PRIORITIES, current_core, enter_loop
+from rigloop_protocol.realtime.interrupts import stop_requests
+from rigloop_protocol.realtime.scheduling import PLANT_PRIORITIES, current_core, enter_loop
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire.address import Address

@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 
-from rigloop_protocol.reasons import Reason
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.wire.messages import Spread, Summary
+from rigloop_protocol.wire.reasons import Reason
 
 _BINS_PER_E = 200  # so percentiles are right to half a percent
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from time import monotonic
 
-from rigloop_protocol.errors import RunError
-from rigloop_protocol.interrupts import StopRequest
+from rigloop_protocol.common.errors import RunError
+from rigloop_protocol.realtime.interrupts import StopRequest
 from rigloop_protocol.wire.messages import Command
 from rigloop_protocol.wire.sockets import HEARTBEAT
 from rigloop_simulator.node.peers import Peers

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from rigloop_protocol.common.validation import NotNegative, Number, Positive
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, Value
 from rigloop_protocol.program.maths import asin, atan, atan2, clip, cos, maximum, sign, sin, sqrt
-from rigloop_protocol.validation import NotNegative, Number, Positive
 from rigloop_simulator.plant import Model
 
 SPEED = 10 / 3.6

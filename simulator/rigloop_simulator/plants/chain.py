@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from rigloop_protocol.common.validation import Count, Probability
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.program.maths import clip, floor, sign
-from rigloop_protocol.validation import Count, Probability
-from rigloop_simulator.finite import Chance, FiniteModel
+from rigloop_simulator.simulation.finite import Chance, FiniteModel
 
 
 class Chain(FiniteModel, frozen=True):

@@ -8,13 +8,13 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.validation import NotNegative, Number, Settings, located
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, Op, Operand, Value
 from rigloop_protocol.program.maths import equal, floor, lookup, maximum, minimum, sqrt, wrap
 from rigloop_protocol.task.expressions import evaluate
 from rigloop_protocol.task.schema import MAX_HISTORY, Defects, Signal, Task
-from rigloop_protocol.validation import NotNegative, Number, Settings, located
 from rigloop_simulator.plant import Model
 
 

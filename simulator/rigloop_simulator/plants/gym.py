@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_simulator.plant import Adapter, Plant, columns_named
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from rigloop_protocol.common.validation import Number
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.program.maths import clip, cos, dot, where
-from rigloop_protocol.validation import Number
 from rigloop_simulator.plant import Model
 
 LEFT_WALL, HILLTOP = -1.2, 0.5

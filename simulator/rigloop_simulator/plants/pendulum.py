@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from rigloop_protocol.common.validation import NotNegative, Positive
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.program.maths import cos, dot, sin
-from rigloop_protocol.validation import NotNegative, Positive
 from rigloop_simulator.plant import Model
 
 GRAVITY = 9.8

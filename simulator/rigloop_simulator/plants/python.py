@@ -10,14 +10,14 @@ from typing import Any
 
 import msgspec
 
-from rigloop_protocol.errors import InputError, RunError, choices
-from rigloop_protocol.files import check_readable
+from rigloop_protocol.common.errors import InputError, RunError, choices
+from rigloop_protocol.common.files import check_readable
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_simulator.bridges.rig import Rig
 from rigloop_simulator.plant import Adapter, Plant, columns_named
 from rigloop_simulator.plants.gym import Environment
-from rigloop_simulator.simulation import pick_row
+from rigloop_simulator.simulation.tick import pick_row
 
 
 class UsersClass(Adapter, frozen=True):

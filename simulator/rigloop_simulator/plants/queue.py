@@ -6,11 +6,11 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from rigloop_protocol.common.validation import Number, Probability
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.program.maths import clip, floor, lookup, maximum
-from rigloop_protocol.validation import Number, Probability
-from rigloop_simulator.finite import Chance, FiniteModel
+from rigloop_simulator.simulation.finite import Chance, FiniteModel
 
 
 class Queue(FiniteModel, frozen=True):

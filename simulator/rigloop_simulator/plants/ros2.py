@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import ClassVar
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.validation import Positive
 from rigloop_protocol.task.schema import Task
-from rigloop_protocol.validation import Positive
 from rigloop_simulator.bridges.ros_fields import Field
 from rigloop_simulator.plant import Adapter, Plant
 

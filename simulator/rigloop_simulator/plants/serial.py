@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.validation import Positive
 from rigloop_protocol.task.schema import Task
-from rigloop_protocol.validation import Positive
 from rigloop_simulator.plant import Adapter, Plant
 
 BAUD = 115_200

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from rigloop_controller.report import Source
-from rigloop_protocol.arrays import Flags, Indices, Matrix, Vector
+from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import FALSE, Value, inputs
 from rigloop_protocol.program.maths import all_finite, where

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rigloop_protocol.arrays import Flags, Vector
-from rigloop_protocol.errors import InputError, choices
+from rigloop_protocol.common.arrays import Flags, Vector
+from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.interface import same_unit
 from rigloop_protocol.task.schema import Task

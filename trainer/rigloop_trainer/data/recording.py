@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rigloop_protocol.arrays import Flags, Matrix
+from rigloop_protocol.common.arrays import Flags, Matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.log.container import is_mcap
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
@@ -35,10 +35,10 @@ def _pieces(task: Task, source: Any) -> Iterator[Recording]:
         if is_mcap(path) or path.suffix.lower() == ".mcap":
             return pieces_of(task, Log(path))
     # Imported here, so that logs are read without the cost of loading polars.
-    from rigloop_trainer.tables.opening import open_table
+    from rigloop_trainer.data.tables.opening import open_table
 
     table = open_table(source, task.table)
 
-    from rigloop_trainer.tables.recordings import table_recordings
+    from rigloop_trainer.data.tables.recordings import table_recordings
 
     return table_recordings(task, table)

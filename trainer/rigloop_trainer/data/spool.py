@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 from platformdirs import user_cache_dir
 
-from rigloop_protocol.arrays import Indices
-from rigloop_protocol.errors import RunError
+from rigloop_protocol.common.arrays import Indices
+from rigloop_protocol.common.errors import RunError
 from rigloop_trainer.data.transitions import FIELDS, Transitions
 
 MEMORY_BYTES = 1 << 26

@@ -10,7 +10,7 @@ from rigloop_trainer.data.conversion import ticks_needed, transitions_from
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.spool import gathered
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.threads import read_ahead
+from rigloop_trainer.parallel.threads import read_ahead
 
 PIECE_NUMBERS = 1 << 18  # Enough to dwarf the cost of tracing, and few enough to stay in cache.
 KEPT_NUMBERS = 1 << 22  # of the rows themselves, over all sources

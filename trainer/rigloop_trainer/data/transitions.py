@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rigloop_controller.report import Source
-from rigloop_protocol.arrays import Indices, Matrix, Vector
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.arrays import Indices, Matrix, Vector
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.recording import Recording
-from rigloop_trainer.threads import in_threads
+from rigloop_trainer.parallel.threads import in_threads
 
 FIELDS = ("states", "actions", "rewards", "next_states", "terminated")
 PIECE_BYTES = 1 << 22

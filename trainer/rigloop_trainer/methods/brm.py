@@ -4,19 +4,19 @@ import math
 
 import numpy as np
 
-from rigloop_protocol.arrays import Flags, Matrix
-from rigloop_protocol.errors import InputError
+from rigloop_protocol.common.arrays import Flags, Matrix
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import as_value, inputs
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.outcome import judge
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.batch.equations import POLICY_ITERATIONS
-from rigloop_trainer.batch.per_sample import features_at
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.iteration import Fit, iterate
-from rigloop_trainer.job import Job
-from rigloop_trainer.linear import solve
+from rigloop_trainer.lspi.batch.equations import POLICY_ITERATIONS
+from rigloop_trainer.lspi.batch.per_sample import features_at
+from rigloop_trainer.lspi.iteration import Fit, iterate
+from rigloop_trainer.lspi.job import Job
+from rigloop_trainer.lspi.linear import solve
 
 
 def fit(job: Job) -> Fit:

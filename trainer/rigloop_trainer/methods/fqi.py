@@ -1,8 +1,8 @@
 """Fitted Q-iteration (Ernst, Geurts & Wehenkel 2005), with linear regression."""
 
-from rigloop_trainer.batch.equations import Equations
-from rigloop_trainer.iteration import Fit
-from rigloop_trainer.job import Job
+from rigloop_trainer.lspi.batch.equations import Equations
+from rigloop_trainer.lspi.iteration import Fit
+from rigloop_trainer.lspi.job import Job
 
 
 def fit(job: Job) -> Fit:

@@ -1,8 +1,8 @@
 """Least-Squares Policy Iteration (Lagoudakis & Parr 2003), and nothing else."""
 
-from rigloop_trainer.batch.equations import Equations
-from rigloop_trainer.iteration import Fit
-from rigloop_trainer.job import Job
+from rigloop_trainer.lspi.batch.equations import Equations
+from rigloop_trainer.lspi.iteration import Fit
+from rigloop_trainer.lspi.job import Job
 
 
 def fit(job: Job) -> Fit:

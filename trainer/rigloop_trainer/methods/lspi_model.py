@@ -1,9 +1,9 @@
 """LSPI with LSTDQ-Model, which has no sampling noise. The task's plant is the model."""
 
-from rigloop_trainer.batch.equations import Equations
-from rigloop_trainer.batch.expectation import ExpectedSums
-from rigloop_trainer.iteration import Fit
-from rigloop_trainer.job import Job
+from rigloop_trainer.lspi.batch.equations import Equations
+from rigloop_trainer.lspi.batch.expectation import ExpectedSums
+from rigloop_trainer.lspi.iteration import Fit
+from rigloop_trainer.lspi.job import Job
 
 
 def fit(job: Job) -> Fit:

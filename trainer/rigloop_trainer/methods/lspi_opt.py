@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from rigloop_protocol.arrays import Matrix, Vector
-from rigloop_protocol.kernels import kernel
-from rigloop_trainer.batch.equations import POLICY_ITERATIONS
-from rigloop_trainer.batch.per_sample import features_at
-from rigloop_trainer.iteration import Fit, iterate
-from rigloop_trainer.job import Job
-from rigloop_trainer.linear import check_finite
+from rigloop_protocol.common.arrays import Matrix, Vector
+from rigloop_protocol.program.kernels import kernel
+from rigloop_trainer.lspi.batch.equations import POLICY_ITERATIONS
+from rigloop_trainer.lspi.batch.per_sample import features_at
+from rigloop_trainer.lspi.iteration import Fit, iterate
+from rigloop_trainer.lspi.job import Job
+from rigloop_trainer.lspi.linear import check_finite
 
 SMALL_RIDGE = 1e-6
 CHUNK = 256  # samples that are made dense at a time

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from rigloop_controller.policy import Policy
-from rigloop_protocol.arrays import Matrix
-from rigloop_trainer.batch.equations import POLICY_ITERATIONS, Equations
-from rigloop_trainer.batch.expectation import ExpectedSums
-from rigloop_trainer.iteration import Fit, iterate
-from rigloop_trainer.job import Job
-from rigloop_trainer.rollouts.collection import collect
+from rigloop_protocol.common.arrays import Matrix
+from rigloop_trainer.evaluation.collection import collect
+from rigloop_trainer.lspi.batch.equations import POLICY_ITERATIONS, Equations
+from rigloop_trainer.lspi.batch.expectation import ExpectedSums
+from rigloop_trainer.lspi.iteration import Fit, iterate
+from rigloop_trainer.lspi.job import Job
 
 
 def fit(job: Job) -> Fit:

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from rigloop_protocol.arrays import Matrix, Vector
-from rigloop_protocol.errors import RunError
-from rigloop_trainer.batch.equations import POLICY_ITERATIONS, Equations, Summed, horizon
-from rigloop_trainer.batch.mirror import Mirror, MirroredSums, mirror_of
-from rigloop_trainer.batch.sharing import lost_by_sharing, product_terms
-from rigloop_trainer.features import features_of
-from rigloop_trainer.iteration import Fit
-from rigloop_trainer.job import Job
-from rigloop_trainer.lstdq import Sums
+from rigloop_protocol.common.arrays import Matrix, Vector
+from rigloop_protocol.common.errors import RunError
+from rigloop_trainer.lspi.batch.equations import POLICY_ITERATIONS, Equations, Summed, horizon
+from rigloop_trainer.lspi.batch.mirror import Mirror, MirroredSums, mirror_of
+from rigloop_trainer.lspi.batch.sharing import lost_by_sharing, product_terms
+from rigloop_trainer.lspi.features import features_of
+from rigloop_trainer.lspi.iteration import Fit
+from rigloop_trainer.lspi.job import Job
+from rigloop_trainer.lspi.lstdq import Sums
 
 SAMPLE = 20_000  # The checks and the sweeps use no more transitions than this.
 RIDGE = 1e-3  # of one transition's mean square, so that no unit matters

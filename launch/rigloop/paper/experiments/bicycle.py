@@ -12,8 +12,8 @@ from rigloop.plots.pictures import GOAL
 from rigloop.tasks import changed
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.rollouts.collection import collect
-from rigloop_trainer.rollouts.evaluation import evaluate
+from rigloop_trainer.evaluation.collection import collect
+from rigloop_trainer.evaluation.evaluation import evaluate
 
 SIZES = (250, 500, 1000, 2500, 5000)
 TABULATED = (500, 1000, 2500, 5000)

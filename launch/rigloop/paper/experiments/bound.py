@@ -9,7 +9,7 @@ from rigloop.paper.curves import iterates
 from rigloop.paper.results import Result, legend_beside, mean_row, median_row, panels
 from rigloop.paper.sweep import Sweep
 from rigloop.plots.pictures import LIMIT
-from rigloop_trainer.rollouts.collection import collect
+from rigloop_trainer.evaluation.collection import collect
 
 
 def run(sweep: Sweep) -> Result:

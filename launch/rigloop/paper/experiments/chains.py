@@ -8,7 +8,7 @@ from rigloop.paper.chains import CHAINS, chain
 from rigloop.paper.results import Result, draw_curve, mean_row, median_row, panels
 from rigloop.paper.sweep import Sweep
 from rigloop.plots.pictures import INK
-from rigloop_trainer.rollouts.collection import collect
+from rigloop_trainer.evaluation.collection import collect
 from rigloop_trainer.training import train
 
 PUBLISHED = [("optimal", "4–5"), ("optimal", "8"), ("not optimal", ""), ("optimal or nearly", "")]

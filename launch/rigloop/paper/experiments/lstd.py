@@ -7,7 +7,7 @@ from rigloop.paper.curves import iterates
 from rigloop.paper.results import Result, draw_curve, mean_row, panels
 from rigloop.paper.sweep import Sweep
 from rigloop.tasks import changed
-from rigloop_trainer.rollouts.collection import collect
+from rigloop_trainer.evaluation.collection import collect
 
 SHOWN = 8  # iterations
 LSTD_SAMPLES = 10_000  # for each policy, so that what fails is the method and not the sampling

@@ -4,7 +4,7 @@ from functools import partial
 
 from rigloop.paper.results import Result, draw_curve, mean_row, panels
 from rigloop.paper.sweep import Sweep, builtin
-from rigloop_trainer.online.practice import learn
+from rigloop_trainer.lspi.online.practice import learn
 
 STEP_SIZES = (0.5, 0.2, 0.1)
 

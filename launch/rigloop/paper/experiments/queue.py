@@ -7,7 +7,7 @@ import numpy as np
 from rigloop.paper.exact import Exact
 from rigloop.paper.results import Result, Row, draw_curve, legend_beside, mean_row, panels
 from rigloop.paper.sweep import Sweep, builtin
-from rigloop_trainer.online.practice import learn
+from rigloop_trainer.lspi.online.practice import learn
 
 FREE, PAYMENTS = range(11), (1, 2, 4, 8)
 FAR_SIGHTED = 0.99999  # a discount whose best policy is the best on average too

@@ -10,11 +10,11 @@ from rigloop.tasks import changed
 from rigloop_controller.policy import Policy
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.online.learner import Learner
-from rigloop_trainer.online.practice import practice
-from rigloop_trainer.online.settings import task_to_learn
-from rigloop_trainer.rollouts.collection import collect
-from rigloop_trainer.rollouts.evaluation import evaluate
+from rigloop_trainer.evaluation.collection import collect
+from rigloop_trainer.evaluation.evaluation import evaluate
+from rigloop_trainer.lspi.online.learner import Learner
+from rigloop_trainer.lspi.online.practice import practice
+from rigloop_trainer.lspi.online.settings import task_to_learn
 from rigloop_trainer.training import train
 
 FAULTS = {"half the force": {"gain": 0.5}, "an offset of 20 N": {"offset": 20.0}}

@@ -7,8 +7,8 @@ import numpy as np
 from rigloop.paper.chains import CHAINS, chain
 from rigloop.paper.results import Result, legend_beside, mean_row, panels
 from rigloop.paper.sweep import Sweep
-from rigloop_trainer.batch.successors import doubled
-from rigloop_trainer.rollouts.collection import collect
+from rigloop_trainer.evaluation.collection import collect
+from rigloop_trainer.lspi.batch.successors import doubled
 from rigloop_trainer.training import train
 
 METHODS = {"lspi": "fixed point", "lspi-model": "with the model", "brm": "residual"}

@@ -1,0 +1,167 @@
+"""The regressions that tell a command's effect from a plant's own motion."""
+
+import math
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector, wrapped
+from rigloop_protocol.task.consistency import origin_of
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.transitions import Transitions
+
+PREDICTABLE = 0.1  # The share of a command's variance that, if the state explains it, is feedback.
+
+
+def plainly_excited(task: Task, data: Transitions, commands: Matrix) -> bool:
+    """Return whether one linear fit finds each part lively, unpredictable and surely effective."""
+    size, parts = data.states.shape[1], commands.shape[1]
+    table = np.vstack([data.states.T, commands.T, _changes(task, data.states, data.next_states).T])
+    table -= table.mean(axis=1, keepdims=True)
+    table /= np.abs(table).max(axis=1, keepdims=True) + 1e-300
+    products = table @ table.T / len(data)
+    fit = np.linalg.solve(products[:size, :size] + 1e-12 * np.eye(size), products[:size, size:])
+    left = products[size:, size:] - products[size:, :size] @ fit  # What the state cannot explain.
+    variances = np.maximum(left.diagonal(), 1e-9)
+    shares = (left[:parts, parts:] ** 2 / variances[parts:]).max(axis=1) / variances[:parts]
+    free = np.maximum(0.2, (1 - PREDICTABLE) * products.diagonal()[size : size + parts])
+    return bool(((variances[:parts] > free) & (shares * len(data) > 5**2)).all())
+
+
+class Evidence:
+    """Runs of transitions, and a generous model of what the plant does by itself."""
+
+    def __init__(self, task: Task, data: Transitions) -> None:
+        self._task, self._data = task, data
+        self._run = np.cumsum(np.append(0, (data.states[1:] != data.next_states[:-1]).any(axis=1)))
+        self._powers = _powers(task, data.states)
+
+    def runs(self, ticks: int) -> Indices:
+        """Return the transitions that begin `ticks` unbroken ticks."""
+        return np.flatnonzero(
+            self._run[ticks - 1 :] == self._run[: max(0, len(self._run) - ticks + 1)]
+        )
+
+    def explained(self, command: Vector) -> float:
+        """Return the share of a command's variance that the state explains, beyond chance."""
+        squares = np.sum((_standard(command) @ self._powers) ** 2) - self._powers.shape[1]
+        return float(squares / (len(command) - self._powers.shape[1]))
+
+    def follows_from_state(self, command: Vector) -> bool:
+        """Return whether the state says, almost without fail, what the command is."""
+        explained = self.explained(command)
+        if explained < PREDICTABLE or (explained > 0.995 and len(np.unique(command)) > 30):
+            return explained > PREDICTABLE
+        middle = np.median(command)
+        high: Flags = min(command > middle, command >= middle, key=lambda h: abs(h.mean() - 0.5))
+        # A few long steps can be told apart by the states that they led to, whatever chose them.
+        if np.count_nonzero(np.diff(high)) < max(30, self._powers.shape[1]):
+            return False
+        features = self._powers * math.sqrt(len(command))
+        weights, ridge = np.zeros(features.shape[1]), 1e-3
+        for _ in range(15):  # Logistic regression, by Newton's method.
+            chance = 0.5 + 0.5 * np.tanh(features @ weights / 2)
+            slope = features.T @ (high - chance) - ridge * weights
+            curvature = (features.T * (chance * (1 - chance))) @ features
+            weights += np.linalg.solve(curvature + ridge * np.eye(len(weights)), slope)
+            surprises = np.count_nonzero((features @ weights > 0) != high)
+            if surprises < 0.03 * min(high.sum(), (~high).sum()):
+                return True
+        return False
+
+    def answer(self, command: Vector, ticks: int, held: int = 1) -> float:
+        """Return, in standard errors, the clearest change over `ticks` that goes with a command.
+
+        Args:
+            held: take the command's mean over this many ticks. That shows a weak effect better,
+                but is no proof by itself, since feedback makes later commands follow the change.
+        """
+        rows = self.runs(ticks)
+        if self._too_few(rows, ticks):
+            return 0.0
+        mean = np.convolve(command, np.ones(held), "valid")[rows]
+        return self._clearest(rows, ticks, self._causes(rows, mean), self._powers[rows])
+
+    def own_answer(self, command: Vector, ticks: int) -> float:
+        """Return the answer to a row's command, beyond the next row's, which may be much alike."""
+        rows = self.runs(max(2, ticks))
+        if self._too_few(rows, ticks):
+            return 0.0
+        known = np.hstack([self._powers[rows], self._causes(rows, command[rows + 1])])
+        return self._clearest(rows, ticks, self._causes(rows, command[rows]), known)
+
+    def early_answer(self, command: Vector, *, beyond_feedback: bool = False) -> float:
+        """Return the answer to the next row's command, beyond the row's own.
+
+        Args:
+            beyond_feedback: leave out what a controller could do, seeing only the state reached.
+        """
+        rows = self.runs(2)
+        if self._too_few(rows, 1):
+            return 0.0
+        states = self._powers[rows + 1 if beyond_feedback else rows]
+        known = np.hstack([states, self._causes(rows, command[rows])])
+        return self._clearest(rows, 1, self._causes(rows, command[rows + 1]), known)
+
+    def _too_few(self, rows: Indices, ticks: int) -> bool:
+        return len(rows) < max(3 * self._powers.shape[1], 13 * ticks)
+
+    def _causes(self, rows: Indices, command: Vector) -> Matrix:
+        """A command may act through its size, or in proportion to a signal."""
+        u = _standard(command)
+        causes = [u, u**2, *(u * _standard(signal) for signal in self._data.states[rows].T)]
+        return np.column_stack([_standard(cause) for cause in causes])
+
+    def _clearest(self, rows: Indices, ticks: int, causes: Matrix, known: Matrix) -> float:
+        """Return the best score of any cause with any signal's change, beyond what is `known`."""
+        states, reached = self._data.states[rows], self._data.next_states[rows + ticks - 1]
+        changes = [_standard(change) for change in _changes(self._task, states, reached).T]
+        table = _beyond(known, np.column_stack([causes, *changes]))
+        table[np.abs(table) < 1e-7] = 0
+        best = 0.0
+        for cause in table.T[: causes.shape[1]]:
+            # Summed in blocks, since runs overlap. The error then allows for uneven noise too.
+            products = cause[:, None] * table[:, causes.shape[1] :]
+            blocks = np.add.reduceat(products, np.arange(0, len(rows), ticks))
+            scores = np.abs(blocks.sum(axis=0)) / (np.linalg.norm(blocks, axis=0) + 1e-300)
+            best = max(best, float(scores.max()))
+        return best
+
+
+def _beyond(known: Matrix, table: Matrix) -> Matrix:
+    """Return what a least-squares fit on the known columns leaves of a table."""
+    left: Matrix = table - known @ np.linalg.lstsq(known.T @ known, known.T @ table, rcond=1e-12)[0]
+    return left
+
+
+def _changes(task: Task, before: Matrix, after: Matrix) -> Matrix:
+    """Return how each signal changed. A past command would answer the command by definition."""
+    changes = after - before
+    for column, (name, signal) in enumerate(task.state.items()):
+        if signal.wrap:
+            changes[:, column] = wrapped(changes[:, column])
+        elif not signal.measured and origin_of(task, name)[0] not in task.signals:
+            changes[:, column] = 0
+    return changes
+
+
+def _powers(task: Task, states: Matrix) -> Matrix:
+    """Return orthonormal columns that span the state's products, to as high a degree as is safe."""
+    plain = []
+    for signal, column in zip(task.state.values(), states.T, strict=True):
+        plain += [np.sin(column), np.cos(column)] if signal.wrap else [column]
+    factors = [np.ones(len(states)), *map(_standard, plain)]
+    most = min(60, len(states) // 10)
+    degree = max(d for d in (1, 2, 3) if d == 1 or math.comb(len(plain) + d, d) <= most)
+    terms = [np.prod(term, axis=0) for term in combinations_with_replacement(factors, degree)]
+    vectors, sizes, _ = np.linalg.svd(np.array(terms).T, full_matrices=False)
+    spanning: Matrix = vectors[:, sizes > 1e-9 * sizes[0]]
+    return spanning
+
+
+def _standard(column: Vector) -> Vector:
+    """Return a column with mean 0 and spread 1, or zeros if it is constant."""
+    scaled = column / (np.abs(column).max() or 1.0)
+    spread = scaled.std()
+    standard: Vector = (scaled - scaled.mean()) / (spread if spread > 1e-12 else np.inf)
+    return standard

@@ -1,0 +1,92 @@
+"""How well a policy does its task."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from rigloop_controller.exploration import GREEDY
+from rigloop_controller.policy import Policy
+from rigloop_protocol.common.arrays import Flags
+from rigloop_protocol.task.interface import check_policy_fits
+from rigloop_protocol.task.outcome import Ending
+from rigloop_protocol.task.schema import Task
+from rigloop_simulator.plant import plant_of
+from rigloop_simulator.plants.fitted import is_fitted, on_fitted_plant
+from rigloop_trainer.evaluation.episodes import Episodes, run_episodes
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Means over the episodes; returns are not discounted. `each` has them one by one.
+
+    `fitted_plant` tells a rehearsal, in a plant fitted to a log, from the real thing.
+    """
+
+    episodes: int
+    mean_steps: float
+    mean_return: float
+    success_rate: float
+    failure_rate: float
+    fitted_plant: bool
+    each: Episodes = field(repr=False, compare=False)
+
+
+def evaluate(
+    policy: Policy,
+    episodes: int = 100,
+    seed: int = 0,
+    *,
+    task: Task | None = None,
+    fitted: bool = False,
+    record: bool = False,
+    progress: Callable[[int], None] | None = None,
+) -> Evaluation:
+    """Run a policy in closed loop, as fast as possible.
+
+    Args:
+        task: take the plant, its defects, the starts and the endings from this task.
+        fitted: use the policy's fitted plant, as happens anyway if the task has none to simulate.
+        record: keep every tick, in `each.recording`.
+        progress: called with the number of episodes done.
+    """
+    if task is not None:
+        check_policy_fits(policy.task, task)
+    task = policy.task if task is None else policy.task_on(task)
+    if fitted or (policy.fitted_plant is not None and not _can_simulate(task)):
+        task = _in_rehearsal(task, policy)
+    each = run_episodes(task, policy.q_function, GREEDY, episodes, seed, record, progress)
+    return Evaluation(
+        episodes=episodes,
+        mean_steps=float(each.steps.mean()),
+        mean_return=float(each.returns.mean()),
+        success_rate=float(successes(task, each).mean()),
+        failure_rate=float(np.mean(each.endings == Ending.FAILED)),
+        fitted_plant=is_fitted(task),
+        each=each,
+    )
+
+
+def _in_rehearsal(task: Task, policy: Policy) -> Task:
+    """Return the task on the fitted plant, with any defects that were set since training."""
+    rehearsed = on_fitted_plant(task, policy.fitted_plant)
+    if policy.task.plant is None:  # Then a task with a plant describes the one that was logged.
+        return rehearsed
+    logged = asdict(policy.task.defects)
+    added = {key: value for key, value in asdict(task.defects).items() if value != logged[key]}
+    return replace(rehearsed, defects=replace(rehearsed.defects, **added))
+
+
+def _can_simulate(task: Task) -> bool:
+    plant = None if task.plant is None else plant_of(task)
+    return plant is not None and not plant.hardware
+
+
+def successes(task: Task, each: Episodes) -> Flags:
+    """Return which episodes count as a success."""
+    arrived: Flags = each.endings == Ending.SUCCEEDED
+    lasted: Flags = each.endings == Ending.TRUNCATED
+    if task.episode.holds_when is not None:
+        return arrived | (lasted & (each.last_lapse <= 0.75 * each.steps))
+    return lasted if task.episode.succeeds_when is None else arrived

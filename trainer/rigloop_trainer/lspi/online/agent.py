@@ -1,0 +1,34 @@
+"""A learner in the controller's place. Its commands come from the controller's own program."""
+
+from collections.abc import Sequence
+
+from rigloop_controller.decision import controller_program
+from rigloop_protocol.program.runner import Runner
+from rigloop_protocol.wire.messages import State
+from rigloop_simulator.stepper import Step
+from rigloop_trainer.lspi.online.learner import Episode, Learner
+
+
+class LearningAgent:
+    def __init__(self, learner: Learner, seed: int) -> None:
+        program = controller_program(learner.task, learner.q_function, learner.exploration)
+        learner.drive(program)
+        self._learner, self._seed, self._run, self._total = learner, seed, Runner(program), 0.0
+        # A tick that is no sample: it loads the kernel before the first real one.
+        learner.hear(0, True, [0.0] * (learner.listener.input_count - 2))
+
+    def decide(self, state: State, follows: bool) -> Sequence[float]:
+        """Answer a message, as a controller node's agent."""
+        step = Step(state.reading + state.extra, state.reward, state.ending, holding=False)
+        return self.answer(state.episode, state.tick, follows, state.last_command, step)
+
+    def answer(
+        self, episode: int, tick: int, follows: bool, last_command: Sequence[float], step: Step
+    ) -> Sequence[float]:
+        """Learn from the tick that led to `step`; return a `Reason`, then the next command."""
+        decision = self._run(self._seed, episode, tick, not follows, *last_command, *step.row)
+        self._learner.hear(tick, not follows, (*last_command, *step.row, *decision[1:]))
+        self._total = self._total + step.earned if tick else 0.0
+        if step.ending:
+            self._learner.episodes.append(Episode(tick, self._total, step.ending))
+        return decision

@@ -1,0 +1,93 @@
+"""Learn in one process, as fast as the plant can be stepped."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import count, islice
+from typing import Any
+
+from rigloop_controller.policy import Policy
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.program.clock import check_seed
+from rigloop_protocol.task.schema import Task
+from rigloop_simulator.plant import Model, plant_of
+from rigloop_simulator.stepper import Stepper
+from rigloop_trainer.evaluation.episodes import closed_loop
+from rigloop_trainer.evaluation.kernel import EPISODE, SEED, TICK
+from rigloop_trainer.lspi.iteration import check_bounded
+from rigloop_trainer.lspi.online.agent import LearningAgent
+from rigloop_trainer.lspi.online.learner import Episode, Learner, machine_of
+from rigloop_trainer.lspi.online.settings import task_to_learn
+from rigloop_trainer.lspi.online.updates import practise
+from rigloop_trainer.parallel.blas import one_blas_thread
+
+
+def learn(
+    task: Task,
+    method: str | None = None,
+    *,
+    start: Policy | None = None,
+    seed: int = 0,
+    progress: Callable[[int], None] | None = None,
+    **settings: Any,
+) -> Policy:
+    """Return a policy learned while acting on the task's plant.
+
+    Args:
+        method: sarsa, differential-sarsa or lspi.
+        start: begin from this policy's weights, not from zero.
+        progress: called with the number of episodes done.
+        settings: keys of the task's `[learn]` table, such as `episodes` and `epsilon`.
+    """
+    learner = Learner(task_to_learn(task, start, method=method, **settings), start)
+    with one_blas_thread(), closing(practice(learner, learner.task, seed)) as episodes:
+        for done, _ in enumerate(islice(episodes, learner.task.learn.episodes), start=1):
+            check_bounded(learner.mind.weights)
+            if progress is not None:
+                progress(done)
+    return learner.policy()
+
+
+def practice(learner: Learner, task: Task, seed: int) -> Generator[Episode, None, None]:
+    """Yield episode after episode on a task's plant, which need not be the learner's own."""
+    check_seed(seed)
+    plant = plant_of(task)
+    if isinstance(plant, Model):
+        return _compiled(learner, task, plant, seed)
+    if plant.hardware:
+        raise InputError(
+            f'the plant of "{task.name}" is hardware, which runs only in real time. '
+            "Use the command `rigloop learn`."
+        )
+    return _stepwise(learner, task, seed)
+
+
+def _compiled(
+    learner: Learner, task: Task, model: Model, seed: int
+) -> Generator[Episode, None, None]:
+    program = closed_loop(task, model, learner.q_function, learner.exploration)
+    learner.drive(program)
+    loop, limits = machine_of(program), (len(task.action.names), task.episode.max_steps)
+    for episode in count():
+        loop.registers[[SEED, EPISODE, TICK], 0] = seed, episode, 0
+        ending, total = 0, 0.0
+        while not ending:
+            ending, earned = practise(loop, learner.listener, learner.mind, *limits, learner.due)
+            total += earned
+            learner.reflect()
+        learner.episodes.append(Episode(int(loop.registers[TICK, 0]), total, ending))
+        yield learner.episodes[-1]
+
+
+def _stepwise(learner: Learner, task: Task, seed: int) -> Generator[Episode, None, None]:
+    agent = LearningAgent(learner, seed)
+    with closing(Stepper(task, seed)) as plant:
+        while True:
+            step = plant.reset()
+            while step is not None:
+                place = (plant.episode, plant.tick)
+                decision = agent.answer(*place, plant.tick > 0, plant.command, step)
+                if step.ending:
+                    yield learner.episodes[-1]
+                    break
+                plant.accept(decision[1:])
+                step = plant.step()

@@ -1,0 +1,1 @@
+"""Threads on this machine's cores."""

@@ -96,17 +96,10 @@ def export(policy: Policy, path: PathLike) -> Export:
             "of letters, digits and _, with a letter first."
         )
     with replacing(path) as draft:
-        if path.exists() and not _is_replaceable(path):
-            raise InputError(f"{path} is not an export, and would be lost. Choose another name.")
         agreement = agreement_in_floats(policy)
         real: Real = "float" if agreement >= ENOUGH else "double"
         draft.write_text(_header(policy, name, real), encoding="utf-8")
     return Export(name, real, agreement)
-
-
-def _is_replaceable(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_BANNER)) in (b"", _BANNER.encode())
 
 
 def _header(policy: Policy, name: str, real: Real) -> str:

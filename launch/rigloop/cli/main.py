@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 from typing import NoReturn
@@ -37,10 +38,7 @@ def main() -> NoReturn:
     if signal.getsignal(signal.SIGINT) != signal.SIG_DFL:  # A launched node asks to die quietly.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sys.exit(rigloop.main(prog_name="rigloop", standalone_mode=False))
-    except click.exceptions.NoArgsIsHelpError as error:
-        click.echo(error.format_message())
-        sys.exit(0)
+        sys.exit(_run())
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "rigloop"
         _fail(f"{error.format_message()} See `{command} --help`.", 2)
@@ -48,11 +46,25 @@ def main() -> NoReturn:
         _fail(str(error), 2)
     except RunError as error:
         _fail(str(error), 1)
+    except OSError as error:
+        # Python would try again, on its way out, to write what standard output did not take.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        cause = error.strerror or error
+        _fail(f"{error.filename or 'the output was cut short'}: {cause}.", 1)
     except MemoryError:
         _fail("this machine has too little memory for the job. Make it smaller.", 1)
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted.", err=True)
         sys.exit(130)
+
+
+def _run() -> int | None:
+    try:
+        status: int | None = rigloop.main(prog_name="rigloop", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        return 0
+    return status
 
 
 def _fail(message: str, status: int) -> NoReturn:

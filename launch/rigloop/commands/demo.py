@@ -1,6 +1,5 @@
 """rigloop demo"""
 
-from itertools import count
 from pathlib import Path
 
 import click
@@ -8,7 +7,7 @@ import click
 import rigloop
 from rigloop.cli import options
 from rigloop.cli.console import say, show_result
-from rigloop.cli.outputs import check_policy_output
+from rigloop_protocol.common.files import check_output, make_folder, unused
 
 
 @click.command("demo")
@@ -27,13 +26,14 @@ def command(
     """
     from rigloop.cli.summaries import describe_run, describe_training
     from rigloop.launching.supervisor import launch
-    from rigloop_protocol.common.files import make_folder
 
     task = rigloop.load_task(task_name)
-    folder = output or _unused_folder()
+    folder = output or unused(Path("rigloop-demo"))
     make_folder(folder)
     log, policy_file = folder / "random.mcap", folder / "policy.json"
-    check_policy_output(policy_file)
+    check_output(policy_file, "policy")
+    for picture in ("live.png", "episode.png"):
+        check_output(folder / picture, "picture")
 
     say(f"1/3 Poking the {task.name} at random, and logging it over ZeroMQ.")
     arguments = {"task": task_name, "log": log, "seed": seed, "overwrite": overwrite}
@@ -69,8 +69,3 @@ def _draw_whole_episode(policy: "rigloop.Policy", seed: int, path: Path) -> None
     status = f"{verdict} after {result.mean_steps * policy.task.period:,.0f} s"
     draw_recording(policy.task, result.each.recording, status, path)
     say(f"A whole episode, in a fast rollout, {status}. Saved {path}.")
-
-
-def _unused_folder() -> Path:
-    names = (Path(f"rigloop-demo-{n}" if n > 1 else "rigloop-demo") for n in count(1))
-    return next(folder for folder in names if not folder.exists())

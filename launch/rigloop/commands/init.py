@@ -8,8 +8,8 @@ import click
 
 from rigloop.cli import options
 from rigloop.cli.console import show_result
-from rigloop.cli.outputs import check_new, check_output
 from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import check_output, replacing
 
 
 @click.command("init")
@@ -27,15 +27,13 @@ def command(
     """
     from rigloop.drafting.draft import draft
     from rigloop.drafting.survey import Survey
-    from rigloop_protocol.common.files import replacing
     from rigloop_protocol.common.validation import validate
     from rigloop_protocol.log.container import is_mcap
     from rigloop_protocol.task.schema import TableOptions
     from rigloop_trainer.data.tables.opening import open_table
 
     if output is not None:
-        check_output(output, table)
-        check_new(output, overwrite, ".toml")
+        check_output(output, "task file", table, replace=overwrite)
     if table.is_file() and is_mcap(table):
         raise InputError(f"{table} is a log, which has its task already. Give a table.")
     given = {key.removeprefix("table."): value for key, value in changes.items()}

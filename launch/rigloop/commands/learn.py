@@ -8,7 +8,7 @@ import click
 import rigloop
 from rigloop.cli import options
 from rigloop.cli.console import progress, say, show_result
-from rigloop.cli.outputs import check_policy_output
+from rigloop_protocol.common.files import check_output
 
 
 @click.command("learn")
@@ -50,7 +50,7 @@ def command(
     from rigloop_simulator.plant import plant_of
     from rigloop_trainer.lspi.online.settings import task_to_learn
 
-    check_policy_output(output, for_nodes["log"])
+    check_output(output, "policy", for_nodes["log"])
     first = None if start is None else rigloop.load_policy(start)
     task = rigloop.load_task(task_name, changes)
     task = task_to_learn(task, first, method=method, episodes=episodes, epsilon=epsilon)

@@ -10,7 +10,7 @@ import click
 import rigloop
 from rigloop.cli import options
 from rigloop.cli.console import progress, show_result
-from rigloop.cli.outputs import check_new, check_output
+from rigloop_protocol.common.files import check_output
 
 if TYPE_CHECKING:
     from rigloop_protocol.log.reader import Log
@@ -44,8 +44,7 @@ def export(log: Path, output: Path, overwrite: bool, as_json: bool) -> None:
     """Write a log as a table, one row a tick."""
     from rigloop.logs.export import export_log
 
-    check_output(output)
-    check_new(output, overwrite)
+    check_output(output, "table", log, replace=overwrite)
     with _reading(log) as opened:
         rows = export_log(opened, output)
     show_result(as_json, {"rows": rows}, f"Saved {output}, with {rows:,} rows.")
@@ -63,7 +62,6 @@ def plot(log: Path, output: Path | None, episode: int | None, as_json: bool) -> 
 
     with _reading(log) as opened:
         output = output or log.with_suffix(".png")
-        check_output(output)
         check_picture(output)
         draw_log(opened, episode, output)
     show_result(as_json, {"output": str(output)}, f"Saved {output}.")

@@ -37,12 +37,12 @@ def command(
     """
     from rigloop.paper.results import table_of, write_result
     from rigloop.paper.sweep import Sweep
-    from rigloop_protocol.common.files import check_writable, make_folder
+    from rigloop_protocol.common.files import check_output, make_folder
     from rigloop_trainer.parallel.blas import one_blas_thread
 
     modules = [module_named(n, EXPERIMENTS, "experiment") for n in names or names_in(EXPERIMENTS)]
     make_folder(output)
-    check_writable(output / "table.md")
+    check_output(output / "table.md", None)
     began, tables = time.perf_counter(), {}
     for module in modules:
         name, started = module.__name__.rpartition(".")[2].replace("_", "-"), time.perf_counter()

@@ -7,7 +7,7 @@ import click
 
 from rigloop.cli import options
 from rigloop.cli.console import show_result
-from rigloop.cli.outputs import check_output
+from rigloop_protocol.common.files import check_output
 
 
 @click.command("run")
@@ -39,7 +39,7 @@ def command(
             raise click.UsageError(
                 "--picture saves the plot, and --no-plot draws none. Choose one."
             )
-        check_output(arguments["picture"], arguments["log"])
+        check_output(arguments["picture"], "picture", arguments["log"])
     arguments |= {"policy": policy_file, "task": task_name}
     summary, interrupted = launch("run", arguments, changes)
     if summary.ticks or not interrupted:

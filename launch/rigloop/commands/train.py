@@ -8,8 +8,8 @@ import click
 import rigloop
 from rigloop.cli import options
 from rigloop.cli.console import progress, say, show_result
-from rigloop.cli.outputs import check_output, check_policy_output
 from rigloop_protocol.common.catalogue import names_in
+from rigloop_protocol.common.files import check_output, kind_of, replacing, unused
 
 METHODS = names_in("rigloop_trainer.methods")
 
@@ -54,12 +54,11 @@ def command(
 
     if doubled and (method or "").lower() != "brm":
         raise click.UsageError("only --method brm uses --doubled. Add that, or leave this out.")
-    check_policy_output(output, report)
+    check_output(output, "policy", report, *logs)
     if report is not None:
         from rigloop.plots.pictures import check_picture
 
         check_picture(report)
-        check_output(report)
     task = rigloop.load_task(task_name, changes)
     first = None if start is None else rigloop.load_policy(start)
     with progress("Transitions read") as show:
@@ -81,8 +80,21 @@ def command(
             progress=lambda iteration, _: show(iteration),
             check=not no_check,
         )
-    policy.save(output)
-    if report is not None:
-        rigloop.draw_training(policy, data, report)
-    text = f"{describe_training(policy.report)}\nSaved {output}."
-    show_result(as_json, msgspec.to_builtins(policy.report), text)
+    text = describe_training(policy.report)
+    if (doubt := _doubt(policy)) and kind_of(output):
+        text += f"\nThis policy {doubt}, so {output} is as it was."
+        output = unused(output)
+    with replacing(output) as draft:  # If the picture fails, the old policy stays.
+        policy.save(draft)
+        if report is not None:
+            rigloop.draw_training(policy, data, report)
+    fields = msgspec.to_builtins(policy.report) | {"output": str(output)}
+    show_result(as_json, fields, f"{text}\nSaved {output}.")
+
+
+def _doubt(policy: "rigloop.Policy") -> str | None:
+    """Return why a policy may not take another's place, if it may not."""
+    if policy.exploration_only:
+        return "is fit only for collecting"
+    settled = policy.report.converged or policy.report.forecast is not None
+    return None if settled else "did not settle"

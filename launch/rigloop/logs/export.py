@@ -1,5 +1,6 @@
 """A log as a table that other programs read, and that `train` reads back."""
 
+import io
 import zipfile
 from pathlib import Path
 
@@ -29,7 +30,9 @@ def export_log(log: Log, path: Path) -> int:
         if kind == ".csv":
             table.fill_nan(None).write_csv(file)
         elif kind == ".parquet":
-            table.fill_nan(None).write_parquet(file)
+            packed = io.BytesIO()  # Polars would hide a full disk in an error of its own.
+            table.fill_nan(None).write_parquet(packed)
+            file.write(packed.getbuffer())
         elif kind == ".npy":
             np.save(file, table.to_numpy(structured=True))
         else:  # np.savez would take a column called "file" for its own argument.
@@ -57,6 +60,6 @@ def _headings(task: Task) -> dict[str, str]:
 
 
 def _heading(name: str, column: str | int | None) -> str:
-    heading = column if isinstance(column, str) else name
+    heading = " ".join(column.splitlines()) if isinstance(column, str) else name
     # A spreadsheet would run a cell that begins like a formula.
     return f"'{heading}" if heading.lstrip().startswith(("=", "+", "-", "@")) else heading

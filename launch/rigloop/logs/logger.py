@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from rigloop.cli.console import say
-from rigloop.cli.outputs import check_new_log
 from rigloop_protocol.common.errors import InputError, RunError
+from rigloop_protocol.common.files import check_output
 from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
 from rigloop_protocol.log.writer import LogWriter
 from rigloop_protocol.realtime.interrupts import StopRequest, stop_requests
@@ -24,7 +24,7 @@ FLUSH_SECONDS = 0.4  # With the plant's batching, a crash then costs well under 
 
 def serve_logger(address: Address, path: Path, overwrite: bool, patience: float) -> None:
     """Log one run. An existing log is replaced only by a run that ends well."""
-    check_new_log(path, overwrite)
+    check_output(path, "log", replace=overwrite)
     with stop_requests() as stop, closing(Link(address, "logger", patience)) as link:
         if (info := link.meet(stop)) is None:
             return

@@ -7,8 +7,8 @@ import click
 
 import rigloop
 from rigloop.cli import options
-from rigloop.cli.outputs import check_policy_output
 from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import check_output
 
 
 @click.command("learner")
@@ -44,7 +44,7 @@ def command(
     from rigloop_trainer.lspi.online.settings import task_to_learn
     from rigloop_trainer.parallel.blas import one_blas_thread
 
-    check_policy_output(output)
+    check_output(output, "policy")
     first = None if start is None else rigloop.load_policy(start)
     agent: Checkpointing | None = None
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from rigloop.cli import options
-from rigloop.cli.outputs import check_output
 
 
 @click.command("plot")
@@ -24,6 +23,5 @@ def command(picture: Path | None, address: str, keys: Path | None, patience: flo
     from rigloop_protocol.wire.address import Address
 
     if picture is not None:
-        check_output(picture)
         check_picture(picture)
     serve_plot(Address(address, keys), picture, patience)

@@ -1,6 +1,5 @@
 """The look that every figure shares, and saving one."""
 
-from itertools import count
 from pathlib import Path
 
 import matplotlib
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.common.errors import InputError, choices
-from rigloop_protocol.common.files import replacing
+from rigloop_protocol.common.files import check_output, replacing, unused
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 
@@ -66,13 +65,13 @@ def check_picture(path: Path) -> None:
     if (kind := path.suffix.lower().lstrip(".")) not in KINDS:
         listing = choices(kind, KINDS, "End its name with one of")
         raise InputError(f"cannot tell what kind of picture {path} is. {listing}")
+    check_output(path, "picture")
 
 
 def unused_picture(name: str) -> Path:
     """Return NAME.png or, so that no picture is lost, the first free one of NAME-2.png, ..."""
     plain = "".join(c if c.isalnum() else "-" for c in name[:40])
-    paths = (Path(f"{plain}-{number}.png" if number > 1 else f"{plain}.png") for number in count(1))
-    return next(path for path in paths if not path.exists())
+    return unused(Path(f"{plain}.png"))
 
 
 def save_picture(figure: Figure, path: Path) -> None:

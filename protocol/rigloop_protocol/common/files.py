@@ -1,14 +1,33 @@
-"""Reading users' files with clear errors, and writing files whole or not at all."""
+"""Reading users' files with clear errors, and writing files whole or not at all.
+
+Every writer goes through `replacing`, so a file is only ever replaced by one of its own kind.
+"""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import TypeAlias
 
 from rigloop_protocol.common.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_GLANCE = 1 << 20  # bytes
+_SIGNATURES = {
+    rb"\x89MCAP": "log",
+    rb"/\* Written by `rigloop export`": "C export",
+    rb"/\* The board's side of rigloop": "serial link",
+    rb"\x89PNG|\xff\xd8\xff|(%PDF|<\?xml).*Matplotlib": "picture",  # Not just any document.
+    rb"PAR1|\x93NUMPY": "table",
+}
+_ENDINGS = {
+    ".toml": "task file",
+    ".mcap": "log",
+    **dict.fromkeys([".csv", ".npz"], "table"),
+}
 
 
 def check_readable(path: Path, what: str, limit: int | None = None) -> None:
@@ -47,14 +66,58 @@ def encoding_of(head: bytes) -> str:
     return "latin_1" if match is None else "utf_16" if match.encoding == "utf_16" else "utf_8_sig"
 
 
-def check_writable(path: Path) -> None:
-    """Refuse an output path before any work is spent on it."""
-    if not os.path.isdir(path.parent):  # noqa: PTH112 - Path.is_dir raises on too long a name
-        raise InputError(f"cannot write {path}: there is no folder {path.parent}. Create it first.")
-    if os.path.exists(path) and not path.is_file():  # noqa: PTH110
-        raise InputError(f"cannot write {path}: it is a folder or a device. Give a file name.")
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: its folder is read-only. Choose another.")
+def kind_of(path: Path) -> str | None:
+    """Return what a file is, by its contents or else its ending. None means nothing to lose."""
+    if not os.path.exists(path) or not path.stat().st_size:  # noqa: PTH110 - may be too long
+        return None
+    with path.open("rb") as file:
+        head = file.read(_GLANCE).replace(b"\0", b"")  # PowerShell saves text as UTF-16.
+    for signature, kind in _SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            return kind
+    if ours := re.match(rb'\W*\{.*?"kind":\s*"rigloop (\w+)"', head, re.DOTALL):
+        return ours[1].decode()
+    ending = path.suffix.lower()
+    return _ENDINGS.get(ending, f"{ending or 'plain'} file")
+
+
+def check_output(path: Path, kind: str | None, *others: Path | None, replace: bool = True) -> None:
+    """Refuse an output that cannot be written or would destroy something, before any work.
+
+    Args:
+        kind: what will be written, as `kind_of` calls it, if that is known yet.
+        others: the job's inputs, and its other outputs.
+        replace: whether even a file of the same kind may be replaced.
+    """
+    try:
+        if not path.parent.is_dir():
+            raise InputError(
+                f"cannot write {path}: there is no folder {path.parent}. Create it first."
+            )
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write {path}: it is a folder or a device. Give a file name.")
+        if not os.access(path.parent, os.W_OK):
+            raise InputError(f"cannot write {path}: its folder is read-only. Choose another.")
+        if any(other and os.path.realpath(other) == os.path.realpath(path) for other in others):
+            raise InputError(f"{path} is named twice, and would be lost. Choose another name.")
+        if kind and (found := kind_of(path)) not in (None, kind):
+            raise InputError(
+                f"{path} is a {found}. It is not a {kind}, and would be lost. Choose another name."
+            )
+        if path.exists() and not path.stat().st_mode & 0o222:
+            raise InputError(f"{path} is write-protected, and would be lost. Choose another name.")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}. Choose another name.") from None
+    if os.path.lexists(path) and not replace:
+        raise InputError(
+            f"{path} exists, and would be lost. Choose another name, or add --overwrite."
+        )
+
+
+def unused(path: Path) -> Path:
+    """Return NAME.END or, if that is taken, the first free one of NAME-2.END, NAME-3.END, ..."""
+    paths = (path.with_stem(f"{path.stem}-{n}") if n > 1 else path for n in count(1))
+    return next(each for each in paths if not os.path.lexists(each))
 
 
 def make_folder(folder: Path, parents: bool = True) -> None:
@@ -69,17 +132,23 @@ def make_folder(folder: Path, parents: bool = True) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft beside `path`, which takes its place only if the block succeeds."""
-    check_writable(path)
+    """Yield a draft beside `path`, which takes its place if the block succeeds.
+
+    Whatever stands at `path` must be of the same kind as what was written.
+    """
+    check_output(path, None)
     draft = path.with_name(f".{path.stem[:64]}.{os.getpid()}{path.suffix}")
     try:
         yield draft
-        with draft.open("rb") as written:
+        check_output(path, kind_of(draft))
+        with draft.open("r+b") as written:  # Windows syncs only a handle that may write.
             os.fsync(written.fileno())
         draft.replace(path)
     except OSError as error:
         raise InputError(
             f"cannot write {path}: {error.strerror or error}. Nothing was changed."
         ) from None
+    except InputError as error:  # The draft may itself have been written through a draft.
+        raise InputError(str(error).replace(str(draft), str(path))) from None
     finally:
         draft.unlink(missing_ok=True)

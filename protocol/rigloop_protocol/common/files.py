@@ -75,7 +75,7 @@ def kind_of(path: Path) -> str | None:
     for signature, kind in _SIGNATURES.items():
         if re.match(signature, head, re.DOTALL):
             return kind
-    if ours := re.match(rb'\W*\{.*?"kind":\s*"rigloop (\w+)"', head, re.DOTALL):
+    if ours := re.match(rb'[^{\w]*\{.*?"kind":\s*"rigloop (\w+)"', head, re.DOTALL):
         return ours[1].decode()
     ending = path.suffix.lower()
     return _ENDINGS.get(ending, f"{ending or 'plain'} file")

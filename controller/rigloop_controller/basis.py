@@ -50,7 +50,7 @@ def basis_of(task: Task) -> Basis:
     if task.basis is None:
         raise InputError(f'the task "{task.name}" has no basis. Add a [basis] table to it.')
     basis = basis_from(task.basis)
-    weights = basis.size(list(task.state)) * len(task.action.values)
+    weights = basis.size(list(task.state)) * len(task.action.commands)
     if weights > MAX_WEIGHTS:
         raise InputError(
             f"the basis has {weights:,} weights over all actions, and the limit is "

@@ -47,7 +47,7 @@ class Policy:
 
     def __post_init__(self) -> None:
         basis = basis_of(self.task)
-        shape = (len(self.task.action.values), basis.size(list(self.task.state)))
+        shape = (len(self.task.action.commands), basis.size(list(self.task.state)))
         if [len(row) for row in self.weights] != [shape[1]] * shape[0]:
             raise InputError(
                 f"the weights must be {shape[0]} rows, one for each action, of {shape[1]} numbers, "

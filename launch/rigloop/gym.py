@@ -38,7 +38,7 @@ class Environment(gymnasium.Env[Vector, np.int64]):
         if plant_of(task).hardware:
             raise InputError(f'the plant of "{task.name}" is hardware. Use `rigloop learn`.')
         self.observation_space = gymnasium.spaces.Box(-_FAR, _FAR, (len(task.state),), np.float64)
-        self.action_space = gymnasium.spaces.Discrete(len(task.action.values))
+        self.action_space = gymnasium.spaces.Discrete(len(task.action.commands))
         (first,), command, row = map(inputs, (1, len(task.action.names), len(task.measured)))
         state = state_of(task, observe(task, LiveHistory(task, first, row, command)))
         outputs = [*state, *allowed_actions(task, state)]
@@ -60,7 +60,7 @@ class Environment(gymnasium.Env[Vector, np.int64]):
     def step(self, action: np.int64) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         if self._stepper is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
-        if not 0 <= action < len(self.task.action.values):
+        if not 0 <= action < len(self.task.action.commands):
             raise InputError(f"the action {action} is not in {self.action_space}.")
         self._stepper.accept(self.task.action.commands[action])
         step = self._stepper.step()

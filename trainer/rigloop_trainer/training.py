@@ -110,7 +110,7 @@ def first_weights(task: Task, start: Policy | None) -> Matrix:
     """Return zeros, or the weights of a policy for the same plant and basis."""
     basis = basis_of(task)
     if start is None:
-        return np.zeros((len(task.action.values), basis.size(list(task.state))))
+        return np.zeros((len(task.action.commands), basis.size(list(task.state))))
     check_policy_fits(start.task, task)
     if start.basis != basis or start.task.state.keys() != task.state.keys():
         raise InputError(

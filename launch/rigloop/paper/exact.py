@@ -25,7 +25,7 @@ class Exact:
 
     def __init__(self, task: Task, *values: range | tuple[float, ...]) -> None:
         self.task, self.states = task, np.array(list(product(*values)), dtype=np.float64)
-        size, actions = len(self.states), len(task.action.values)
+        size, actions = len(self.states), len(task.action.commands)
         self._rows = np.arange(size)
         pairs = np.repeat(self.states, actions, axis=0), np.tile(np.arange(actions), size)
         self.moves, self.rewards = np.zeros((size, actions, size)), np.zeros((size, actions))
@@ -36,7 +36,7 @@ class Exact:
 
     def choice_of(self, policy: Policy) -> Indices:
         commands = [policy.act(state) for state in self.states.tolist()]
-        return np.array([self.task.action.values.index(command) for command in commands])  # type: ignore[arg-type]
+        return np.array([self.task.action.commands.index((u,)) for u in commands])
 
     def values(self, choice: Indices, discount: float | None = None) -> Vector:
         """Return V = (I − γP)⁻¹ R."""

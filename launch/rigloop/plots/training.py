@@ -38,7 +38,7 @@ def training_figure(policy: Policy, data: Transitions) -> Figure:
         )
     sample = data.sample(_POINTS)
     ranked = _by_influence(policy, sample.states)
-    count = len(task.action.values)
+    count = len(task.action.commands)
     colours = mpl.colormaps["tab10" if count <= 10 else "turbo"](
         np.arange(count) if count <= 10 else np.linspace(0, 1, count)
     )

@@ -2,14 +2,15 @@
 
 import keyword
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sized
 
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.task.expressions import evaluate, names_in
 from rigloop_protocol.task.outcome import allowed_actions, judge
-from rigloop_protocol.task.schema import MAX_HISTORY, Action, Signal, Task
+from rigloop_protocol.task.schema import MAX_HISTORY, MAX_PARTS, Action, Signal, Task
+from rigloop_protocol.task.spaces import Box
 from rigloop_protocol.task.units import TIME_UNITS, conversion
 
 RESERVED = ("action", "failed", "succeeded", "pi")
@@ -102,23 +103,58 @@ def _check_formula(text: str | None) -> None:
 
 
 def _check_action(action: Action) -> None:
-    size = len(action.columns)
-    given = {"name": action.names, "unit": action.units, "safe": action.safe_command}
-    for key, value in [*given.items(), *(("values", command) for command in action.commands)]:
+    if (action.values is None) == (action.range is None):
+        raise InputError(
+            "action needs either range = [low, high], for any command in between, or values, for "
+            "a list of commands. Give one of the two."
+        )
+    if action.range is not None:
+        _check_range(action)
+    size, space = len(action.columns), action.space
+    given: list[tuple[str, Sized]] = [
+        *(("name", action.names), ("unit", action.units), ("safe", action.safe_command)),
+        ("max_rate", action.max_rates or action.columns),
+    ]
+    if isinstance(space, Box):
+        given.append(("range", space.bounds))
+    else:
+        given += [("values", command) for command in space.commands]
+    for key, value in given:
         if len(value) != size or not size:
             raise InputError(
                 f"action.{key} has {len(value)} parts where action.column has {size}. "
                 "Give one part for each column."
             )
-    if len(set(action.commands)) < len(action.commands):
-        raise InputError("action.values lists a command twice. Remove one.")
     if len(set(action.names)) < size:
         raise InputError("two parts of the action have the same name. Rename one.")
+    if action.values is not None:
+        _check_values(action)
+
+
+def _check_range(action: Action) -> None:
+    given = action.range or []
+    nested = [isinstance(item, list | tuple) for item in given]
+    if not all(nested) and (any(nested) or len(given) != 2):
+        raise InputError("action.range must be [low, high], or a list of those, one for each part.")
+    if any(low >= high for low, high in action.space.bounds):
+        raise InputError("action.range is empty, or runs backwards. Write it as [low, high].")
+    if len(action.columns) > MAX_PARTS:
+        raise InputError(f"a command in a range may have {MAX_PARTS} parts. Give fewer columns.")
+    if action.allowed_when is not None or action.smooth:
+        key = "smooth" if action.smooth else "allowed_when"
+        raise InputError(f"action.{key} applies only to values, not to a range. Remove it.")
+
+
+def _check_values(action: Action) -> None:
+    if len(set(action.commands)) < len(action.commands):
+        raise InputError("action.values lists a command twice. Remove one.")
+    if action.max_rate is not None:
+        raise InputError("action.max_rate needs commands in between. Give range, not values.")
     if action.smooth and all(len(set(part)) < 3 for part in zip(*action.commands, strict=True)):
         raise InputError(
             "action.smooth needs three values or more, to find a peak among. Add one in between."
         )
-    if action.allowed_when is not None and len(action.allowed_when) != len(action.values):
+    if action.allowed_when is not None and len(action.allowed_when) != len(action.commands):
         raise InputError("action.allowed_when needs one condition for each of action.values.")
 
 

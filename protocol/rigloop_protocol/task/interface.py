@@ -3,7 +3,8 @@
 import math
 
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.task.schema import Signal, Task
+from rigloop_protocol.task.schema import Action, Signal, Task
+from rigloop_protocol.task.spaces import Discrete
 from rigloop_protocol.task.units import conversion, other_temperature
 
 
@@ -21,6 +22,16 @@ def same_unit(one: Signal, other: Signal) -> bool:
     return alike and not other_temperature(one.unit, other.unit)
 
 
+def _takes(plant: Action, policy: Action) -> bool:
+    if isinstance(plant.space, Discrete) and isinstance(policy.space, Discrete):
+        return set(plant.commands) == set(policy.commands)
+    return plant.space == policy.space
+
+
+def _spelled(action: Action) -> str:
+    return f"the range {action.range}" if action.values is None else str(action.values)
+
+
 def _difference(policy: Task, plant: Task) -> str | None:
     ours, theirs = (list(task.measured)[: task.reading_size] for task in (policy, plant))
     if ours != theirs:
@@ -32,8 +43,10 @@ def _difference(policy: Task, plant: Task) -> str | None:
         return f"its period is {policy.period} s, and the plant's is {plant.period} s"
     if policy.action.names != plant.action.names or policy.action.units != plant.action.units:
         return "the commands have different names or units"
-    if set(policy.action.commands) != set(plant.action.commands):
-        return f"it commands {policy.action.values}, and the plant takes {plant.action.values}"
+    if not _takes(plant.action, policy.action):
+        return (
+            f"it commands {_spelled(policy.action)}, and the plant takes {_spelled(plant.action)}"
+        )
     if policy.action.safe_command != plant.action.safe_command:
         return f"its safe command is {policy.action.safe}, and the plant's is {plant.action.safe}"
     return None

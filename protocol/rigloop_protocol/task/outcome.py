@@ -35,7 +35,7 @@ def judge(task: Task, left: Scope, command: Sequence[Value], reached: Scope) -> 
         scope["action"] = command[0]
     with located("episode.reward"):
         ends = {"failed": failed, "succeeded": succeeded}
-        reward = evaluate(task.episode.reward, scope | ends, before=left)
+        reward = evaluate(task.episode.reward or "0", scope | ends, before=left)
     if (potential := task.episode.potential) is not None:
         with located("episode.potential"):
             reward += evaluate(potential, reached) - evaluate(potential, left)
@@ -54,9 +54,9 @@ def fails(task: Task, signals: Scope) -> Value:
 
 
 def allowed_actions(task: Task, state: Sequence[Value]) -> list[Value]:
-    """Return, for each action, whether it may be taken in a state."""
+    """Return, for each action, whether it may be taken in a state. A box has no actions."""
     if task.action.allowed_when is None:
-        return [TRUE] * len(task.action.values)
+        return [TRUE] * len(task.action.values or ())
     scope = dict(zip(task.state, state, strict=True))
     with located("action.allowed_when"):
         return [condition(text, scope) for text in task.action.allowed_when]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta
 
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.common.validation import (
     Count,
     NotNegative,
@@ -13,17 +14,23 @@ from rigloop_protocol.common.validation import (
     Probability,
     Settings,
 )
+from rigloop_protocol.task.spaces import Bounds, Box, Discrete
+from rigloop_protocol.task.spaces import Command as Command
 
-TASK_FORMAT = 1
+TASK_FORMAT = 2
 MAX_SIGNALS = 64
 MAX_ACTIONS = 256
+MAX_PARTS = 16
+MAX_REFERENCES = 16
 MAX_HISTORY = 100
 
 T = TypeVar("T")
-Command: TypeAlias = tuple[float, ...]
 Column: TypeAlias = str | Count
 # A list, because msgspec 0.23 crashes on a union of a bounded number and a tuple.
 Range: TypeAlias = Annotated[list[Number], Meta(min_length=2, max_length=2)]
+Values: TypeAlias = Annotated[
+    list[Number | list[Number]], Meta(min_length=2, max_length=MAX_ACTIONS)
+]
 Ticks: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_HISTORY)]
 
 
@@ -48,10 +55,12 @@ class Signal(Settings, frozen=True):
 
 
 class Action(Settings, frozen=True, dict=True):
-    """What can be commanded. A command has one part per column."""
+    """What can be commanded: one of `values`, or anything in a `range`, with a part per column."""
 
-    values: Annotated[list[Number | list[Number]], Meta(min_length=2, max_length=MAX_ACTIONS)]
     safe: Number | list[Number]
+    values: Values | None = None
+    range: Annotated[list[Number | Range], Meta(min_length=1, max_length=MAX_PARTS)] | None = None
+    max_rate: Positive | list[Positive] | None = None
     column: Column | list[Column] = "action"
     name: str | list[str] | None = None
     unit: str | list[str] | None = None
@@ -75,22 +84,66 @@ class Action(Settings, frozen=True, dict=True):
 
     @cached_property
     def commands(self) -> tuple[Command, ...]:
-        """The command of each action, by index."""
-        return tuple(parts(value) for value in self.values)
+        """The command of each action, by index, for whatever works on a list of them."""
+        if isinstance(self.space, Box):
+            low, high = ([bound[end] for bound in self.space.bounds] for end in (0, 1))
+            example = [low, list(self.safe_command), high]
+            raise InputError(
+                "LSPI and its relatives choose among a list of commands, and this task has "
+                "action.range. In its place, give the commands that were logged, as in values = "
+                f"{example if len(low) > 1 else [x for (x,) in example]}. Or keep the range, and "
+                "train with no [basis] and no method."
+            )
+        return self.space.commands
+
+    @cached_property
+    def space(self) -> Discrete | Box:
+        if self.values is not None:
+            return Discrete(tuple(parts(value) for value in self.values))
+        given: Any = self.range
+        pairs = given if isinstance(given[0], list | tuple) else [given] * len(self.columns)
+        return Box(tuple((low, high) for low, high in pairs))
+
+    @cached_property
+    def max_rates(self) -> tuple[float, ...] | None:
+        """The most that each part may change in a second."""
+        if self.max_rate is None:
+            return None
+        rates = parts(self.max_rate)
+        return rates * len(self.columns) if len(rates) == 1 else rates
 
     @cached_property
     def safe_command(self) -> Command:
         return parts(self.safe)
 
     @cached_property
-    def ranges(self) -> tuple[tuple[float, float], ...]:
-        """The lowest and highest value of each part."""
-        by_part = zip(*self.commands, self.safe_command, strict=True)
-        return tuple((min(values), max(values)) for values in by_part)
+    def ranges(self) -> Bounds:
+        """The lowest and highest value of each part that the plant accepts, the safe one too."""
+        by_part = zip(self.space.bounds, self.safe_command, strict=True)
+        return tuple((min(low, safe), max(high, safe)) for (low, high), safe in by_part)
+
+
+class Reference(Settings, frozen=True):
+    """What the user asks for in a run: in the unit of the signal that it `tracks`, or its own."""
+
+    range: Range
+    tracks: str | None = None
+    tolerance: Positive | None = None
+    initial: Number | None = None
+    unit: str = ""
+
+
+class Requirements(Settings, frozen=True):
+    """What a policy must meet in its model. Times are in seconds."""
+
+    overshoot: NotNegative | None = None
+    settling_time: Positive | None = None
+    delay_margin: NotNegative | None = None
+    gain_margin: Annotated[float, Meta(ge=1, le=1e3)] | None = None
 
 
 class Episode(Settings, frozen=True):
-    reward: str
+    reward: str | None = None
     potential: str | None = None
     fails_when: str | None = None
     succeeds_when: str | None = None
@@ -173,10 +226,12 @@ class Task(Settings, frozen=True, dict=True):
 
     name: str
     period: Annotated[float, Meta(ge=1e-5, le=1e6)]
-    discount: Probability
     state: Annotated[dict[str, Signal], Meta(min_length=1, max_length=MAX_SIGNALS)]
     action: Action
-    episode: Episode
+    discount: Probability = 0.99
+    episode: Episode = Episode()
+    reference: Annotated[dict[str, Reference], Meta(max_length=MAX_REFERENCES)] = {}  # noqa: RUF012
+    require: Requirements = Requirements()
     extra: Annotated[dict[str, Signal], Meta(max_length=MAX_SIGNALS)] = {}  # noqa: RUF012
     average_reward: bool = False
     start: dict[str, Number | Range] = {}  # noqa: RUF012

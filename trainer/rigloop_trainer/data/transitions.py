@@ -119,7 +119,7 @@ class Transitions:
                 f'the states have {self.states.shape[1]} columns, and the task "{task.name}" has '
                 f"{len(task.state)}: {', '.join(task.state)}. Give one column for each."
             )
-        faults = in_threads(partial(self._fault, len(task.action.values)), self._stretches())
+        faults = in_threads(partial(self._fault, len(task.action.commands)), self._stretches())
         if fault := next(filter(None, faults), None):
             raise InputError(fault)
 

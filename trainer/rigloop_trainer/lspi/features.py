@@ -11,7 +11,7 @@ from rigloop_protocol.task.schema import Task
 def basis_outputs(task: Task, basis: Basis, states: Matrix) -> tuple[Matrix, Flags]:
     """Return what `basis.features` gives, and the allowed actions, with one row for each state."""
     outputs = run_on_columns(feature_program(task, basis), states.T).T
-    features, allowed = np.split(outputs, [-len(task.action.values)], axis=1)
+    features, allowed = np.split(outputs, [-len(task.action.commands)], axis=1)
     return features, allowed != 0
 
 

@@ -33,7 +33,7 @@ def every_action(
     the strain, and failing is as bad as the worst reward for ever, at this discount.
     """
     task, random = rehearsal.task, rehearsal.random(2)
-    actions = len(task.action.values)
+    actions = len(task.action.commands)
     loop = Loop(rehearsal, task, lambda *_: [FALSE] * actions, watched=True)
     registers = _lanes(loop, states, random)
     for _ in range(rehearsal.history):

@@ -16,7 +16,7 @@ from rigloop_trainer.data.transitions import Transitions
 
 def check_commands_tried(task: Task, data: Transitions, glance: Transitions) -> Iterator[str]:
     """Refuse a log that never tried some command, whose value would then be a guess."""
-    values = task.action.values
+    values = task.action.values or []
     counts = np.bincount(glance.actions, minlength=len(values))
     if not counts.all():
         for piece in data.pieces():

@@ -23,7 +23,7 @@ class LiveWeights:
 
     def __init__(self, task: Task, basis: Basis) -> None:
         self._task, self._basis = task, basis
-        self._shape = (len(task.action.values), basis.size(list(task.state)))
+        self._shape = (len(task.action.commands), basis.size(list(task.state)))
         self._table = [_VACANT] * (self._shape[0] * self._shape[1])
 
     def q_function(self, state: Sequence[Value]) -> list[Value]:

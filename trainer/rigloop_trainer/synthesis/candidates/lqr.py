@@ -43,7 +43,7 @@ def regulators(feedback: Feedback, point: SetPoint) -> Matrix:
 def _linearised(feedback: Feedback, point: SetPoint) -> tuple[Matrix, Matrix]:
     """Return A and B for the observed state, by regression: so they allow for its noise and lag."""
     rehearsal, task, size = feedback.rehearsal, feedback.task, len(feedback.scale)
-    shape = (len(point.hidden), SAMPLES // len(task.action.values))
+    shape = (len(point.hidden), SAMPLES // len(task.action.commands))
     offsets = NEAR * rehearsal.spread[:, None] * rehearsal.random(4).standard_normal(shape)
     angles = rehearsal.hidden_angles
     offsets[angles] *= np.minimum(1, 0.3 / rehearsal.spread[angles, None])

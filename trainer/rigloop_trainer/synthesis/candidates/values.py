@@ -32,7 +32,7 @@ def lesson_from(rehearsal: Rehearsal, seen: Sequence[Matrix], draw: int) -> Tran
 
     Each lasts as many ticks as the plant takes to move a little.
     """
-    random, actions = rehearsal.random(6, draw), len(rehearsal.task.action.values)
+    random, actions = rehearsal.random(6, draw), len(rehearsal.task.action.commands)
     count = max(300, SAMPLES // actions) // (len(seen) + 1)
     near = np.hstack([states[:, random.integers(states.shape[1], size=count)] for states in seen])
     low, high = np.quantile(near, [0.002, 0.998], axis=1, keepdims=True)
@@ -56,7 +56,7 @@ def fourier_basis(rehearsal: Rehearsal, data: Transitions, width: float, seed: i
     # A past command shifts the value only a little.
     scale *= [4 if signal.past in task.action.names else 1 for signal in task.state.values()]
     return Fourier(
-        count=max(20, min(FEATURES, MAX_WEIGHTS // len(task.action.values))),
+        count=max(20, min(FEATURES, MAX_WEIGHTS // len(task.action.commands))),
         width=width * max(1.0, task.reading_size / 2) ** 0.5,
         seed=seed,
         centre=dict(zip(task.state, centre.tolist(), strict=True)),
@@ -68,7 +68,7 @@ def fourier_basis(rehearsal: Rehearsal, data: Transitions, width: float, seed: i
 def learn(rehearsal: Rehearsal, lesson: Transitions, basis: Basis, name: str) -> list[Candidate]:
     """Return the best of every ridge and iterate, unless all of them diverged."""
     task = replace(rehearsal.task, basis=basis_table(basis))
-    shape = (len(task.action.values), basis.size(list(task.state)))
+    shape = (len(task.action.commands), basis.size(list(task.state)))
     job = Job(replace(task, discount=DISCOUNT), basis, lesson, np.zeros(shape))
     sums = Sums(job.task, basis, job.data)
     iterates = {
@@ -81,7 +81,7 @@ def learn(rehearsal: Rehearsal, lesson: Transitions, basis: Basis, name: str) ->
 
     def q_values(state: Sequence[Value], weights: Sequence[Value]) -> list[Value]:
         features, weight = basis.features(dict(zip(task.state, state, strict=True))), iter(weights)
-        return [sum((f * next(weight) for f in features), FALSE) for _ in task.action.values]
+        return [sum((f * next(weight) for f in features), FALSE) for _ in task.action.commands]
 
     loop = Loop(rehearsal, task, q_values, job.start.size)
     scores = try_out(

@@ -13,7 +13,7 @@ _STORED = (Op.INPUT, Op.CONSTANT, Op.MEMORY)
 
 
 class Program(NamedTuple):
-    """Straight-line code. The first registers are the inputs, and the next are the outputs.
+    """Straight-line code. The registers begin with the inputs, the outputs and the parameters.
 
     Attributes:
         code: one instruction a row: op, result register, then three argument registers. A lookup
@@ -27,6 +27,14 @@ class Program(NamedTuple):
     initial: Vector
     input_count: int
     output_count: int
+    parameter_count: int
+
+    def outputs(self, registers: Matrix) -> Matrix:
+        return registers[self.input_count :][: self.output_count]
+
+    def parameters(self, registers: Matrix) -> Matrix:
+        """Return a view to write the parameters to, shape (parameters, lanes). They start at 0."""
+        return registers[self.input_count + self.output_count :][: self.parameter_count]
 
     def registers(self, lanes: int) -> Matrix:
         """Return fresh registers, shape (registers, lanes); each lane is one sample."""
@@ -38,8 +46,15 @@ class Program(NamedTuple):
         return registers
 
 
-def compile_program(inputs: Sequence[Value], outputs: Sequence[Operand]) -> Program:
-    """Return the program that computes `outputs`, with repeated and unused work left out."""
+def compile_program(
+    inputs: Sequence[Value], outputs: Sequence[Operand], parameters: Sequence[Value] = ()
+) -> Program:
+    """Return the program that computes `outputs`, with repeated and unused work left out.
+
+    Args:
+        parameters: inputs that keep their values from run to run, such as a law's gains. They can
+            change without compiling again, and differ from lane to lane.
+    """
     results = [as_value(output) for output in outputs]
     needed = needed_by(results)
     # Copying every update first lets one memory be the `next` of another.
@@ -48,13 +63,14 @@ def compile_program(inputs: Sequence[Value], outputs: Sequence[Operand]) -> Prog
     steps = [value for value, first in twin.items() if value is first and value.op not in _STORED]
 
     register = {value: index for index, value in enumerate(inputs)}
+    register |= {value: i for i, value in enumerate(parameters, start=len(inputs) + len(results))}
     copies = []
     for index, result in enumerate(results, start=len(inputs)):
         if result.op in _STORED or twin[result] in register:
             copies.append((index, twin[result]))
         else:
             register[twin[result]] = index
-    initial = [0.0] * (len(inputs) + len(results))
+    initial = [0.0] * (len(inputs) + len(results) + len(parameters))
     for value in needed:
         if value.op in (Op.CONSTANT, Op.MEMORY) and twin[value] is value:
             register[value] = len(initial)
@@ -73,6 +89,8 @@ def compile_program(inputs: Sequence[Value], outputs: Sequence[Operand]) -> Prog
                 table_start[id(step.table)] = len(numbers)
                 numbers.extend(step.table)
             operands += [table_start[id(step.table)], len(step.table)]
+        elif step.op is Op.GATHER:
+            operands += [register[step.table[0]], len(step.table)]
         code.append([step.op, register[step], *operands, 0, 0][:5])
     code += [[Op.COPY, target, register[source], 0, 0] for target, source in copies]
     return Program(
@@ -81,6 +99,7 @@ def compile_program(inputs: Sequence[Value], outputs: Sequence[Operand]) -> Prog
         np.array(initial),
         len(inputs),
         len(results),
+        len(parameters),
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from enum import IntEnum, auto
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 
 class Op(IntEnum):
@@ -20,6 +20,7 @@ class Op(IntEnum):
     MULTIPLY = auto()
     DIVIDE = auto()
     SCALE_ADD = auto()  # a * number + b
+    MULTIPLY_ADD = auto()  # a * b + c
     LESS = auto()
     LESS_EQUAL = auto()
     EQUAL = auto()
@@ -35,6 +36,7 @@ class Op(IntEnum):
     COS = auto()
     RANDOM = auto()  # Uniform on [0, 1): a hash of a, b and number.
     LOOKUP = auto()  # table[a]; the first entry if a is out of range
+    GATHER = auto()  # The same, in a table of parameters.
     POWER = auto()
     LOG = auto()
     TAN = auto()
@@ -55,7 +57,7 @@ class Value:
     __array_ufunc__ = None  # Makes `numpy_float * value` come to __rmul__.
 
     def __init__(
-        self, op: Op, *arguments: Operand, number: float = 0.0, table: Sequence[float] = ()
+        self, op: Op, *arguments: Operand, number: float = 0.0, table: Sequence[Any] = ()
     ) -> None:
         self.op = op
         self.arguments = tuple(map(as_value, arguments))
@@ -154,7 +156,7 @@ def as_value(operand: Operand) -> Value:
 
 
 def inputs(count: int) -> list[Value]:
-    """Return values that the caller supplies each time the program runs."""
+    """Return values that the caller supplies: on each run, or now and then as parameters."""
     return [Value(Op.INPUT) for _ in range(count)]
 
 

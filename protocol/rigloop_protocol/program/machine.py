@@ -30,6 +30,9 @@ def execute(code: NDArray[np.uint32], numbers: Vector, r: Matrix, lanes: int) ->
         if op == Op.SCALE_ADD:
             for i in range(count):
                 r[out, i] = r[a, i] * number + r[b, i]
+        elif op == Op.MULTIPLY_ADD:
+            for i in range(count):
+                r[out, i] = r[a, i] * r[b, i] + r[c, i]
         elif op == Op.MULTIPLY:
             for i in range(count):
                 r[out, i] = r[a, i] * r[b, i]
@@ -96,6 +99,9 @@ def execute(code: NDArray[np.uint32], numbers: Vector, r: Matrix, lanes: int) ->
         elif op == Op.LOOKUP:
             for i in range(count):
                 r[out, i] = numbers[b + (int(r[a, i]) if 0 <= r[a, i] < c else 0)]
+        elif op == Op.GATHER:
+            for i in range(count):
+                r[out, i] = r[b + (int(r[a, i]) if 0 <= r[a, i] < c else 0), i]
         else:
             for i in range(count):
                 r[out, i] = _from_c_library(op, r[a, i], r[b, i])

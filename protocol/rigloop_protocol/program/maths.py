@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from itertools import chain, repeat
 
 from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Op, Operand, Value, as_value
 
@@ -56,16 +57,31 @@ def all_finite(values: Sequence[Value]) -> Value:
     return equal(dot([0.0] * len(values), values), 0)
 
 
-def dot(weights: Iterable[float], values: Iterable[Value], start: Operand = FALSE) -> Value:
+def dot(weights: Iterable[Operand], values: Iterable[Value], start: Operand = FALSE) -> Value:
     """Return start + Σ weight · value, in one instruction a term."""
     total = as_value(start)
     for weight, value in zip(weights, values, strict=True):
-        total = Value(Op.SCALE_ADD, value, total, number=float(weight))
+        if isinstance(weight, Value):
+            total = Value(Op.MULTIPLY_ADD, value, weight, total)
+        else:
+            total = Value(Op.SCALE_ADD, value, total, number=float(weight))
     return total
 
 
-def lookup(table: Sequence[float], index: Value) -> Value:
-    return Value(Op.LOOKUP, index, table=table)
+def affine(
+    matrix: Iterable[Iterable[Operand]], values: Sequence[Value], offsets: Iterable[Operand] = ()
+) -> list[Value]:
+    """Return matrix · values + offsets. A weight that is known to be 0 costs nothing."""
+    results = []
+    for row, offset in zip(matrix, chain(offsets, repeat(FALSE)), strict=False):
+        terms = [(w, x) for w, x in zip(row, values, strict=True) if isinstance(w, Value) or w]
+        results.append(dot((w for w, _ in terms), (x for _, x in terms), offset))
+    return results
+
+
+def lookup(table: Sequence[Operand], index: Value) -> Value:
+    """Return table[index]. The table is numbers, or a run of a program's parameters."""
+    return Value(Op.GATHER if isinstance(table[0], Value) else Op.LOOKUP, index, table=table)
 
 
 def previous(value: Value, first: Value, at_first: Operand) -> Value:

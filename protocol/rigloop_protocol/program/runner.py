@@ -19,6 +19,7 @@ class Runner:
     def __init__(self, program: Program) -> None:
         self._code, self._numbers = program.code, program.numbers
         self._registers = program.registers(1)
+        self.parameters = program.parameters(self._registers)[:, 0]
         # Packing into a buffer costs a third of assigning to an array.
         self._buffer = self._registers.data.cast("B")
         self._store = struct.Struct(f"{program.input_count}d").pack_into
@@ -50,5 +51,5 @@ def run_on_columns(program: Program, columns: Sequence[ArrayLike] | Matrix) -> M
         for register, column in zip(registers[:first_output], given, strict=True):
             register[: stop - start] = column[start:stop]
         execute(program.code, program.numbers, registers, stop - start)
-        results[:, start:stop] = registers[first_output:][: len(results), : stop - start]
+        results[:, start:stop] = program.outputs(registers)[:, : stop - start]
     return results

@@ -8,8 +8,10 @@ from contextlib import closing
 
 import rclpy
 from bench import BenchPendulum
-from sensor_msgs.msg import JointState
-from std_msgs.msg import Float64, Float64MultiArray, Int8, String
+from geometry_msgs.msg import Pose, PoseArray, Transform, TwistStamped
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import JointState, MultiDOFJointState
+from std_msgs.msg import Bool, Byte, Float64, Float64MultiArray, Int8, String
 
 import rigloop
 from rigloop_simulator.stepper import Stepper
@@ -43,9 +45,9 @@ class Driver:
             time.sleep(0.005)
 
 
-def connect(task="pendulum", **plant):
+def connect(task="pendulum", changes=(), **plant):
     plant = {"kind": "ros2", "timeout": 20, "startup": 60} | plant
-    return closing(Stepper(rigloop.load_task(task, {"plant": plant}), seed=0))
+    return closing(Stepper(rigloop.load_task(task, {"plant": plant, **dict(changes)}), seed=0))
 
 
 def eventually(holds):
@@ -91,6 +93,52 @@ def arrays_and_joints():
         heard = driver.heard["/efforts"]
         eventually(lambda: heard and any(heard[-1].effort))
         assert dict(zip(heard[-1].name, heard[-1].effort, strict=True)) == {"bar": 2, "rider": 0}
+
+
+def nested_fields():
+    poses, joints = PoseArray(poses=[Pose()]), MultiDOFJointState(transforms=[Transform()])
+    poses.poses[0].position.x, joints.transforms[0].translation.x = 0.1, -0.15
+    messages = {"/poses": poses, "/joints": joints, "/on": Bool(data=True), "/b": Byte(data=b"\7")}
+    driver = Driver(messages, {"/goal": PoseArray, "/relay": Bool, "/level": Byte})
+    signals = {
+        "angle": {"topic": "/poses", "field": "poses[0].position.x"},
+        "angle_rate": {"topic": "/joints", "field": "transforms[0].translation.x"},
+        "on": {"topic": "/on"},
+        "b": {"topic": "/b"},
+    }
+    changes = {"extra": {"on": {}, "b": {}}, "action.values": [0, 1]}
+    for topic, field, is_one in [
+        ("/goal", "poses[0].position.y", lambda message: message.poses[0].position.y == 1),
+        ("/relay", "data", lambda message: message.data is True),
+        ("/level", "data", lambda message: message.data == b"\1"),
+    ]:
+        commands = {"force": {"topic": topic, "field": field}}
+        with connect(changes=changes, signals=signals, commands=commands) as stepper:
+            assert stepper.reset().row == (0.1, -0.15, 1, 7)
+            stepper.accept([1])
+            eventually(lambda t=topic, is_one=is_one: any(map(is_one, driver.heard[t])))
+
+
+def clocks():
+    """Commands are stamped with the driver's time, from its readings or from /clock."""
+    joints, clock = JointState(name=["pole"], position=[0.1], velocity=[0.0]), Clock()
+    joints.header.stamp.sec, clock.clock.sec = 12, 77
+    messages = {"/joints": joints, "/angle": Float64(), "/angle_rate": Float64(), "/clock": clock}
+    driver = Driver(messages, {"/base/cmd_vel": TwistStamped})
+    heard = driver.heard["/base/cmd_vel"]
+    fields = {"angle": "position[pole]", "angle_rate": "velocity[pole]"}
+    stamped = {name: {"topic": "/joints", "field": field} for name, field in fields.items()}
+    plant = {"commands": {"force": {"topic": "cmd_vel", "field": "twist.linear.x"}}}
+    remap = ["-r", "cmd_vel:=/base/cmd_vel"]
+    for seconds, keys in [
+        (12, {"signals": stamped, "ros_args": remap}),
+        (77, {"ros_args": [*remap, "-p", "use_sim_time:=true"]}),
+    ]:
+        with connect(**plant, **keys) as stepper:
+            stepper.make_safe()
+            eventually(lambda seconds=seconds: heard and heard[-1].header.stamp.sec == seconds)
+    assert "use_sim_time" in refusal("pendulum", plant | {"ros_args": remap})
+    assert "plant.ros_args" in refusal("pendulum", plant | {"ros_args": ["-r", "nonsense"]})
 
 
 def balance():

@@ -4,14 +4,13 @@ import json
 import os
 import subprocess
 import time
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from helpers import refusal
-from rigloop_simulator.bridges.ros_fields import FieldPath
+from rigloop_simulator.bridges.ros_fields import parse_path
 from rigloop_simulator.bridges.ros_inbox import Inbox
 
 TESTS = Path(__file__).parents[1]
@@ -36,7 +35,8 @@ def succeed(*command):
 
 @pytest.mark.system
 @pytest.mark.parametrize(
-    "check", ["plain_topics", "arrays_and_joints", "balance", "stale_readings", "refusals"]
+    "check",
+    "plain_topics arrays_and_joints nested_fields clocks balance stale_readings refusals".split(),  # noqa: SIM905
 )
 def test_against_a_driver(ros, check):
     succeed(*ros, TESTS / "rigs/ros_checks.py", check)
@@ -57,7 +57,7 @@ def test_the_example_runs_through_the_nodes(ros, pendulum_policy_file):
 
 
 def test_a_topic_sets_the_pace_only_if_it_comes_once_a_tick():
-    inbox, paths = Inbox(["x"]), {"x": FieldPath([], "data", None, whole=False)}
+    inbox, paths = Inbox(["x"]), {"x": parse_path("data")}
     before = time.monotonic()
     inbox.hear(paths, SimpleNamespace(data=1.0))
     values, pace = inbox.take(before, until=0)
@@ -72,7 +72,19 @@ def test_a_topic_sets_the_pace_only_if_it_comes_once_a_tick():
     assert inbox.take(time.monotonic() + 1, until=0) == ({}, None)  # Unread, but too old.
 
 
-@pytest.mark.skipif(find_spec("rclpy") is not None, reason="ROS 2 is installed")
-def test_without_ros(tmp_path):
-    error = refusal("collect", "pendulum", "--set", "plant.kind=ros2", "-o", tmp_path / "a.mcap")
+@pytest.mark.parametrize(
+    ("path", "number"),
+    [("poses[1].x", 2), ("poses[b].x", 2), ("poses[2].x", None), ("on", 1), ("byte", 200)],
+)
+def test_a_path_leads_through_arrays_of_messages_to_any_number(path, number):
+    poses = [SimpleNamespace(x=1.0), SimpleNamespace(x=2.0)]
+    message = SimpleNamespace(joint_names=["a", "b"], poses=poses, on=True, byte=b"\xc8")
+    assert parse_path(path).read(message) == number
+
+
+def test_an_rclpy_that_lacks_one_of_its_own_packages(tmp_path):
+    (tmp_path / "rclpy.py").write_text("import some_dependency")
+    words = ["collect", "pendulum", "--set", "plant.kind=ros2", "-o", tmp_path / "a.mcap"]
+    error = refusal(*words, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert "some_dependency" in error
     assert "Source your ROS 2 setup file" in error

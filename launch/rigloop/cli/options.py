@@ -103,6 +103,9 @@ running_address = click.option(
 patience = click.option(
     "--patience", type=SECONDS, default=5.0, help="Seconds of silence before a node is given up."
 )
+untested = click.option(
+    "--untested", is_flag=True, help="Let a policy that has no forecast drive hardware."
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 duration = click.option("--duration", type=SECONDS, help="End after this long.")
 hold = click.option(

@@ -192,6 +192,15 @@ class Learning(Settings, frozen=True):
     solve_every: Count | None = None
 
 
+class Stuck(Settings, frozen=True):
+    """When a rig whose readings do not change under drive is stopped. See docs/hardware.md."""
+
+    after: Positive | bool = True
+    """Seconds; true to take them from the policy, and false for never."""
+    drive: Annotated[float, Meta(gt=0, le=1)] | None = None
+    """The share of full drive under which the rig cannot be at rest."""
+
+
 class Symmetry(Settings, frozen=True):
     """Changing the sign of these signals and command parts gives another true transition."""
 
@@ -238,6 +247,7 @@ class Task(Settings, frozen=True, dict=True):
     collect: Collecting = Collecting()
     table: TableOptions = TableOptions()
     learn: Learning = Learning()
+    stuck: Stuck = Stuck()
     symmetry: Symmetry | None = None
     defects: Defects = Defects()
     plant: dict[str, Any] | None = None

@@ -1,15 +1,24 @@
-"""Paths to numbers in ROS 2 messages: `data`, `data[2]`, `linear.x`, `position[pole]`."""
+"""Paths to numbers in ROS 2 messages: `data[2]`, `position[pole]`, `poses[0].position.x`.
 
+Nothing here imports rclpy. `parse_path` and `FieldPath.read` take any object with attributes.
+"""
+
+import importlib
 import re
-from collections.abc import Sequence
-from functools import reduce
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.validation import Settings
 
-_PATH = re.compile(r"(\w+(?:\.\w+)*)(?:\[([^\]]+)\])?")
-_NUMERIC = re.compile(r"(sequence<)?(float|double|u?int\d+)\b.*")
+Item: TypeAlias = int | str | None
+"""An index into an array, or the name of a joint; None for a field that is no array."""
+Selectors: TypeAlias = tuple[tuple[str, Item], ...]
+
+_SELECTOR = r"(\w+)(?:\[([^\]]+)\])?"
+_TYPE = re.compile(r"(sequence<)?([\w/]+)[^\[]*(\[)?.*")
+_NUMERIC = re.compile(r"float|double|u?int\d+|boolean|octet")
+_JOINT_LISTS = ("name", "joint_names")
 
 
 class Field(Settings, frozen=True):
@@ -20,71 +29,115 @@ class Field(Settings, frozen=True):
 
 
 class FieldPath(NamedTuple):
-    parents: list[str]
-    leaf: str
-    item: int | str | None
-    """A place in an array, or a joint: the place that it has in the message's `name`."""
-    whole: bool
-    """Whether the field holds integers."""
-
-    def owner(self, message: Any) -> Any:
-        return reduce(getattr, self.parents, message)
+    selectors: Selectors
 
     def read(self, message: Any) -> float | None:
         """Return the number, or None if this message does not have that item."""
-        owner = self.owner(message)
-        value = getattr(owner, self.leaf)
-        if self.item is None:
-            return float(value)
-        try:
-            place = self.item if isinstance(self.item, int) else owner.name.index(self.item)
-            return float(value[place])
-        except (IndexError, ValueError):
-            return None
+        value, joints = message, list[str]()
+        for name, item in self.selectors:
+            if listed := _joint_list(value):
+                joints = list(getattr(value, listed))
+            value = getattr(value, name)
+            if item is not None:
+                try:
+                    value = value[item if isinstance(item, int) else joints.index(item)]
+                except (IndexError, ValueError):
+                    return None
+        return float(value[0] if isinstance(value, bytes) else value)
+
+
+def parse_path(text: str) -> FieldPath:
+    if not re.fullmatch(rf"{_SELECTOR}(\.{_SELECTOR})*", text.strip()):
+        raise InputError(
+            f'"{text}" is not a field. Write it like data, data[2], position[pole] or '
+            "poses[0].position.x."
+        )
+    found = re.findall(_SELECTOR, text)
+    return FieldPath(tuple((name, int(i) if i.isdecimal() else i or None) for name, i in found))
 
 
 def checked_path(text: str, message: Any) -> FieldPath:
-    """Return the path that `text` spells, which must lead to a number in messages like this."""
-    if not (match := _PATH.fullmatch(text.strip())):
-        raise InputError(f'"{text}" is not a field. Write it like data, data[2] or position[pole].')
-    names, item = match[1].split("."), match[2]
-    inner = message
-    for name in names:
-        owner = inner
-        kinds: dict[str, str] = getattr(owner, "get_fields_and_field_types", dict)()
-        if name not in kinds:
-            listing = choices(name, kinds, "Its fields are")
-            raise InputError(f'{type(owner).__name__} has no field "{name}". {listing}')
-        inner = getattr(owner, name)
-    kind = kinds[names[-1]]
-    if not _NUMERIC.fullmatch(kind) or (item is None) != isinstance(inner, int | float):
-        raise InputError(
-            f'"{text}" is not one number, for {match[1]} is {kind}. '
-            "Name a numeric field, with an index or a joint in [ ] if it is an array."
-        )
-    if item is not None and not item.isdecimal() and "name" not in kinds:
-        raise InputError(f'{type(owner).__name__} has no joint names. Give an index for "{item}".')
-    place = int(item) if item is not None and item.isdecimal() else item
-    return FieldPath(names[:-1], names[-1], place, whole="int" in kind)
-
-
-def fill(message: Any, paths: Sequence[FieldPath], numbers: Sequence[float]) -> None:
-    """Put numbers in an empty message. An array must be filled whole, not padded with guesses."""
-    joints = list(dict.fromkeys(path.item for path in paths if isinstance(path.item, str)))
-    arrays: dict[tuple[str, ...], tuple[FieldPath, dict[int, float]]] = {}
-    for path, number in zip(paths, numbers, strict=True):
-        value = round(number) if path.whole else float(number)
-        if path.item is None:
-            setattr(path.owner(message), path.leaf, value)
-            continue
-        items = arrays.setdefault((*path.parents, path.leaf), (path, {}))[1]
-        items[path.item if isinstance(path.item, int) else joints.index(path.item)] = value
-    for path, items in arrays.values():
-        if sorted(items) != list(range(max(len(items), len(joints)))):
+    """Return the path that `text` spells, which must lead to a number in rclpy's `message`."""
+    path, has_joints = parse_path(text), False
+    for depth, (name, item) in enumerate(path.selectors, start=1):
+        types: dict[str, str] = getattr(message, "get_fields_and_field_types", dict)()
+        owner = type(message).__name__
+        if name not in types:
+            listing = choices(name, types, "Its fields are")
+            raise InputError(f'{owner} has no field "{name}". {listing}')
+        element, is_array = _element_type(types[name])
+        fits = _NUMERIC.fullmatch(element) if depth == len(path.selectors) else "/" in element
+        if not fits or is_array != (item is not None):
             raise InputError(
-                f"the command leaves gaps in {path.leaf}, and other actuators would get a value "
+                f'"{text}" is not one number, for {name} is {types[name]}. '
+                "Name a numeric field, with an index or a joint in [ ] after each array."
+            )
+        has_joints |= bool(_joint_list(message))
+        if isinstance(item, str) and not has_joints:
+            raise InputError(f'{owner} has no joint names. Give an index for "{item}".')
+        message = message_class(element)() if "/" in element else None
+    return path
+
+
+def message_class(name: str) -> Any:
+    """Return the class of `package/Name` or `package/msg/Name`."""
+    package, *_, kind = name.split("/")
+    try:
+        return getattr(importlib.import_module(f"{package}.msg"), kind)
+    except (ImportError, AttributeError):
+        raise InputError(
+            f"Python cannot import the message {name}. Source the workspace that defines it."
+        ) from None
+
+
+def filled(kind: Any, numbers: Mapping[FieldPath, float]) -> Any:
+    """Return a message with these numbers. An array is filled whole, not padded with guesses."""
+    items = (item for path in numbers for _, item in path.selectors)
+    joints = list(dict.fromkeys(item for item in items if isinstance(item, str)))
+    return _message(kind, {path.selectors: number for path, number in numbers.items()}, joints)
+
+
+def _message(kind: Any, numbers: Mapping[Selectors, float], joints: list[str]) -> Any:
+    message = kind()
+    if joints and (listed := _joint_list(message)):
+        setattr(message, listed, joints)
+    fields: dict[str, dict[int, dict[Selectors, float]]] = {}
+    for selectors, number in numbers.items():
+        name, item = selectors[0]
+        index = joints.index(item) if isinstance(item, str) else item or 0
+        fields.setdefault(name, {}).setdefault(index, {})[selectors[1:]] = number
+    by_joint = {selectors[0][0] for selectors in numbers if isinstance(selectors[0][1], str)}
+    for name, items in fields.items():
+        element, is_array = _element_type(kind.get_fields_and_field_types()[name])
+        length = len(joints) if name in by_joint else len(getattr(message, name)) if is_array else 1
+        if sorted(items) != list(range(max(len(items), length))):
+            raise InputError(
+                f"the command leaves gaps in {name}, and other actuators would get a value "
                 "that nobody chose. Give the command a part for each item."
             )
-        setattr(path.owner(message), path.leaf, [items[place] for place in sorted(items)])
-        if joints:
-            path.owner(message).name = joints
+        values = [_value(element, items[index], joints) for index in sorted(items)]
+        setattr(message, name, values if is_array else values[0])
+    return message
+
+
+def _value(element: str, numbers: Mapping[Selectors, float], joints: list[str]) -> Any:
+    if "/" in element:
+        return _message(message_class(element), numbers, joints)
+    number = numbers[()]
+    if element == "octet":
+        return round(number).to_bytes(1, "little")
+    if element == "boolean":
+        return bool(number)
+    return round(number) if "int" in element else float(number)
+
+
+def _element_type(declared: str) -> tuple[str, bool]:
+    """Split `double`, `double[9]` or `sequence<pkg/Name, 3>` into (element type, an array?)."""
+    parts = _TYPE.fullmatch(declared)
+    assert parts is not None
+    return parts[2], bool(parts[1] or parts[3])
+
+
+def _joint_list(message: Any) -> str | None:
+    """Return the field that names a message's joints, if it has one."""
+    return next((n for n in _JOINT_LISTS if isinstance(getattr(message, n, None), list)), None)

@@ -14,7 +14,7 @@ from rigloop_simulator.bridges.ros_fields import FieldPath
 class _Latest:
     value: float = math.nan
     arrived: float = -math.inf
-    stamp: object = None
+    stamp: tuple[int, int] | None = None
     unread: int = 0
 
 
@@ -34,6 +34,11 @@ class Inbox:
                 if value is not None and (stamp is None or stamp != latest.stamp):
                     self._latest[column] = _Latest(value, now, stamp, latest.unread + 1)
             self._news.notify()
+
+    def oldest_stamp(self) -> tuple[int, int] | None:
+        """Return the earliest (seconds, nanoseconds) among the columns' newest stamps."""
+        with self._news:
+            return min((v.stamp for v in self._latest.values() if v.stamp), default=None)
 
     def take(self, since: float, until: float) -> tuple[dict[str, float], float | None]:
         """Wait, at most `until`, for a value of each column that is unread and came after `since`.

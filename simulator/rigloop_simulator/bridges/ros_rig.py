@@ -1,6 +1,5 @@
 """A rig behind ROS 2 topics, on the user's own rclpy."""
 
-import importlib
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import rclpy
+from builtin_interfaces.msg import Time
 from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.expand_topic_name import expand_topic_name
@@ -21,7 +21,13 @@ from rigloop_protocol.common.errors import InputError, RunError, choices
 from rigloop_protocol.common.validation import located
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_simulator.bridges.rig import Rig
-from rigloop_simulator.bridges.ros_fields import Field, FieldPath, checked_path, fill
+from rigloop_simulator.bridges.ros_fields import (
+    Field,
+    FieldPath,
+    checked_path,
+    filled,
+    message_class,
+)
 from rigloop_simulator.bridges.ros_inbox import Inbox
 
 _POLL = 0.05
@@ -42,6 +48,7 @@ class RosRig(Rig):
         commands: Mapping[str, Field],
         timeout: float,
         startup: float,
+        ros_args: Sequence[str],
     ) -> None:
         super().__init__(task, list(signals))
         self._signals, self._timeout, self._startup = signals, timeout, startup
@@ -50,10 +57,18 @@ class RosRig(Rig):
         self._opened = ExitStack()
         with self._opened:
             context = rclpy.Context()
-            # rclpy's own handlers would shut it down before the safe command went out.
-            rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
-            self._opened.callback(context.try_shutdown)
-            self._node = rclpy.create_node("rigloop", context=context)
+            try:
+                # rclpy's own handlers would shut it down before the safe command went out.
+                rclpy.init(
+                    args=["--ros-args", *ros_args],
+                    context=context,
+                    signal_handler_options=SignalHandlerOptions.NO,
+                )
+                self._opened.callback(context.try_shutdown)
+                self._node = rclpy.create_node("rigloop", context=context)
+            except Exception as error:  # rclpy's have no base class in common.
+                raise InputError(f"ROS 2 says: {error}. Check plant.ros_args.") from None
+            self._sim_time = self._node.get_parameter("use_sim_time").value
             self._opened.callback(self._node.destroy_node)
             for topic, kind, paths in self._resolved("signals", signals):
                 hear = partial(self._inbox.hear, paths)
@@ -67,6 +82,7 @@ class RosRig(Rig):
             self._check_commands()
             self._spin(SingleThreadedExecutor(context=context))
             self._await_rig()
+            self._check_clock()
             self._opened = self._opened.pop_all()
 
     def apply(self, command: Command) -> None:
@@ -95,11 +111,13 @@ class RosRig(Rig):
         topics: dict[str, tuple[Any, dict[str, FieldPath]]] = {}
         for name, place in fields.items():
             with located(f"plant.{table}.{name}"):
+                node = self._node
                 try:
-                    topic = expand_topic_name(place.topic, self._node.get_name(), "/")
+                    topic = expand_topic_name(place.topic, node.get_name(), node.get_namespace())
                 except ValueError:
                     raise InputError(f'"{place.topic}" is not a valid topic name.') from None
-                kind, paths = topics.setdefault(topic, (self._class_on(topic), {}))
+                kind = self._class_on(node.resolve_topic_name(topic))  # as it is remapped
+                paths = topics.setdefault(topic, (kind, {}))[1]
                 paths[name] = checked_path(place.field, kind())
         return [(topic, kind, paths) for topic, (kind, paths) in topics.items()]
 
@@ -114,21 +132,33 @@ class RosRig(Rig):
             time.sleep(_POLL)
         if len(known[topic]) > 1:
             raise InputError(f"{topic} has the types {' and '.join(known[topic])}. Keep to one.")
-        package, _, name = known[topic][0].rpartition("/")
-        try:
-            return getattr(importlib.import_module(package.replace("/", ".")), name)
-        except (ImportError, AttributeError):
-            raise InputError(
-                f"{topic} carries {known[topic][0]}, which Python cannot import. "
-                "Source the workspace that defines it."
-            ) from None
+        return message_class(known[topic][0])
 
     def _message(self, outlet: _Outlet, command: Command) -> Any:
-        message, parts = outlet.publisher.msg_type(), self.task.action.names
-        fill(message, list(outlet.paths.values()), [command[parts.index(n)] for n in outlet.paths])
+        parts = dict(zip(self.task.action.names, command, strict=True))
+        numbers = {path: parts[name] for name, path in outlet.paths.items()}
+        message = filled(outlet.publisher.msg_type, numbers)
         if hasattr(message, "header"):
-            message.header.stamp = self._node.get_clock().now().to_msg()
+            message.header.stamp = self._stamp()
         return message
+
+    def _stamp(self) -> Any:
+        """Return the time on the driver's clock, by which it may judge a command's age.
+
+        A reading's stamp is never ahead of that clock, however it is set and however fast it runs.
+        """
+        if self._sim_time or (stamp := self._inbox.oldest_stamp()) is None:
+            return self._node.get_clock().now().to_msg()
+        return Time(sec=stamp[0], nanosec=stamp[1])
+
+    def _check_clock(self) -> None:
+        stamped = any(hasattr(outlet.publisher.msg_type, "header") for outlet in self._outlets)
+        known = self._sim_time or self._inbox.oldest_stamp() is not None
+        if stamped and not known and self._node.count_publishers("/clock"):
+            raise InputError(
+                "a node publishes /clock, and no reading has a stamp that shows the driver's time. "
+                'Add plant.ros_args = ["-p", "use_sim_time:=true"], or stamp the readings.'
+            )
 
     def _check_commands(self) -> None:
         """Find out now, and not with the rig moving, whether every command fits its message."""
@@ -175,6 +205,8 @@ class RosRig(Rig):
         for column, place in self._signals.items():
             if column not in values:
                 return f"{place.topic} brings no fresh {place.field}"
+        if self._sim_time and not self._node.get_clock().now().nanoseconds:
+            return "no time has come on /clock"
         for outlet in self._outlets:
             if not outlet.publisher.get_subscription_count():
                 return f"no node listens to {outlet.publisher.topic_name}"

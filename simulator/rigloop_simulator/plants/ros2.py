@@ -1,7 +1,6 @@
 """A rig whose signals and commands are fields of ROS 2 messages."""
 
 from collections.abc import Iterable
-from importlib.util import find_spec
 from typing import ClassVar
 
 from rigloop_protocol.common.errors import InputError
@@ -22,6 +21,8 @@ class Topics(Adapter, frozen=True):
     """How far a reading may be from its tick, in seconds; half a period if not given."""
     startup: Positive = 10.0
     """Seconds to wait for the topics."""
+    ros_args: list[str] = []  # noqa: RUF012
+    """What would follow `--ros-args`, such as `-p use_sim_time:=true` or `-r FROM:=TO`."""
 
     def open(self, task: Task) -> Plant:
         signals = self.signals or _own_topics(task.measured)
@@ -33,14 +34,16 @@ class Topics(Adapter, frozen=True):
             )
         if len(set(commands.values())) < len(commands):
             raise InputError("plant.commands puts two parts in one field. Give each its own.")
-        if find_spec("rclpy") is None:
+        try:
+            from rigloop_simulator.bridges.ros_rig import RosRig
+        except ImportError as error:
             raise InputError(
-                "a ROS 2 rig needs rclpy. Source your ROS 2 setup file, and install rigloop for "
-                "the Python that ROS 2 uses."
-            )
-        from rigloop_simulator.bridges.ros_rig import RosRig
-
-        return RosRig(task, signals, commands, self.timeout or task.period / 2, self.startup)
+                f"a ROS 2 rig needs rclpy, which does not load ({error}). Source your ROS 2 setup "
+                "file, and install rigloop for the Python that ROS 2 uses, in an environment made "
+                "with --system-site-packages."
+            ) from None
+        timeout = self.timeout or task.period / 2
+        return RosRig(task, signals, commands, timeout, self.startup, self.ros_args)
 
 
 def _own_topics(names: Iterable[str]) -> dict[str, Field]:

@@ -36,7 +36,6 @@ def tiny_memory(monkeypatch, tmp_path):
     monkeypatch.setattr(transitions, "PIECE_BYTES", 3000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
     monkeypatch.setattr(spool, "NEAR_ROWS", 50)
-    monkeypatch.setattr(spool, "READ_BYTES", 500)
     monkeypatch.setattr(reader, "BATCH_TICKS", 50)
 
 

@@ -4,17 +4,18 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from rigloop_controller.report import Source
 from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector
 from rigloop_protocol.program.compiler import Program, compile_program
-from rigloop_protocol.program.graph import FALSE, Value, inputs
-from rigloop_protocol.program.maths import all_finite, where
+from rigloop_protocol.program.graph import FALSE, TRUE, Value, as_value, inputs
+from rigloop_protocol.program.maths import all_finite, choose, where
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.consistency import origin_of
 from rigloop_protocol.task.expressions import names_in
 from rigloop_protocol.task.observation import observe, state_of
-from rigloop_protocol.task.outcome import judge
+from rigloop_protocol.task.outcome import Outcome, judge
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.snapping import nearest_action
@@ -98,31 +99,49 @@ def transitions_and_rows(
         any_command: let the first action stand for every command, however far from the values.
     """
     commands = recording.commands
-    if any_command:
+    if any_command and task.action.values:
         commands = np.where(np.isfinite(commands), np.array(task.action.commands[:1]).T, np.nan)
     observed = observed_signals(task, recording)
     signals, ended = observed[:-1], observed[-1]
-    faults = [recording.starts[1:], _without_history(task, recording, ended)[:-1]]
+    reached, last, flagged = _successors(recording, signals)
+    young, count = _without_history(task, recording, ended), len(last)
     why, actions, rewards, endings = run_on_columns(
         _transition_program(task),
-        [*signals[:, :-1], *signals[:, 1:], *commands[:, :-1], *faults],
+        [*signals[:, :count], *reached, *commands[:, :count], last, young[:count], flagged],
     )
     used = np.flatnonzero(why == 0)
     counts = np.bincount(why[why != 0].astype(np.int64), minlength=len(_UNUSED))
-    counts[_UNUSED.index(LAST)] += min(1, len(recording))
+    counts[_UNUSED.index(LAST)] += len(recording) - count
     reasons = {text: int(count) for text, count in zip(_UNUSED, counts, strict=True) if count}
     total = len(recording) + sum(recording.skipped.values())
-    states = np.stack(list(signals[: len(task.state)]), axis=1)
+    states, next_states = (np.stack(list(s[: len(task.state)]), axis=1) for s in (signals, reached))
     data = Transitions(
         states.take(used, axis=0),
-        actions.take(used).astype(np.int64),
+        actions.take(used).astype(np.int64) if task.action.values else commands.T[used],
         rewards.take(used),
-        states[1:].take(used, axis=0),
+        next_states.take(used, axis=0),
         endings.take(used) != 0,
         sources=[Source(recording.name, total, len(used), recording.skipped | reasons)],
         recordings=[recording],
+        task=task,
     )
     return data, used
+
+
+def _successors(recording: Recording, signals: Matrix) -> tuple[Matrix, Flags, Flags]:
+    """Return what each row leads to, whether nothing does, and whether a flag ends it there.
+
+    Where a flagged ending's own reading was never written, the last change is carried on.
+    """
+    if not recording.terminal.any():
+        return signals[:, 1:], recording.starts[1:], recording.terminal[1:]
+    driven = np.isfinite(recording.commands).all(axis=0)
+    last = np.append(recording.starts[1:], True)
+    unwritten = recording.terminal & driven & last
+    written = np.append((recording.terminal & ~driven)[1:], False) & ~last
+    changes = np.where(recording.starts, 0, np.nan_to_num(signals - np.roll(signals, 1, axis=1)))
+    reached = np.where(unwritten, signals + changes, np.roll(signals, -1, axis=1))
+    return reached, last & ~unwritten, unwritten | written
 
 
 def ticks_needed(task: Task, *, commands: bool = True) -> int:
@@ -135,10 +154,10 @@ def ticks_needed(task: Task, *, commands: bool = True) -> int:
 def _transition_program(task: Task) -> Program:
     """Return the program from two rows to (why unused, action, reward, ending)."""
     left, reached = (dict(zip(task.signals, inputs(len(task.signals)), strict=True)) for _ in "ab")
-    command, (last, no_history) = inputs(len(task.action.names)), inputs(2)
+    command, marks = inputs(len(task.action.names)), inputs(3)
     return compile_program(
-        [*left.values(), *reached.values(), *command, last, no_history],
-        transition(task, left, command, reached, last, no_history),
+        [*left.values(), *reached.values(), *command, *marks],
+        transition(task, left, command, reached, *marks),
     )
 
 
@@ -149,13 +168,24 @@ def transition(
     reached: dict[str, Value],
     last: Value,
     no_history: Value,
+    flagged: Value = FALSE,
 ) -> list[Value]:
-    """Return why two rows make no transition (0 if they do), then its action, reward and ending."""
-    outcome = judge(task, left, command, reached)
-    action, near = nearest_action(task.action, command)
+    """Return why two rows make no transition (0 if they do), then its action, reward and ending.
+
+    Args:
+        flagged: the log says that the episode ends here. Where the task does not see that, it is a
+            failure, or a success if the task has only those.
+    """
+    outcome = _outcome(task, left, command, reached)
+    if flagged is not FALSE:
+        arrives = task.episode.succeeds_when and not task.episode.fails_when
+        episode = replace(task.episode, **{"succeeds_when" if arrives else "fails_when": "1 > 0"})
+        forced = _outcome(replace(task, episode=episode), left, command, reached)
+        outcome = Outcome(*choose(flagged & ~(outcome.ending > 0), forced, outcome))
+    action, near = nearest_action(task.action, command) if task.action.values else (FALSE, TRUE)
     # A condition on a missing reading is false, which would hide a failure.
     conditions = [task.episode.fails_when, task.episode.succeeds_when]
-    judged = [reached[name] for text in conditions if text for name in names_in(text)]
+    judged = [reached[n] for text in conditions if text for n in names_in(text) if n in reached]
     numbers = [*state_of(task, left), *state_of(task, reached), *judged, outcome.reward]
     faults = {
         LAST: last,
@@ -173,7 +203,17 @@ def transition(
 
 def ends(task: Task, signals: dict[str, Value]) -> Value:
     """Return whether reaching a state ends the episode."""
-    return judge(task, signals, [FALSE] * len(task.action.names), signals).ending > 0
+    return _outcome(task, signals, [FALSE] * len(task.action.names), signals).ending > 0
+
+
+def _outcome(
+    task: Task, left: dict[str, Value], command: Sequence[Value], reached: dict[str, Value]
+) -> Outcome:
+    """A log need not hold references, so under them it earns nothing, and meets none."""
+    if task.reference:
+        task = replace(task, episode=replace(task.episode, reward="0", potential=None))
+    unknown = dict.fromkeys(task.reference, as_value(np.nan))
+    return judge(task, unknown | left, command, unknown | reached)
 
 
 def _without_history(task: Task, recording: Recording, ended: Vector) -> Flags:

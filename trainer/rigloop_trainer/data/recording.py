@@ -25,6 +25,8 @@ class Recording:
         starts: rows that do not follow from the row before: the first, and after a reset or a gap.
         skipped: rows of the source that are not here, counted by the reason why.
         notes: what the user should know about the source.
+        terminal: rows that the source flags as a failure or a success: after the row's command,
+            or if it has none, on reaching the row. By default there are none.
     """
 
     name: str
@@ -33,6 +35,11 @@ class Recording:
     starts: Flags
     skipped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    terminal: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
+
+    def __post_init__(self) -> None:
+        if not len(self.terminal):
+            object.__setattr__(self, "terminal", np.zeros(len(self), np.bool_))
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -2,10 +2,11 @@
 
 import os
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from platformdirs import user_cache_dir
@@ -15,7 +16,6 @@ from rigloop_protocol.common.errors import RunError
 from rigloop_trainer.data.transitions import FIELDS, Transitions
 
 MEMORY_BYTES = 1 << 26
-READ_BYTES = 1 << 30  # Systems cut short, or refuse, a read of 2 GB.
 NEAR_ROWS = 1 << 14  # Rows this close together are read at once, with all between.
 
 
@@ -35,7 +35,8 @@ class Spooled(Transitions):
 
     def __init__(self, pieces: Iterator[Transitions]) -> None:
         folder = user_cache_dir("rigloop")  # /tmp is often itself in memory.
-        self._files: dict[str, IO[bytes]] = {}
+        self._files: dict[str, Any] = {}
+        self._locks = {name: threading.Lock() for name in FIELDS}  # A file has one position.
         count = 0
         try:
             os.makedirs(folder, exist_ok=True)  # noqa: PTH103
@@ -57,7 +58,7 @@ class Spooled(Transitions):
             like = getattr(piece, name)
             return np.memmap(self._files[name], like.dtype, "r+", shape=(count, *like.shape[1:]))
 
-        super().__init__(*map(mapped, FIELDS))
+        super().__init__(*map(mapped, FIELDS), task=piece.task)
         self._mapped = {name: getattr(self, name) for name in FIELDS}
 
     @property
@@ -69,7 +70,7 @@ class Spooled(Transitions):
         if isinstance(rows, slice):
             wanted = range(len(self))[rows]
             if wanted.step == 1:
-                return Transitions(*(self._read(name, wanted) for name in FIELDS))
+                return Transitions(*(self._read(name, wanted) for name in FIELDS), task=self.task)
             rows = np.arange(wanted.start, wanted.stop, wanted.step)
         np.broadcast_to(False, len(self))[rows]  # Refuses what an array would refuse.
         rows = np.asarray(rows)
@@ -84,12 +85,15 @@ class Spooled(Transitions):
         if whole is not self._mapped[name]:  # The user has put another array in its place.
             return whole[rows.start : rows.stop]
         array = np.empty((len(rows), *whole.shape[1:]), whole.dtype)
-        left, place = array.ravel().view(np.uint8), rows.start * whole.strides[0]
-        while len(left):
-            count = os.preadv(self._files[name].fileno(), [left[:READ_BYTES].data], place)
-            left, place = left[count:], place + count
+        with self._locks[name]:
+            file = self._files[name].raw  # The buffer would not see changes made through the map.
+            file.seek(rows.start * whole.strides[0])
+            left = array.ravel().view(np.uint8)
+            while len(left):  # Systems cut short a read of 2 GB.
+                left = left[file.readinto(left) :]
         return array
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Arrive at a cluster's worker as ordinary arrays."""
-        return Transitions.__new__, (Transitions,), vars(self) | {"_files": None, "_mapped": None}
+        public = {name: item for name, item in vars(self).items() if not name.startswith("_")}
+        return Transitions.__new__, (Transitions,), public

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rigloop_controller.report import Source
 from rigloop_protocol.common.arrays import Indices, Matrix, Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.meaning import differences
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.parallel.threads import in_threads
 
@@ -26,12 +28,14 @@ class Transitions:
 
     Attributes:
         states, next_states: observed states in SI units, shape (n, state size).
-        actions: indices into the task's `values`, shape (n,).
+        actions: indices into the task's `values`, shape (n,). For a task with a `range`, the
+            commands themselves, shape (n, parts).
         terminated: whether s′ has no future. Running out of time is not that.
         second_next_states: an independent second s′ for each (s, a), if there is one.
         sources: the files that they came from.
         recordings: the rows that they were made of, in order of time. Of very long sources,
             only the first million rows or so are kept.
+        task: the task that they were made for, unless they were given as arrays.
     """
 
     def __init__(
@@ -45,21 +49,25 @@ class Transitions:
         second_next_states: ArrayLike | None = None,
         sources: Sequence[Source] = (),
         recordings: Sequence[Recording] = (),
+        task: Task | None = None,
     ) -> None:
         self.states, self.next_states = _as_rows(states), _as_rows(next_states)
         self.second_next_states = (
             None if second_next_states is None else _as_rows(second_next_states)
         )
         given = np.asarray(actions)
-        if given.dtype.kind not in "iub" and np.any(given != np.floor(given)):
-            raise InputError("actions must be whole numbers: indices into the task's values.")
-        self.actions = np.asarray(given, np.int64, order="C")
+        whole = given.dtype.kind in "iub" or (given.ndim == 1 and np.all(given == np.floor(given)))
+        self.actions: NDArray[Any] = (
+            np.asarray(given, np.int64, order="C") if whole and given.ndim == 1 else _as_rows(given)
+        )
         self.rewards = np.asarray(rewards, np.float64, order="C")
         self.terminated = np.asarray(terminated, np.bool_, order="C")
         self.sources, self.recordings = list(sources), list(recordings)
+        self.task = task
         shapes = {name: getattr(self, name).shape for name in FIELDS}
         table, column = self.states.shape, self.states.shape[:1]
-        if len(table) != 2 or list(shapes.values()) != [table, column, column, table, column]:
+        expected = [table, column + self.actions.shape[1:2], column, table, column]
+        if len(table) != 2 or list(shapes.values()) != expected:
             listing = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
             raise InputError(f"the arrays must have one row per transition, but are: {listing}.")
 
@@ -75,7 +83,14 @@ class Transitions:
         return Transitions(
             *(getattr(self, name)[rows] for name in FIELDS),
             second_next_states=None if second is None else second[rows],
+            task=self.task,
         )
+
+    def commands(self, task: Task) -> Matrix:
+        """Return the command of each sample, shape (n, parts)."""
+        indexed = self.actions.ndim == 1
+        commands: Matrix = np.array(task.action.commands)[self.actions] if indexed else self.actions
+        return commands
 
     @property
     def bytes_in_memory(self) -> int:
@@ -102,12 +117,20 @@ class Transitions:
     def joined(cls, pieces: Sequence["Transitions"]) -> "Transitions":
         if len(pieces) == 1:
             return pieces[0]
+        tasks = [piece.task for piece in pieces if piece.task is not None]
+        for task in tasks:
+            if task is not tasks[0] and (changed := differences(tasks[0], task)):
+                raise InputError(
+                    f"these transitions were made for tasks that differ in {', '.join(changed)}. "
+                    "Read or collect them all with one task."
+                )
         seconds = [p.second_next_states for p in pieces if p.second_next_states is not None]
         return cls(
             *in_threads(lambda name: np.concatenate([getattr(p, name) for p in pieces]), FIELDS),
             second_next_states=np.concatenate(seconds) if len(seconds) == len(pieces) else None,
             sources=[source for piece in pieces for source in piece.sources],
             recordings=[recording for piece in pieces for recording in piece.recordings],
+            task=tasks[0] if tasks else None,
         )
 
     def check_against(self, task: Task) -> None:
@@ -119,19 +142,27 @@ class Transitions:
                 f'the states have {self.states.shape[1]} columns, and the task "{task.name}" has '
                 f"{len(task.state)}: {', '.join(task.state)}. Give one column for each."
             )
-        faults = in_threads(partial(self._fault, len(task.action.commands)), self._stretches())
+        values, parts = task.action.values, len(task.action.names)
+        if values and self.actions.ndim != 1:
+            raise InputError("actions must be whole numbers: indices into the task's values.")
+        if not values and self.actions.shape[1:] != (parts,):
+            raise InputError(
+                f'the task "{task.name}" has action.range, so actions must be the commands, with '
+                f"shape {(len(self), parts)}, not {self.actions.shape}."
+            )
+        faults = in_threads(partial(self._fault, len(values or ())), self._stretches())
         if fault := next(filter(None, faults), None):
             raise InputError(fault)
 
     def _fault(self, choices: int, rows: slice) -> str | None:
         piece = self[rows]
-        if piece.actions.view(np.uint64).max() >= choices:  # That makes a negative one huge.
+        if choices and piece.actions.view(np.uint64).max() >= choices:  # A negative one is huge.
             row = np.flatnonzero(piece.actions.view(np.uint64) >= choices)[0]
             return (
                 f"actions[{rows.start + row}] is {piece.actions[row]}. Actions must be indices "
                 f"into the task's values, from 0 to {choices - 1}."
             )
-        for name in ("states", "rewards", "next_states"):
+        for name in FIELDS[:-1]:
             if not (finite := np.isfinite(getattr(piece, name))).all():
                 row = rows.start + np.argwhere(~finite)[0, 0]
                 return f"{name}[{row}] is not finite. Remove that transition."

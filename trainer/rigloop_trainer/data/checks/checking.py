@@ -31,7 +31,7 @@ def check_data(
     check_sizes(task, data, glance)
     check_levels(task, data)
     check_varied(task, data, glance)
-    if coverage:
+    if coverage and task.action.values:
         notes += check_commands_tried(task, data, glance)
         notes += check_reward(task, data, glance)
         notes += check_reach(task, data, glance)

@@ -54,7 +54,8 @@ def check_effect(
     """Refuse a log whose command follows from the state, or is followed by no change."""
     if len(data) < FEWEST:
         return
-    first = data.actions[:GLANCE] - data.actions[:GLANCE].mean()
+    first = data[:GLANCE].commands(task)[:, 0]
+    first = first - first.mean()
     # A command that is like the next would pass the quick test even if it were logged late.
     restless = first[1:] @ first[:-1] < 0.15 * first @ first
     if restless and plainly_excited(task, glance, _values(task, glance)):
@@ -143,5 +144,4 @@ def _spread(rows: int, stretches: int) -> list[slice]:
 
 
 def _values(task: Task, data: Transitions) -> Matrix:
-    commands: Matrix = np.array(task.action.commands)[data.actions]
-    return commands
+    return data.commands(task)

@@ -20,6 +20,7 @@ from rigloop_protocol.task.schema import Defects, Task
 from rigloop_simulator.plant import Model, plant_of
 from rigloop_simulator.simulation.finite import FiniteModel
 from rigloop_simulator.simulation.tick import pick_row
+from rigloop_trainer.data.rereading import for_task
 from rigloop_trainer.data.transitions import Transitions
 
 DRAWS = 16  # stand in for an expectation, when a model cannot list its outcomes
@@ -36,6 +37,7 @@ class Successor(NamedTuple):
 
 def doubled(task: Task, data: Transitions, seed: int = 0) -> Transitions:
     """Return the same transitions, each with a second next state drawn from the task's plant."""
+    data = for_task(task, data)
     data.check_against(task)
     (second,) = successors(task, data.states, data.actions, seed, draws=1)
     return Transitions(
@@ -47,6 +49,7 @@ def doubled(task: Task, data: Transitions, seed: int = 0) -> Transitions:
         second_next_states=second.states,
         sources=data.sources,
         recordings=data.recordings,
+        task=task,
     )
 
 

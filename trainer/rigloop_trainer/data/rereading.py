@@ -1,0 +1,47 @@
+"""Transitions as one task would have read them, when another did."""
+
+import numpy as np
+
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.meaning import differences, row_differences
+from rigloop_trainer.data.streaming import transitions_in
+from rigloop_trainer.data.transitions import FIELDS, Transitions
+
+
+def for_task(task: Task, data: Transitions) -> Transitions:
+    """Return `data` with the states, actions, rewards and endings of `task`, or refuse it."""
+    if not isinstance(data, Transitions):
+        raise InputError(
+            f"the data must be transitions, not a {type(data).__name__}. Read it first, as in "
+            'rigloop.read_logs(task, "log.csv").'
+        )
+    if data.task is None:
+        if (
+            task.action.values is None and data.actions.ndim == 1
+        ):  # Commands that happen to be whole.
+            actions = data.actions[:, None]
+            return Transitions(
+                data.states, actions, data.rewards, data.next_states, data.terminated
+            )
+        return data
+    if not (changed := differences(data.task, task)):
+        return data
+    if row_differences(data.task, task) or not _is_as_read(data.task, data):
+        raise InputError(
+            f"these transitions were made for a task with another {' and '.join(changed)}, and "
+            "cannot be made again from what they hold. Read or collect them with this task."
+        )
+    return _converted(task, data)
+
+
+def _is_as_read(task: Task, data: Transitions) -> bool:
+    """Return whether the kept rows give these very transitions: none cut, changed or doubled."""
+    if not data.recordings or data.second_next_states is not None:
+        return False
+    again = _converted(task, data)
+    return all(np.array_equal(getattr(again, name), getattr(data, name)) for name in FIELDS)
+
+
+def _converted(task: Task, data: Transitions) -> Transitions:
+    return transitions_in(task, ([recording] for recording in data.recordings))

@@ -14,6 +14,7 @@ from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.checks.checking import check_data
+from rigloop_trainer.data.rereading import for_task
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.lspi.iteration import Fit, Progress
 from rigloop_trainer.lspi.job import Job
@@ -49,6 +50,7 @@ def train(
         check: first refuse data that cannot give a sound policy.
     """
     began = time.perf_counter()
+    data = for_task(task, data)
     for_a_method = method is not None or start is not None or max_iterations is not None
     if auto and for_a_method:
         raise InputError(

@@ -104,5 +104,7 @@ def plant_of(task: Task) -> Model | Adapter:
     settings = dict(task.plant)
     with located("plant.kind"):
         module = module_named(settings.pop("kind", ""), "rigloop_simulator.plants", "plant")
-    plant: Model | Adapter = validate(settings, module.KIND, "plant")
+    # A table that is stored in files has older formats, which its module migrates.
+    read = getattr(module, "model_of", lambda table: validate(table, module.KIND, "plant"))
+    plant: Model | Adapter = read(settings)
     return plant

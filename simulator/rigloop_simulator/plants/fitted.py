@@ -9,12 +9,14 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.common.validation import NotNegative, Number, Settings, located
+from rigloop_protocol.common.validation import NotNegative, Number, Settings, located, validate
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, Op, Operand, Value
 from rigloop_protocol.program.maths import equal, floor, lookup, maximum, minimum, sqrt, wrap
 from rigloop_protocol.task.expressions import evaluate
 from rigloop_protocol.task.schema import MAX_HISTORY, Defects, Signal, Task
+from rigloop_simulator.identified import model as identified
+from rigloop_simulator.identified.migration import from_format_1
 from rigloop_simulator.plant import Model
 
 
@@ -178,8 +180,8 @@ def term_scope(
     return scope
 
 
-def table_of(plant: Fitted) -> dict[str, Any]:
-    return {"kind": "fitted", **msgspec.to_builtins(plant)}
+def table_of(plant: Fitted | identified.Model) -> dict[str, Any]:
+    return {"kind": "fitted", **msgspec.json.decode(msgspec.json.encode(plant))}
 
 
 def is_fitted(task: Task) -> bool:
@@ -213,4 +215,10 @@ def _draw(clock: Clock, stream: str) -> Value:
     return (clock.uniform(f"{stream}.up") - clock.uniform(f"{stream}.down")) * 6**0.5
 
 
-KIND = Fitted
+def model_of(table: Mapping[str, Any]) -> identified.Model:
+    """Return the model in a `[plant]` table or a policy's `fitted_plant`, of any format."""
+    keys = {key: value for key, value in table.items() if key != "kind"}
+    return validate(keys, identified.Model, "plant") if "format" in keys else from_format_1(keys)
+
+
+KIND = identified.Model

@@ -1,0 +1,1 @@
+"""A model identified from logs: its typed terms, its dynamics, and its linearisation."""

@@ -1,0 +1,134 @@
+"""The vocabulary of an identified model. Every number that was fitted is the weight of a term."""
+
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+from msgspec import Meta
+
+from rigloop_protocol.common.validation import NotNegative, Number, Positive, Settings
+
+MAX_DELAY = 1000  # ticks
+Place: TypeAlias = Annotated[int, Meta(ge=0, le=1000)]
+Role: TypeAlias = Literal["signal", "rate", "hidden", "load", "command"]
+Shape: TypeAlias = Literal["raw", "linear", "clipped", "beyond", "abs", "sign", "sin", "cos"]
+Effect: TypeAlias = Literal[
+    "change",
+    "divisor",
+    "friction",
+    "reaction",
+    "activation",
+    "sensor_noise",
+    "backlash",
+    "dead_zone",
+    "floor",
+    "ceiling",
+]
+
+
+class Source(NamedTuple):
+    """A quantity that a term may use, or act on.
+
+    | role | is | `place` is that of |
+    |---|---|---|
+    | signal | a measured signal's true value | the signal |
+    | rate | its change over the last tick | the signal |
+    | gap | how far its reading trails it, through backlash | the signal |
+    | friction | what dry friction takes from its speed on this tick | the signal |
+    | hidden, load | a state that nothing measures; a load drifts whatever is commanded | its own |
+    | command | a part of the command that was sent `lag` ticks ago | the part |
+    | play | where that command has pushed an actuator with backlash | the part |
+    | noise | process noise of variance 1, drawn anew on each tick | its own |
+    | neuron | a / √(1 + a²), of its activation a | its own |
+    """
+
+    role: Role | Literal["gap", "friction", "play", "noise", "neuron"]
+    place: Place
+    lag: Annotated[int, Meta(ge=0, le=MAX_DELAY)] = 0
+
+
+class Factor(NamedTuple):
+    """A function of a source x. With z = (x − centre) / spread, and c = z within the logged range:
+
+    `linear` is z, `clipped` is c, `beyond` is z − c, and `abs` is |c|. The rest are of x itself.
+    """
+
+    shape: Shape
+    source: Source
+
+
+class Term(NamedTuple):
+    """A weight times a product of factors. Terms with one effect on one target add up.
+
+    A state moves by change / (1 + divisor) − friction + reaction. `floor` and `ceiling` are what
+    saturation cuts from the ends of a command's range. Each effect is absent when its sum is 0.
+    """
+
+    effect: Effect
+    target: Source
+    factors: tuple[Factor, ...] = ()
+
+
+class Scale(NamedTuple):
+    """How a source is standardised. `low` and `high` bound what was logged, in spreads."""
+
+    source: Source
+    centre: Number
+    spread: Positive
+    low: Number
+    high: Number
+
+
+class Sensor(Settings, frozen=True):
+    """A measured signal, in SI units.
+
+    Attributes:
+        quantum: the size of an encoder's step.
+        lowest, highest: end stops.
+        halted_by: the place of a signal whose stops bring this one to 0, as a wall does a speed.
+        partner: the place of the signal that, with this one, is an angle's sine and cosine.
+    """
+
+    name: str
+    quantum: NotNegative = 0.0
+    wraps: bool = False
+    lowest: Number | None = None
+    highest: Number | None = None
+    halted_by: Place | None = None
+    partner: Place | None = None
+
+
+class Variable(NamedTuple):
+    """One number of a model's state. A rate is a change over one tick, not over a second."""
+
+    name: str
+    role: Role
+    wraps: bool
+    source: Source
+
+    @property
+    def part(self) -> int:
+        """For a command in the delay line, which part it is. For a rate, of which signal."""
+        return self.source.place
+
+    @property
+    def lag(self) -> int:
+        """For a command in the delay line, how many ticks ago it was sent: 1 or more."""
+        return self.source.lag
+
+
+class Actuator(NamedTuple):
+    """What a law may compensate in one part of the command, all in that part's units.
+
+    Attributes:
+        friction: the command that balances Coulomb friction, with the sign that speeds `speed` up.
+        speed: the place in the state of the speed that it opposes, if there is any.
+        dead_zone: commands within this of 0 do nothing, and larger ones lose this much.
+        backlash: half the travel that is lost at each reversal.
+        low, high: where it saturates.
+    """
+
+    friction: float
+    speed: int | None
+    dead_zone: float
+    backlash: float
+    low: float
+    high: float

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Sized
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.task.bounds import check_bounds
+from rigloop_protocol.task.dimensions import check_dimensions
 from rigloop_protocol.task.expressions import evaluate, names_in
 from rigloop_protocol.task.outcome import allowed_actions, judge
 from rigloop_protocol.task.schema import MAX_HISTORY, MAX_PARTS, Action, Signal, Task
@@ -35,12 +37,14 @@ def check_task(task: Task) -> None:
         _check_formula(task.table.starts_when)
     if task.symmetry is not None:
         _check_known("symmetry.negate", task.symmetry.negate, [*task.signals, *task.action.names])
+    check_bounds(task)
     for table, start in (("start", task.start), ("collect.start", task.collect.start or {})):
         for name, span in start.items():
             _check_order(f"{table}.{name}", span)
     scope = dict(zip(task.signals, inputs(len(task.signals)), strict=True))
     judge(task, scope, inputs(len(task.action.names)), scope)
     allowed_actions(task, inputs(len(task.state)))
+    check_dimensions(task)
 
 
 def origin_of(task: Task, name: str) -> tuple[str, int]:

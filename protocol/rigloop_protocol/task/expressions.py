@@ -5,6 +5,7 @@ ever evaluated by Python.
 """
 
 import ast
+import keyword
 import math
 import operator
 import re
@@ -12,18 +13,24 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache, reduce
-from itertools import product
 from typing import TypeAlias
 
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.program import maths
 from rigloop_protocol.program.graph import Value, as_value
+from rigloop_protocol.task.units import is_unit, unit_factor
 
-SMALL_LEVEL = math.tau  # A number up to this may well be meant as radians or metres.
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 
 Scope: TypeAlias = Mapping[str, Value]
+
+NUMBER = r"(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# A unit has no spaces and is never called, which tells `2 m/min` from `2 m / h` and `min(a, b)`.
+_TERM = r"(?:°?[^\W\d]+\d?|°)(?![\w(])(?:\*\*-?\d(?![\d.]))?"
+_QUANTITY = re.compile(
+    rf"(?<![\w.])(?!0[xX]|0[bo]\d)({NUMBER})(?![eE][-+]?\d|_) ?({_TERM}(?:[/*·]{_TERM})*)"
+)
 
 # Each function, with the number of its arguments; None is "two or more".
 FUNCTIONS: dict[str, tuple[Callable[..., Value], int | None]] = {
@@ -70,8 +77,8 @@ def evaluate(text: str, scope: Scope, before: Scope | None = None) -> Value:
         scope: the names that it may use.
         before: the names that it may use inside `before(...)`, if it may use that.
     """
-    with _quoting(text):
-        return _value(_parse(text), scope, before, depth=0)
+    with quoting(text):
+        return _value(parse(text), scope, before, depth=0)
 
 
 def condition(text: str, scope: Scope) -> Value:
@@ -81,44 +88,18 @@ def condition(text: str, scope: Scope) -> Value:
 
 def names_in(text: str) -> list[str]:
     """Return the names that an expression takes from its scope."""
-    with _quoting(text):
-        nodes = list(ast.walk(_parse(text)))
+    with quoting(text):
+        nodes = list(ast.walk(parse(text)))
     called = {node.func for node in nodes if isinstance(node, ast.Call)}
     names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
     return [name for name in dict.fromkeys(names) if name != "pi"]
-
-
-def levels_in(text: str) -> Iterator[tuple[str, float]]:
-    """Yield each name that is set against a number, as in `abs(x) > 2` or `(x - 2) ** 2`."""
-    for node in ast.walk(_parse(text)):
-        match node:
-            case ast.Compare(left, _, others):
-                sides = [left, *others]
-            case ast.BinOp(ast.BinOp(left, ast.Add() | ast.Sub(), right), ast.Pow()) | ast.Call(
-                ast.Name("abs"), [ast.BinOp(left, ast.Add() | ast.Sub(), right)]
-            ):
-                sides = [left, right]
-            case _:
-                continue
-        bare = list(map(_unsigned, sides))
-        for name, number in product(bare, bare):
-            match name, number:
-                case ast.Name(signal), ast.Constant(int(level) | float(level)):
-                    yield signal, level
-
-
-def _unsigned(node: ast.expr) -> ast.expr:
-    match node:
-        case ast.UnaryOp(ast.USub(), inner) | ast.Call(ast.Name("abs"), [inner]):
-            return _unsigned(inner)
-    return node
 
 
 def alternatives_without(text: str, unknown: Collection[str]) -> str:
     """Return the condition `a or b or ...`, less each part that uses an unknown name."""
     if not any(name in unknown for name in names_in(text)):
         return text
-    match _parse(text):
+    match parse(text):
         case ast.BoolOp(ast.Or(), parts):
             kept = (alternatives_without(ast.unparse(part), unknown) for part in parts)
             return " or ".join(f"({part})" for part in kept)
@@ -126,7 +107,7 @@ def alternatives_without(text: str, unknown: Collection[str]) -> str:
 
 
 @contextmanager
-def _quoting(text: str) -> Iterator[None]:
+def quoting(text: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -135,23 +116,42 @@ def _quoting(text: str) -> Iterator[None]:
 
 
 @lru_cache(maxsize=1024)
-def _parse(text: str) -> ast.expr:
+def parse(text: str) -> ast.expr:
+    """Return an expression's tree, in which `12 deg` stands as `12["deg"]`."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"there are more than {MAX_LENGTH} characters. Shorten it.")
     # Comments go first, or joining the lines would make each hide all that follows it.
     line = " ".join(re.sub("#.*", "", text).split())
     if not line:
         raise InputError("nothing is written yet. Give an expression, such as -x ** 2.")
+    # People write powers with ^, which Python would read with the wrong precedence.
+    line = _QUANTITY.sub(_with_unit, line.replace("^", "**"))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            # People write powers with ^, which Python would read with the wrong precedence.
-            return ast.parse(line.replace("^", "**"), mode="eval").body
+            return ast.parse(line, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = getattr(error, "msg", "too deeply nested")
-        raise InputError(
-            f"the arithmetic cannot be read ({cause}). Write it as in: abs(x) > 0.2 or y < 0"
-        ) from None
+        remedy = "Write it as in: abs(x) > 20 mm or y < 0"
+        if "%" in line:
+            remedy = "The sign % gives a remainder. Write a percentage as in: duty > 80 percent"
+        raise InputError(f"the arithmetic cannot be read ({cause}). {remedy}") from None
+
+
+def _with_unit(found: re.Match[str]) -> str:
+    """Bind a number to as much of what follows it as is a unit. In `2 m/x`, that is `m`."""
+    number, rest = found.groups()
+    first = re.split(r"[/*·]", rest)[0]
+    if keyword.iskeyword(first) and first != "in":
+        return found[0]
+    ends = [joint.start() for joint in re.finditer(r"/|·|(?<!\*)\*(?!\*)|$", rest)]
+    for end in reversed(ends):
+        if is_unit(rest[:end]):
+            return f"{number}[{rest[:end]!r}]{rest[end:]}"
+    raise InputError(
+        f'"{rest[: ends[0]]}" follows a number, and is not a unit with one meaning. Use one such '
+        "as mm, deg, rpm or m/s^2, or put * in between."
+    )
 
 
 def _value(node: ast.expr, scope: Scope, before: Scope | None, depth: int) -> Value:
@@ -164,6 +164,8 @@ def _value(node: ast.expr, scope: Scope, before: Scope | None, depth: int) -> Va
     match node:
         case ast.Constant(value=int() | float() as number) if abs(number) < 1e300:
             return as_value(number)
+        case ast.Subscript(ast.Constant() as bare, ast.Constant(str(unit))):
+            return of(bare) * unit_factor(unit)
         case ast.Name(id=name) if name in scope:
             return scope[name]
         case ast.Name(id="pi"):

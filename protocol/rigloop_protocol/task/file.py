@@ -9,9 +9,10 @@ import msgspec
 
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.files import PathLike
-from rigloop_protocol.common.validation import located, read_toml, validate
+from rigloop_protocol.common.validation import located, read_toml
+from rigloop_protocol.task.bounds import Quantity, validated_task
 from rigloop_protocol.task.consistency import check_task
-from rigloop_protocol.task.schema import TASK_FORMAT, Signal, Task
+from rigloop_protocol.task.schema import TASK_FORMAT, Task
 
 _BUILTIN = Path(__file__).with_name("builtin")
 
@@ -55,25 +56,41 @@ def task_from_tables(tables: dict[str, Any], *, trusted: bool = False) -> Task:
             f"the task has format {version}, and this rigloop reads up to {TASK_FORMAT}. "
             "Upgrade rigloop."
         )
-    # One by one first, because the library's errors leave out the keys of a table.
-    for table in ("state", "extra"):
-        for name, signal in validate(tables.get(table, {}), dict[str, Any], table).items():
-            validate(signal, Signal, f"{table}.{name}")
-    task = validate(tables, Task)
+    task = validated_task(tables)
     check_task(task)
     return task
 
 
 def task_tables(task: Task) -> dict[str, Any]:
     """Return plain tables that `task_from_tables` turns back into the same task."""
-    return {"format": TASK_FORMAT, **msgspec.to_builtins(task)}
+    tables = {key: value for key, value in _plain(task).items() if value != {}}
+    return {"format": TASK_FORMAT, **tables}
+
+
+def _plain(value: object) -> Any:
+    """Return a copy that is made of what TOML has, from NumPy's numbers and paths too."""
+
+    def convert(item: object) -> object:
+        if isinstance(item, Quantity):
+            return item.text
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        if isinstance(item, Mapping | range):
+            return dict(item) if isinstance(item, Mapping) else list(item)
+        if hasattr(item, "tolist"):
+            return item.tolist()
+        raise InputError(
+            f"a task cannot hold a {type(item).__name__}. Give numbers, text, lists and dicts."
+        )
+
+    return msgspec.to_builtins(value, enc_hook=convert)
 
 
 def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Merge table into table, except that one of another `kind` starts afresh. None removes."""
     result = dict(table)
-    for path, value in changes.items():
-        key, _, rest = path.partition(".")
+    for path, value in _plain(changes).items():
+        key, _, rest = str(path).partition(".")
         value = {rest: value} if rest else value
         if isinstance(value, Mapping):
             old = result.get(key)

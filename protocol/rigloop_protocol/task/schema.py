@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 from msgspec import Meta
 
 from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.frozen import FrozenDict, frozen
 from rigloop_protocol.common.validation import (
     Count,
     NotNegative,
@@ -254,15 +255,18 @@ class Task(Settings, frozen=True, dict=True):
     basis: dict[str, Any] | None = None
     format: Count = TASK_FORMAT
 
+    def __post_init__(self) -> None:
+        frozen(self)
+
     @cached_property
     def signals(self) -> dict[str, Signal]:
         """Every signal: those that the policy sees, then the extra ones."""
-        return self.state | self.extra
+        return FrozenDict(self.state | self.extra)
 
     @cached_property
     def measured(self) -> dict[str, Signal]:
         """The signals of a *row*, which is a reading followed by the measured extra signals."""
-        return {name: signal for name, signal in self.signals.items() if signal.measured}
+        return FrozenDict({name: each for name, each in self.signals.items() if each.measured})
 
     @cached_property
     def reading_size(self) -> int:

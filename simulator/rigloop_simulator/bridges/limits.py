@@ -1,29 +1,27 @@
-"""Before a rig is driven, refuse a limit that would never stop it."""
+"""Before a rig is driven, refuse a limit that may not mean what its writer meant."""
 
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.task.expressions import SMALL_LEVEL, levels_in
+from rigloop_protocol.task.bounds import Quantity, starts_of
+from rigloop_protocol.task.dimensions import advice_on, ambiguities, conditions_of, measure_of
 from rigloop_protocol.task.schema import Task
-from rigloop_protocol.task.units import conversion
-
-_TEMPTING = ("mm", "cm", "in", "deg", "°", "degree", "degrees")
 
 
 def check_limits(task: Task) -> None:
-    """Refuse over six metres, or a turn, on a signal that is read in millimetres or degrees."""
-    levels = [
-        ("episode.fails_when", name, level, f"write 1 * {level:g}")
-        for name, level in levels_in(task.episode.fails_when or "0")
+    """Refuse a bare number, in what starts or stops the drive, against a signal not read in SI."""
+    found = [
+        f"{place} sets {advice}."
+        for place, text in conditions_of(task, "fails_when", "succeeds_when")
+        for advice in ambiguities(task, text)
     ]
-    levels += [
-        ("[start]", name, max(map(abs, span)), "leave that signal out")
-        for name, span in task.start.items()
-        if isinstance(span, list)
+    found += [
+        f"{place} sets {advice_on(f'{bound:.12g}', measure)}."
+        for place, name, bound in starts_of(task)
+        if bound and not isinstance(bound, Quantity)
+        if (measure := measure_of(task, name)).converted
     ]
-    for place, name, level, otherwise in levels:
-        signal = task.measured.get(name)
-        if signal is not None and signal.unit.lower() in _TEMPTING and level > SMALL_LEVEL:
-            raise InputError(
-                f'{place} lets "{name}" reach {level:g}, which is in metres or radians there. If '
-                f"you mean {signal.unit}, write {level * conversion(signal)[0]:.4g}. If not, "
-                f"{otherwise}."
-            )
+    if found:
+        raise InputError(
+            "on hardware, a limit needs a unit unless its signal is read in SI units. "
+            + " ".join(dict.fromkeys(found))
+            + " Change the task file, or use --set."
+        )

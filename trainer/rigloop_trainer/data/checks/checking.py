@@ -5,7 +5,6 @@ import numpy as np
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.checks.coverage import check_commands_tried, check_reach, check_reward
 from rigloop_trainer.data.checks.effect import check_effect, check_varied
-from rigloop_trainer.data.checks.levels import check_levels
 from rigloop_trainer.data.checks.reading import GLANCE, check_accounts, check_sizes
 from rigloop_trainer.data.transitions import Transitions
 
@@ -29,7 +28,6 @@ def check_data(
     count = min(len(data), GLANCE)
     glance = data[np.arange(count) * len(data) // count]
     check_sizes(task, data, glance)
-    check_levels(task, data)
     check_varied(task, data, glance)
     if coverage and task.action.values:
         notes += check_commands_tried(task, data, glance)

@@ -78,9 +78,9 @@ def test_a_log_cut_anywhere_gives_its_first_ticks_or_an_error(log, recording):
 
 def test_an_old_log_retrains_with_another_reward_and_other_units(log, pendulum, recording):
     changes = {"state.angle.unit": "deg", "episode.reward": "-angle ** 2 - abs(action)"}
-    data = rigloop.read_logs(rigloop.load_task("pendulum", changes), [log, log])
+    data = rigloop.read_logs(rigloop.load_task("pendulum", changes), log)
     once = rigloop.read_logs(pendulum, log)
-    assert len(data) == 2 * len(once)
+    assert len(data) == len(once)
     np.testing.assert_allclose(data.states[: len(once)], once.states, rtol=1e-14)
     force = np.array([50, 0, 50])[data.actions]
     np.testing.assert_allclose(data.rewards, -(data.next_states[:, 0] ** 2) - force)

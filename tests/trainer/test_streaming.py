@@ -9,7 +9,7 @@ import rigloop
 from helpers import write_log
 from rigloop.tasks import changed
 from rigloop_protocol.log import reader
-from rigloop_trainer.data import spool, streaming, transitions
+from rigloop_trainer.data import cleaning, spool, streaming, transitions
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.data.transitions import FIELDS
 
@@ -32,6 +32,7 @@ def rows(pendulum):
 def tiny_memory(monkeypatch, tmp_path):
     monkeypatch.setattr(spool, "user_cache_dir", tmp_path.joinpath)
     monkeypatch.setattr(streaming, "PIECE_NUMBERS", 300)
+    monkeypatch.setattr(cleaning, "PIECE_ROWS", 50)
     monkeypatch.setattr(streaming, "KEPT_NUMBERS", 300)
     monkeypatch.setattr(transitions, "PIECE_BYTES", 3000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
@@ -60,9 +61,10 @@ def test_pieces_of_any_length_give_what_the_whole_does(monkeypatch, pendulum, ro
 
 def test_logs_too_large_for_memory_give_the_same_policy(request, pendulum, rows, tmp_path):
     log = write_log(tmp_path / "log.mcap", pendulum, rows, ticks_per_flush=37)
-    in_memory = rigloop.read_logs(pendulum, [log, log])
+    logs = [log, write_log(tmp_path / "other.mcap", pendulum, rows[30:])]
+    in_memory = rigloop.read_logs(pendulum, logs)
     request.getfixturevalue("tiny_memory")
-    on_disk = rigloop.read_logs(pendulum, [log, log])
+    on_disk = rigloop.read_logs(pendulum, logs)
 
     assert isinstance(on_disk, spool.Spooled)
     assert sum(map(len, on_disk.recordings)) < 200

@@ -66,3 +66,12 @@ def test_rows_in_another_unit_are_refused_and_another_discount_changes_nothing()
     assert for_task(task_of(base=old, discount=0.5), data) is data
     with pytest.raises(rigloop.InputError, match="another set of readings"):
         for_task(task_of({"x": {"unit": "mm"}}), data)
+
+
+def test_training_follows_the_order_of_values_in_the_task_that_it_is_given():
+    old = task_of(
+        {"x": {}}, episode={"reward": "-x ** 2"}, basis={"kind": "polynomial", "degree": 2}
+    )
+    new = task_of(base=old, **{"action.values": [1, -1]})
+    policy = rigloop.train(new, rigloop.read_logs(old, lag()), "lspi")
+    assert (policy.act([0.5]), policy.act([-0.5])) == (-1, 1)

@@ -33,8 +33,9 @@ def check_task(task: Task) -> None:
     _check_defects(task)
     if task.table.time_unit is not None:
         _check_known("table.time_unit", [task.table.time_unit], TIME_UNITS)
-    with located("table.starts_when"):
-        _check_formula(task.table.starts_when)
+    for key in ("starts_when", "terminated_when", "truncated_when"):
+        with located(f"table.{key}"):
+            _check_formula(getattr(task.table, key))
     if task.symmetry is not None:
         _check_known("symmetry.negate", task.symmetry.negate, [*task.signals, *task.action.names])
     check_bounds(task)

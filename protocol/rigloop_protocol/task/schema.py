@@ -164,6 +164,8 @@ class TableOptions(Settings, frozen=True):
     time_unit: str | None = None
     time_format: str | None = None
     starts_when: str | None = None
+    terminated_when: str | None = None
+    truncated_when: str | None = None
     commands_late: bool = False
     skip_bad_rows: bool = False
 

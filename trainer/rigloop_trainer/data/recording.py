@@ -1,7 +1,7 @@
 """Rows as they were measured: what logs, tables and rollouts all become."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -50,6 +50,11 @@ class Recording:
         arrays["starts"][:1] = True
         return replace(self, **arrays)
 
+    def part(self, rows: slice) -> "Recording":
+        """Return a view of some rows, as one of consecutive pieces."""
+        arrays = {name: array[..., rows] for name, array in self._arrays().items()}
+        return replace(self, **arrays, skipped={}, notes=[])
+
     @classmethod
     def joined(cls, pieces: Sequence["Recording"]) -> "Recording":
         """Return consecutive pieces as one."""
@@ -65,3 +70,16 @@ class Recording:
 
     def _arrays(self) -> dict[str, Any]:
         return {name: item for name, item in vars(self).items() if isinstance(item, np.ndarray)}
+
+
+def at_least(rows: int, pieces: Iterable[Recording]) -> Iterator[Recording]:
+    """Join short pieces, since work on each has a fixed cost."""
+    waiting, count = [], 0
+    for piece in pieces:
+        waiting.append(piece)
+        count += len(piece)
+        if count >= rows:
+            yield Recording.joined(waiting)
+            waiting, count = [], 0
+    if waiting:
+        yield Recording.joined(waiting)

@@ -9,6 +9,8 @@ from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.log.container import is_mcap
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.cleaning import cleaned
+from rigloop_trainer.data.duplicates import distinct
 from rigloop_trainer.data.logs import pieces_of
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.streaming import transitions_in
@@ -23,17 +25,19 @@ def read_logs(task: Task, logs: Any, progress: Callable[[int], None] | None = No
     `progress` is called with the number of transitions so far.
     """
     several = isinstance(logs, list | tuple | set | Iterator)
-    sources = list(logs) if several else [logs]
+    sources, repeats = distinct(logs if several else [logs])
     if not sources:
         raise InputError("no log was given. Name at least one.")
-    return transitions_in(task, (_pieces(task, source) for source in sources), progress)
+    data = transitions_in(task, (_pieces(task, source) for source in sources), progress)
+    data.recordings[0].notes.extend(repeats)
+    return data
 
 
 def _pieces(task: Task, source: Any) -> Iterator[Recording]:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         if is_mcap(path) or path.suffix.lower() == ".mcap":
-            return pieces_of(task, Log(path))
+            return cleaned(task, pieces_of(task, Log(path)))
     # Imported here, so that logs are read without the cost of loading polars.
     from rigloop_trainer.data.tables.opening import open_table
 

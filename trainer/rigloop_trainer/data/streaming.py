@@ -7,7 +7,7 @@ from dataclasses import replace
 from rigloop_controller.report import Source
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.conversion import ticks_needed, transitions_from
-from rigloop_trainer.data.recording import Recording
+from rigloop_trainer.data.recording import Recording, at_least
 from rigloop_trainer.data.spool import gathered
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.parallel.threads import read_ahead
@@ -34,7 +34,7 @@ def transitions_in(
         room = KEPT_NUMBERS // width
         for source in sources:
             kept, unused, count, tail = [], Counter[str](), 0, None
-            for piece in read_ahead(_at_least(PIECE_NUMBERS // width, source)):
+            for piece in read_ahead(at_least(PIECE_NUMBERS // width, source)):
                 data, tail = _continued(task, tail, piece)
                 unused.update(data.sources[0].unused)
                 count += len(data)
@@ -49,19 +49,6 @@ def transitions_in(
     whole = gathered(converted())
     whole.sources, whole.recordings = accounts, recordings
     return whole
-
-
-def _at_least(rows: int, pieces: Iterable[Recording]) -> Iterator[Recording]:
-    """Join short pieces, since each conversion has a fixed cost."""
-    waiting, count = [], 0
-    for piece in pieces:
-        waiting.append(piece)
-        count += len(piece)
-        if count >= rows:
-            yield Recording.joined(waiting)
-            waiting, count = [], 0
-    if waiting:
-        yield Recording.joined(waiting)
 
 
 def _continued(

@@ -5,6 +5,7 @@ from rigloop_controller.policy import Policy
 from rigloop_protocol.task.file import for_collecting
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.cleaning import cleaned
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.evaluation.episodes import run_episodes
@@ -37,4 +38,4 @@ def collect(
         record=True,
     )
     assert result.recording is not None
-    return transitions_from(task, result.recording)
+    return transitions_from(task, *cleaned(task, [result.recording]))

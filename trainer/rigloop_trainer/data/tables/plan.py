@@ -13,6 +13,7 @@ from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.expressions import evaluate, names_in
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import is_unit, other_temperature, unit_factor
+from rigloop_trainer.data.tables.flags import EpisodeEnds, flag_conditions
 from rigloop_trainer.data.tables.table import Kind, Table, unit_at_end
 
 _EXPORTED = ["episode", "tick", "time"]
@@ -63,6 +64,12 @@ class Plan:
         numbers = [*self._commands, *(self.marks.indices if self.marks else [])]
         for signal in self._signals:
             numbers += signal.indices if isinstance(signal, Formula) else [signal]
+        conditions = (
+            {} if self._exported else flag_conditions(task, table, [*numbers, self.episode])
+        )
+        self.flags = {k: Formula(table, c, f"table.{k}_when") for k, c in conditions.items()}
+        self.ends = EpisodeEnds(task)
+        numbers += [index for flag in self.flags.values() for index in flag.indices]
         self.wanted = {} if self.episode is None else {self.episode: Kind.LABEL}
         self.wanted |= {i: Kind.NUMBER for i in [*numbers, self.tick] if i is not None}
         if self.time is not None:

@@ -9,6 +9,7 @@ import numpy as np
 from rigloop_protocol.common.arrays import Flags, Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.cleaning import cleaned
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.tables.plan import Plan
 from rigloop_trainer.data.tables.table import Block, Table
@@ -30,6 +31,7 @@ def table_recordings(task: Task, table: Table) -> Iterator[Recording]:
         times = first.columns[plan.time]
         timing = timing_of(table, plan.time, times, task.period, plan.time_unit)
     pieces = _pieces(table.name, plan, timing, _in_slices(chain([first], blocks)))
+    pieces = cleaned(task, pieces)
     if plan.commands_late:
         pieces = _commands_moved_up(pieces)
     yield from pieces if timing.stride == 1 else thinned(task, pieces, timing.stride)
@@ -67,7 +69,11 @@ def _pieces(name: str, plan: Plan, timing: Timing, blocks: Iterator[Block]) -> I
             starts |= timing.breaks(with_last("time", columns[plan.time]))
         if plan.marks is not None:
             starts |= np.abs(plan.marks.of(columns)) > 0
-        yield Recording(name, plan.rows(columns), plan.commands(columns), starts, skipped)
+        starts, terminal = plan.ends(
+            {k: flag.of(columns) for k, flag in plan.flags.items()}, starts
+        )
+        rows, commands = plan.rows(columns), plan.commands(columns)
+        yield Recording(name, rows, commands, starts, skipped, terminal=terminal)
 
 
 def _commands_moved_up(pieces: Iterator[Recording]) -> Iterator[Recording]:
@@ -75,9 +81,9 @@ def _commands_moved_up(pieces: Iterator[Recording]) -> Iterator[Recording]:
     waiting: list[Recording] = []
     for piece in pieces:
         whole = Recording.joined([*waiting, piece])
-        rows, starts = whole.rows, whole.starts
-        commands = np.where(starts, np.nan, whole.commands)[:, 1:]
-        yield replace(whole, rows=rows[:, :-1], commands=commands, starts=starts[:-1])
+        commands = np.where(whole.starts, np.nan, whole.commands)[:, 1:]
+        moved = replace(whole.part(slice(-1)), commands=commands)
+        yield replace(moved, skipped=whole.skipped, notes=whole.notes)
         none = np.full_like(whole.commands[:, -1:], np.nan)
-        waiting = [Recording(whole.name, rows[:, -1:], none, starts[-1:])]
+        waiting = [replace(whole.part(slice(-1, None)), commands=none)]
     yield from waiting

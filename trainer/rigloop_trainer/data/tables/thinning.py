@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,14 +38,17 @@ def thinned(task: Task, pieces: Iterable[Recording], stride: int) -> Iterator[Re
         held = np.isclose(means, whole.commands[:, done], rtol=1e-12, atol=0)
         commands = np.where(held, whole.commands[:, done], means)
         skipped = _with_between(whole.skipped, last - len(done))
+        terminal = np.logical_or.reduceat(whole.terminal, kept)[:-1]
         yield Recording(
-            whole.name, whole.rows[:, done], commands, begins[:-1], skipped, whole.notes
+            whole.name, whole.rows[:, done], commands, begins[:-1], skipped, whole.notes, terminal
         )
         waiting = np.append(begins[-1], starts[last + 1 :])
-        rest = Recording(whole.name, whole.rows[:, last:], whole.commands[:, last:], waiting)
+        rest = replace(whole.part(slice(last, None)), starts=waiting)
     if rest is not None:
         skipped = _with_between(rest.skipped, len(rest) - 1)
-        yield Recording(rest.name, rest.rows[:, :1], rest.commands[:, :1], rest.starts[:1], skipped)
+        yield replace(
+            rest.part(slice(1)), skipped=skipped, terminal=np.array([rest.terminal.any()])
+        )
 
 
 def _on_ticks(recording: Recording, starts: Flags, stride: int) -> Flags:

@@ -34,7 +34,24 @@ def assert_clean(data):
     assert data.actions.tolist() == [0, 1, 1]
 
 
+def named(form):
+    return "".join(form.format(*row.split(",")) + "\n" for row in ROWS.split())
+
+
+LABVIEW = "Samples,4,4,4\nX_Dimension,Time,Time,Time\nDelta_X,0.1,0.1,0.1\n***End***,,,\n"
 ORDINARY = {
+    "a heading that the rows leave out": CLEAN.replace("u\n", "u,Comment\n"),
+    "details with numbers": (LABVIEW + CLEAN.replace("u\n", "u,Comment\n")).replace(",", "\t"),
+    "named values": named("t:{},cart_pos:{},y:{},u:{}"),
+    "named, with spaces and units": named("T: {} s Cart pos: {} m Y: {} U: {}V"),
+    "named, with tabs": named("t:\t{}\tcart_pos (m):\t{}\ty:\t{}\tu:\t{}"),
+    "named, with a decimal comma": named("t = {}; cart_pos = {}; y = {}; u = {}").replace(".", ","),
+    "named, in any order": named("t:{},cart_pos:{},y:{},u:{}").replace("y:7,u:1", "u:1,y:7"),
+    "named, in a capture": "== log 10:11:12 ==\n, 0\nKp: 2\n"
+    + named("t={}, cart_pos={}, y={}, u={}"),
+    "named, in the monitor": named("12:00:01.123 -> t:{} cart_pos:{} y:{} u:{} mode:run"),
+    "printed dictionaries": named("{{'t': {}, 'cart_pos': {}, 'y': {}, 'u': {}}}"),
+    "settings in notes": HEADER.replace("\n", ",note\n") + ROWS.replace("\n", ",kp=1 ki=2\n"),
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", " | "),
@@ -93,9 +110,37 @@ def test_an_ordinary_variation_gives_the_clean_files_result(tmp_path, content):
     assert_clean(read(tmp_path, content))
 
 
-@pytest.mark.parametrize("above", ["", HEADER, "Bench 4, Monday\n", "\ufeff"])
+@pytest.mark.parametrize(
+    "above", ["", HEADER, "Bench 4, Monday\n", "\ufeff", "x-axis,1,2,3\nsecond,Volt,Volt,Volt\n"]
+)
 def test_columns_by_number_need_no_header(tmp_path, above):
     assert_clean(read(tmp_path, above + ROWS, NUMBERED))
+
+
+@pytest.mark.parametrize("units", ["", "second,Volt,Volt,Volt\n"])
+def test_channels_may_be_named_by_numbers(tmp_path, units):
+    task = task_of({"x": {"column": "1"}, "y": {"column": "2"}}, action={"column": "3"})
+    assert_clean(read(tmp_path, "x-axis,1,2,3\n" + units + ROWS, task))
+
+
+def test_lines_that_are_neither_header_nor_rows_are_counted(tmp_path):
+    data = read(tmp_path, "pwm:,100.0,1.5,0\npwm:,160.0,0.5,0\n" + ROWS, NUMBERED)
+    assert_clean(data)
+    assert data.sources[0].unused["above the first row"] == 2
+
+
+@pytest.mark.parametrize("cell", ['"[{}, {}]"', "[ {}  {}]", '"({}, {})"', '"[{}\n {}]"'])
+def test_a_list_in_a_cell_gives_a_column_for_each_number(tmp_path, cell):
+    task = task_of({"x": {"column": "obs_1"}, "y": {"column": "obs_2"}})
+    assert_clean(read(tmp_path, "t,obs,u\n" + named("{}," + cell + ",{}"), task))
+
+
+def test_a_date_beside_the_time_spans_midnight_and_shows_a_days_gap(tmp_path):
+    stamps = ["03/04,23:59:59.8", "03/04,23:59:59.9", "04/04,00:00:00.0", "05/04,00:00:00.1"]
+    rows = [f"{stamp[:5]}/2024{stamp[5:]},{x},1" for x, stamp in enumerate(stamps)]
+    task = task_of({"x": {}}, episode={"time_column": "Time"})
+    data = read(tmp_path, "\n".join(["Date,Time,x,u", *rows]), task)
+    assert data.next_states.ravel().tolist() == [1, 2]
 
 
 REFUSED = {
@@ -115,8 +160,16 @@ REFUSED = {
     r"line 3 has too many cells": CLEAN.replace("-0.5,1\n", "-0.5,1"),
     r"line 3 has too few cells": CLEAN.replace("-3,", ""),
     r'line 6, column "t": "Total"': CLEAN + "Total,1212,8,0\n" + ROWS,
-    r'a name before each number, as in "t:0,cart_pos:5.*header': "t:0,cart_pos:5,y:1,u:-1\n" * 3,
-    r'a name before each number, as in "t = 0': "12:00:01.123 -> t = 0, cart_pos = -5\n" * 3,
+    r"one named value on each line": ">t:0\n>cart_pos:5\n>y:1\n>u:-1\n" * 3,
+    r"line 2 has too many cells": named("t:{},cart_pos:{},y:{},u:{}").replace(
+        "1\nt:0.2", "1,t:0.2"
+    ),
+    r'line 3, column "y": "7m"': named("t:{} cart_pos:{} y:{}V u:{}").replace("7V", "7mV"),
+    r'in "mm", but the task takes the signal "x"': named("t: {} cart_pos: {} mm y: {} u: {}"),
+    r"line 1 has 5 cells where the rows have 4. Quote": CLEAN.replace("y,", "current,y,"),
+    r"line 1 is not all names.*header_line": "t,0.5,y,u\n" + ROWS,
+    r'line 2, column "t": "boot"': HEADER + "boot,1,2,3\n" + ROWS,
+    r'line 3, column "cart_pos": "\(3\)"': CLEAN.replace("-3", "(3)"),
     r"is compressed. Unpack it": gzip.compress(CLEAN.encode()),
     r'line 5, column "y"': ORDINARY["notes"].replace(",7,", ",?,"),
     r'in "mm", but the task takes the signal "x" to be in SI': CLEAN.replace("pos", "pos (mm)"),

@@ -14,7 +14,7 @@ Terms: TypeAlias = Mapping[str, float]
 """A product of powers of units, such as {"mm": 1, "s": -2}."""
 
 TIME_UNITS = {
-    **dict.fromkeys(["s", "sec", "secs", "seconds"], 1.0),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
     **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e-3),
     **dict.fromkeys(["us", "µs", "μs", "usec", "micros", "microseconds"], 1e-6),
     **dict.fromkeys(["ns", "nsec", "nanoseconds"], 1e-9),

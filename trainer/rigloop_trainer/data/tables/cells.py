@@ -14,7 +14,7 @@ _HOURS = (" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", "")
 _TIME_FORMATS = (
     *(day + hour for day in _DAYS for hour in _HOURS),
     *(f"%Y-%m-%d{joint}%H:%M:%S%.f%#z" for joint in "T "),
-    "%H:%M:%S%.f",
+    *("%H:%M:%S%.f", "%I:%M:%S%.f %p", "%H:%M"),
 )
 
 
@@ -23,6 +23,7 @@ class Cells:
 
     def __init__(self, name: str, decimal: str, options: TableOptions) -> None:
         self._name, self._decimal, self._time_format = name, decimal, options.time_format
+        self._formats: dict[str, str] = {}  # By column.
 
     def values(self, cells: pl.Series, kind: Kind) -> pl.Series:
         """Return trimmed cells as numbers. One that says "no value" is NaN."""
@@ -58,8 +59,9 @@ class Cells:
 
     def _seconds(self, cells: pl.Series) -> pl.Series:
         cells = cells.str.replace(",", ".", literal=True)
-        self._time_format = self._time_format or self._best_format(cells)
-        return _seconds(cells, self._time_format)
+        if cells.name not in self._formats:
+            self._formats[cells.name] = self._time_format or self._best_format(cells)
+        return _seconds(cells, self._formats[cells.name])
 
     def _best_format(self, cells: pl.Series) -> str:
         sample = cells.gather_every(len(cells) // 100 + 1)

@@ -1,14 +1,20 @@
-"""Choose the reader's options from the first lines of a text table."""
+"""Choose the reader's options from the first lines of a text table.
+
+The rows are the lines of the commonest shape, and the header is the nearest line above them that
+has a name for each of their cells.
+"""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_protocol.task.units import is_unit
+from rigloop_trainer.data.tables.packed import NamedValues, spread, with_lists
 from rigloop_trainer.data.tables.table import Heading, Kind, check_width, heading_of
 
 SEPARATORS = "\t;|, "
@@ -18,11 +24,11 @@ MISSING = (
     *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
 )
 SWITCHES = {"true": "1", "false": "0", "on": "1", "off": "0", "high": "1", "low": "0"}
-MONITOR_STAMP = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> ?", re.MULTILINE)  # The Arduino IDE's.
 
-_NAMED_NUMBER = re.compile(r"\b[^\W\d]\w{0,30} ?[:=] ?[-+]?[\d.]+")
+_MONITOR_STAMP = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> ?", re.MULTILINE)  # The Arduino IDE's.
 _NUMBER = re.compile(r"[-+−]?((\d+([.,]\d+|\.)?|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}([ T].*)?|\d+:\d\d[\d:.,]*( ?[AP]M)?")
+_NOTES = re.compile(r"omment|note|remark|event|marker|message|annotation|^$", re.IGNORECASE)
 
 Row: TypeAlias = list[str]
 
@@ -33,8 +39,9 @@ class Layout(NamedTuple):
     Attributes:
         lines_above: how many lines come before the first row.
         cells: how many cells most rows have.
-        why_no_header: a clause for a message, if a line that looks like a header does not fit.
-        stamped: a serial monitor has put the time of day in front of each line.
+        why_no_header: a clause for a message, if lines stand above the rows and none is a header.
+        rewrites: what makes plain rows of the file's lines, in order.
+        day: by column of times of day, the column of their dates.
     """
 
     separator: str
@@ -44,18 +51,20 @@ class Layout(NamedTuple):
     headings: list[Heading]
     kinds: list[Kind]
     why_no_header: str
-    stamped: bool
+    rewrites: list[Callable[[str], str]]
+    day: dict[int, int]
 
 
 def layout_of(name: str, lines: Sequence[str], options: TableOptions) -> Layout:
     """Return the layout that reads the most of `lines` as numbers."""
-    stamped = any(map(MONITOR_STAMP.match, lines))
-    top, lines = options.header_line or 0, _rejoined([MONITOR_STAMP.sub("", s) for s in lines])
-    if options.separator is None:
-        _check_unnamed(name, lines[top:])
-    splits = {
-        mark: [_cells(line, mark) for line in lines] for mark in options.separator or SEPARATORS
-    }
+    stamped = any(map(_MONITOR_STAMP.match, lines))
+    rewrites: list[Callable[[str], str]] = [partial(_MONITOR_STAMP.sub, "")] if stamped else []
+    top, lines = options.header_line or 0, _rejoined([_MONITOR_STAMP.sub("", s) for s in lines])
+    if (named := NamedValues(name, [] if options.separator else lines[top:])).units:
+        rewrites, lines = [*rewrites, named.plain], list(map(named.plain, lines))
+    # Until the header is found, a list counts as one number.
+    folded = [with_lists(line, lambda _: "0") for line in lines]
+    splits = {mark: [_cells(s, mark) for s in folded] for mark in options.separator or SEPARATORS}
     separator = max(splits, key=lambda mark: _digits_read(splits[mark][top:]))
     rows = splits[separator]
     check_width(name, max(map(len, rows), default=0))
@@ -70,32 +79,36 @@ def layout_of(name: str, lines: Sequence[str], options: TableOptions) -> Layout:
     cells = Counter(map(len, reversed(numeric))).most_common(1)[0][0]
     usual = [row for row in numeric if len(row) == cells]
     kinds = [kind_of(column) for column in zip(*usual, strict=True)]
-    first = next(
-        n for n in range(top, len(rows)) if _is_data(rows[n], kinds) or rows[n] is usual[-1]
-    )
+    first = next(n for n in range(top, len(rows)) if _fits(rows[n], kinds) or rows[n] is usual[-1])
+    sizes = [
+        c.count("\1") for c in _cells(with_lists(lines[first], lambda s: "\1" * len(s)), separator)
+    ]
 
-    above = {n: row for n, row in enumerate(rows[:first], start=1) if any(row)}
-    if options.header_line is None:
-        header, units, why_no_header = _header(above, usual, max(map(len, numeric)))
-    else:
-        header, units, why_no_header = above.get(top, []), above.get(top + 1, []), ""
-    width = max(_filled(row) for row in [header, *usual])
-    header = [header[0].lstrip("#%/ "), *header[1:]] if header else []
-    padding = [""] * width
-    headings = list(map(heading_of, (header + padding)[:width], units + padding))
+    needed, why_no_header = max(map(_filled, usual)), ""
+    above = [_uncommented(_cells(line, separator)) for line in lines[:first]]
+    at = _header_line(above, needed, rows[first:]) if options.header_line is None else top
+    header, units = above[at - 1] if at else [], next(filter(any, above[at:]), [])
+    units = units if at and _is_units(units[:needed]) else []
+    if named.units:
+        header, units = list(named.units), list(named.units.values())
+    elif at or options.header_line == 0:  # Below a header, a damaged row is a row all the same.
+        below = (n for n in range(at, first) if above[n] is not units)
+        first = next((n for n in below if _has_values(rows[n], kinds)), first)
+    elif any(map(any, above)):
+        why_no_header = _why_no_header(above, cells)
+    width = max(needed, _filled(header))
+    headings = list(map(heading_of, (header + [""] * width)[:width], units + [""] * width))
     kinds = (kinds + [Kind.LABEL] * width)[:width]
+    if any(sizes):
+        rewrites.append(partial(with_lists, spell=separator.join))
+        cells += sum(size - 1 for size in sizes if size)
+        check_width(name, cells)
+        headings, kinds = spread(headings, kinds, sizes)
     decimal = options.decimal or _decimal_mark(name, separator, rows[first:])
-    return Layout(separator, decimal, first, cells, headings, kinds, why_no_header, stamped)
-
-
-def _check_unnamed(name: str, lines: Sequence[str]) -> None:
-    """Refuse lines such as a serial plotter reads, whose names may come in any order."""
-    named = [s for s in lines if _NAMED_NUMBER.match(s) and len(_NAMED_NUMBER.findall(s)) > 1]
-    if 2 * len(named) > sum(map(bool, lines)):
-        raise InputError(
-            f'{name} has a name before each number, as in "{named[0][:40]}". Put the names in one '
-            "header line, with only numbers below it."
-        )
+    dated = [n for n, cell in enumerate(usual[0]) if _DATE.fullmatch(cell) and not any(sizes)]
+    days = [n for n in dated if ":" not in usual[0][n]]
+    day = {n: days[0] for n in dated if days and n not in days}
+    return Layout(separator, decimal, first, cells, headings, kinds, why_no_header, rewrites, day)
 
 
 def _rejoined(lines: Sequence[str]) -> list[str]:
@@ -122,9 +135,13 @@ def _is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None or cell.lower() in SWITCHES
 
 
+def _is_value(cell: str) -> bool:
+    return _is_number(cell) or _DATE.fullmatch(cell) is not None
+
+
 def begins_with_value(line: str, separator: str) -> bool:
     """Return whether a line's first cell is a number or a date."""
-    return any(_is_number(cell) or _DATE.fullmatch(cell) for cell in _cells(line, separator)[:1])
+    return any(map(_is_value, _cells(line, separator)[:1]))
 
 
 def _digits_read(rows: Sequence[Row]) -> int:
@@ -145,35 +162,47 @@ def kind_of(column: Sequence[str]) -> Kind:
     )
 
 
-def _is_data(row: Row, kinds: Sequence[Kind]) -> bool:
-    """Return whether a row has numbers where the others have them, more often than words."""
+def _fits(row: Row, kinds: Sequence[Kind]) -> bool:
+    """Return whether a line has a value, or none, wherever the rows have values."""
+    cells = [cell for cell, kind in zip(row, kinds, strict=False) if kind is not Kind.LABEL]
+    return _has_values(row, kinds) and all(_is_value(c) or c.lower() in MISSING for c in cells)
+
+
+def _has_values(row: Row, kinds: Sequence[Kind]) -> bool:
     cells = [cell for cell, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER]
-    numbers, missing = sum(map(_is_number, cells)), sum(c.lower() in MISSING for c in cells)
-    whole = len(cells) == kinds.count(Kind.NUMBER)
-    comment = bool(row) and row[0].startswith(COMMENT_MARKS) and row[0].lower() not in MISSING
-    titled = bool(row) and kinds[0] is not Kind.LABEL and row[0].isalpha() and numbers == 1
-    return whole and not comment and not titled and 2 * numbers > len(cells) - missing
+    return len(cells) == kinds.count(Kind.NUMBER) and any(map(_is_number, cells))
 
 
-def _header(above: dict[int, Row], usual: list[Row], widest: int) -> tuple[Row, Row, str]:
-    """Return the nearest line above the rows that has a cell for each column, and its units."""
-    needed = max(map(_filled, usual))
-    uncommented = {n: row[1:] if row[0] in COMMENT_MARKS else row for n, row in above.items()}
-    fitting = [
-        row
-        for row in uncommented.values()
-        if needed <= len(row) and _filled(row) <= widest and not all(map(_is_number, row))
-    ]
-    if len(fitting) > 1 and _is_units(fitting[-1]):
-        return fitting[-2], fitting[-1], ""
-    named = [row for row in fitting if 2 * sum(map(bool, row)) >= needed]
-    if named or not above:
-        return named[-1] if named else [], [], ""
-    line, row = max(above.items(), key=lambda item: len(item[1]))
-    return [], [], (
-        f": line {line} has {len(row)} cells where the rows have {len(usual[0])}. Quote any cell "
-        "that holds the separator, as a decimal comma may, or set table.header_line"
-    )  # fmt: skip
+def _uncommented(row: Row) -> Row:
+    row = row[1:] if row and row[0] in COMMENT_MARKS else row
+    return [cell if n else re.sub("^([#%]|//)+ *", "", cell) for n, cell in enumerate(row)]
+
+
+def _header_line(above: list[Row], needed: int, rows: list[Row]) -> int:
+    """Return the header's line, from 1, or 0 if there is none."""
+    widest, channels = max(map(len, rows)), {str(n) for n in range(needed + 1)}
+    # Headings past the rows' end could also mean that a cell is missing from their middle.
+    fitting = {
+        line: values
+        for line, row in enumerate(above, start=1)
+        if needed <= len(row) and needed <= 2 * sum(map(bool, row))
+        if all(map(_NOTES.search, row[widest:]))
+        if (values := {c for c in row[:needed] if _is_value(c) and c[-1].isdigit()}) <= channels
+    }
+    *others, last = [0, *fitting]
+    if others[1:] and _is_units(above[last - 1]):
+        return others[-1]
+    return max(fitting, key=lambda line: (not fitting[line], line), default=0)
+
+
+def _why_no_header(above: list[Row], cells: int) -> str:
+    line, row = max(enumerate(above, start=1), key=lambda item: (_filled(item[1]), item[0]))
+    if len(row) == cells:
+        return f": line {line} is not all names. If it is the header, set table.header_line"
+    return (
+        f": line {line} has {len(row)} cells where the rows have {cells}. Quote any cell that "
+        "holds the separator, as a decimal comma may, or set table.header_line"
+    )
 
 
 def _is_units(row: Row) -> bool:

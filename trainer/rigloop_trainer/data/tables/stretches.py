@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from functools import reduce
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from rigloop_protocol.common.errors import InputError
-from rigloop_trainer.data.tables.layout import MONITOR_STAMP, Layout, begins_with_value
+from rigloop_trainer.data.readers.files import TextFile
+from rigloop_trainer.data.tables.layout import Layout, begins_with_value
 
 MAX_LINE = 1 << 20
 PIECE_CHARACTERS = 1 << 17  # Decoded and counted while still in cache.
@@ -35,7 +36,7 @@ class Stretch(NamedTuple):
     footer: int
 
 
-def stretches(path: Path, encoding: str, layout: Layout) -> Iterator[Stretch]:
+def stretches(path: TextFile, encoding: str, layout: Layout) -> Iterator[Stretch]:
     # The reader would take a comment for a row, and 1.234 for a fraction even among commas.
     suspects = [b"#", b"."] if layout.decimal == "," else [b"#"]
     opening = re.compile(f'[\n{re.escape(layout.separator)}] *"'.encode())
@@ -53,7 +54,7 @@ def stretches(path: Path, encoding: str, layout: Layout) -> Iterator[Stretch]:
                         f"{path}, line {line:,} has over {MAX_LINE:,} characters, so it is not a "
                         "row. Remove it."
                     )
-                text = MONITOR_STAMP.sub("", text + rest) if layout.stamped else text + rest
+                text = reduce(lambda lines, rewrite: rewrite(lines), layout.rewrites, text + rest)
                 if not rest:  # The file ends here.
                     text, footer = _without_footer(text, layout.separator)
                 piece = text.encode()

@@ -102,7 +102,8 @@ class Table(ABC):
 def heading_of(text: str, unit: str = "") -> Heading:
     """Return a heading. `unit` is from a row of units, if the table has one."""
     text = " ".join(text.split())
-    if marked := re.fullmatch(r"(.+?) ?[(\[（]([^()\[\]]*)[)\]）]", text):
+    # `gyro[0]` has an index, where `Gain [1]` has a unit.
+    if marked := re.fullmatch(r"(.+?)(?: |(?!.\d+.$))[(\[（]([^()\[\]]*)[)\]）]", text):
         return Heading(text, marked[1], marked[2].strip())
     return Heading(text, text, unit.strip(" ()[]-"))
 

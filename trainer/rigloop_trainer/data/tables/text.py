@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,12 +9,14 @@ import polars as pl
 from rigloop_protocol.common.arrays import Flags, Indices, Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
+from rigloop_trainer.data.readers.files import TextFile
 from rigloop_trainer.data.tables.cells import Cells, trimmed
 from rigloop_trainer.data.tables.layout import COMMENT_MARKS, MISSING, Layout
 from rigloop_trainer.data.tables.stretches import Stretch, stretches
 from rigloop_trainer.data.tables.table import Block, Kind, Table, heading_of
 from rigloop_trainer.parallel.threads import read_ahead
 
+_DAY = 86_400
 _END = "\x03"  # Put after each line's last cell, since the reader pads a short row silently.
 
 # What a line is. From _HEADER on, the rows on either side do not follow one another.
@@ -34,7 +35,7 @@ _SKIPPED = {
 class TextTable(Table):
     """A stretch of plain rows is parsed straight to numbers. Any other is read cell by cell."""
 
-    def __init__(self, path: Path, encoding: str, layout: Layout, options: TableOptions) -> None:
+    def __init__(self, path: TextFile, encoding: str, layout: Layout, options: TableOptions) -> None:
         self.name, self.headings, self.kinds = str(path), layout.headings, layout.kinds
         self.why_no_header, self.options = layout.why_no_header, options
         self._path, self._encoding, self._layout = path, encoding, layout
@@ -42,11 +43,24 @@ class TextTable(Table):
         self._last_number = max(i for i, k in enumerate(self.kinds) if k is Kind.NUMBER or not i)
 
     def blocks(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
+        # A new date is a day later. That spans midnight, whether the day or the month comes first.
+        days = {i: day for i, day in self._layout.day.items() if wanted.get(i) is Kind.DATE}
+        last, passed = np.nan, 0
+        for block in self._blocks({**wanted, **dict.fromkeys(days.values(), Kind.LABEL)}):
+            if days and len(dates := block.columns[min(days.values())]):
+                changes = np.abs(np.diff(dates, prepend=last)) > 0
+                count = passed + np.cumsum(changes)
+                block.columns.update({i: block.columns[i] + _DAY * count for i in days})
+                last, passed = dates[-1], count[-1]
+            yield block
+
+    def _blocks(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
         # The first column is where a total or a boot message shows that it is not a row.
         wanted = {0: Kind.NUMBER, **wanted} if self.kinds[0] is Kind.NUMBER else wanted
-        section = 0.0
+        section, above = 0.0, self._layout.lines_above if self.why_no_header else 0
         for stretch in read_ahead(stretches(self._path, self._encoding, self._layout)):
-            skipped = {"below the last row": stretch.footer} if stretch.footer else {}
+            outside = {"above the first row": above, "below the last row": stretch.footer}
+            skipped, above = {why: count for why, count in outside.items() if count}, 0
             if stretch.plain and (columns := self._straight(stretch, wanted)):
                 yield Block(columns, np.broadcast_to(section, stretch.lines), skipped)
                 continue

@@ -35,7 +35,9 @@ _SKIPPED = {
 class TextTable(Table):
     """A stretch of plain rows is parsed straight to numbers. Any other is read cell by cell."""
 
-    def __init__(self, path: TextFile, encoding: str, layout: Layout, options: TableOptions) -> None:
+    def __init__(
+        self, path: TextFile, encoding: str, layout: Layout, options: TableOptions
+    ) -> None:
         self.name, self.headings, self.kinds = str(path), layout.headings, layout.kinds
         self.why_no_header, self.options = layout.why_no_header, options
         self._path, self._encoding, self._layout = path, encoding, layout

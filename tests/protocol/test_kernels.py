@@ -1,6 +1,14 @@
 import os
+import runpy
 import subprocess
 import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numba.core import caching, cpu
+
+from rigloop_protocol.program.kernels import kernel
 
 KERNEL = """
 from rigloop_constants import GAIN
@@ -28,3 +36,57 @@ def test_a_cached_kernel_is_used_unless_it_is_stale_or_damaged(tmp_path):
     assert [run(), run()] == [["6", "0"], ["6", "1"]]
     (tmp_path / "rigloop_constants.py").write_text("GAIN = 5")
     assert run() == ["15", "0"]
+
+
+def doubled(x):
+    return 2 * x
+
+
+def rename_private_loader(patch):
+    """As a release would: Numba's own cache goes on working."""
+    loader = caching.Cache._load_overload
+    patch.delattr(caching.Cache, "_load_overload")
+    patch.setattr(caching.Cache, "load_overload", lambda self, *given: loader(self, *given))
+
+
+BREAKS = {
+    "loader": rename_private_loader,
+    "class": lambda patch: patch.delattr(caching, "FunctionCache"),
+    "runtime": lambda patch: patch.delattr("numba.core.runtime.rtsys"),
+    "option": lambda patch: patch.delattr(cpu._options_mixin, "_nrt"),
+}
+
+
+@pytest.mark.parametrize("name", BREAKS)
+def test_kernels_run_and_are_cached_when_numbas_internals_change(name, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, __name__, SimpleNamespace(**globals()))
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    BREAKS[name](monkeypatch)
+    first, second = (kernel(_nrt=False)(doubled) for _ in range(2))
+    assert (first(3), second(4), len(second.stats.cache_hits)) == (6, 8, 1)
+
+
+@pytest.mark.parametrize(
+    "internal", ["cgutils.get_or_insert_function", "base.BaseContext.make_array"]
+)
+def test_tiles_fall_back_when_numbas_internals_change(internal, monkeypatch, tmp_path):
+    from rigloop_trainer.lspi import lstdq
+    from rigloop_trainer.lspi.lstdq import tile, tile_plain, tile_vectors
+
+    assert tile.chosen is tile_vectors
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.delattr(f"numba.core.{internal}")
+    monkeypatch.delitem(sys.modules, tile_vectors.__name__)
+    monkeypatch.delattr(lstdq, "tile_vectors")
+    assert runpy.run_path(tile.__file__)["chosen"] is tile_plain
+
+
+def test_plain_tiles_compute_what_vector_tiles_do():
+    from rigloop_trainer.lspi.lstdq import tile_plain as plain
+    from rigloop_trainer.lspi.lstdq import tile_vectors
+
+    x = np.random.default_rng(0).normal(size=80)
+    tile_vectors._use_each(expected := x.copy())
+    plain.add_to.py_func(x, 0, 8, 2.0, plain.plus_outer.py_func(np.zeros((10, 8)), x, 0, 1, x, 0))
+    plain.store_turned.py_func(x, 0, 8, plain.load.py_func(x, 0, 8))
+    assert x == pytest.approx(expected)

@@ -1,4 +1,8 @@
-"""Compile numerical loops with Numba, once per installation."""
+"""Compile numerical loops with Numba, once per installation.
+
+This is the fence around Numba's internals. Each use of one falls back to its public interface, so
+a release that changes them makes rigloop slower and no worse. `lstdq/tile.py` does likewise.
+"""
 
 import os
 import re
@@ -6,32 +10,15 @@ import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, without first loading all of its compiler, which is half of a short command.
-
-    Compiled code needs only the runtime. If there is none to load, the compiler loads itself.
-    """
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        try:
-            return self._load_overload(sig, target_context)
-        except (EOFError, UnpicklingError):  # A power cut can leave a file unfinished.
-            self.flush()
-            return None
 
 
 def kernel(fastmath: bool | set[str] = False, **options: Any) -> Callable[[F], F]:
@@ -42,14 +29,14 @@ def kernel(fastmath: bool | set[str] = False, **options: Any) -> Callable[[F], F
     """
 
     def compile_lazily(function: F) -> F:
-        compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, **options)(
-            function
-        )
+        njit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
+        compiled = njit(**_known(options))(function)
         chosen = numba.config.CACHE_DIR
         root = chosen or platformdirs.user_cache_dir("rigloop")
         numba.config.CACHE_DIR = os.fspath(Path(root, f"{_fingerprint(function.__module__):08x}"))
         with suppress(RuntimeError):  # Nowhere to write: every process compiles for itself.
-            compiled._cache = _QuickCache(function)
+            if not _cache_quickly(compiled, function):
+                compiled = njit(cache=True, **_known(options))(function)
         numba.config.CACHE_DIR = chosen
         return cast(F, compiled)
 
@@ -62,14 +49,50 @@ def helper(fastmath: bool | set[str] = False, **options: Any) -> Callable[[F], F
     It is cached as part of its callers.
     """
     bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    decorator = numba.njit(error_model="numpy", fastmath=fastmath, **bare | options)
+    decorator = numba.njit(error_model="numpy", fastmath=fastmath, **_known(bare | options))
     return cast(Callable[[F], F], decorator)
+
+
+def _known(options: dict[str, Any]) -> dict[str, Any]:
+    """Return those of some options, which only add speed, that this release of Numba has."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return {}
+    return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
+
+
+def _cache_quickly(compiled: Any, function: Callable[..., Any]) -> bool:
+    """Give a function Numba's cache, less its loading of the compiler. Return whether that worked.
+
+    The compiler is half of a short command, and compiled code needs only the runtime.
+    """
+    try:
+        from numba.core.caching import FunctionCache, NullCache
+        from numba.core.runtime import rtsys
+
+        class QuickCache(FunctionCache):  # type: ignore[misc]
+            def load_overload(self, *args: Any, **kwargs: Any) -> Any:
+                try:
+                    rtsys.initialize(args[1])
+                    return self._load_overload(*args, **kwargs)
+                except (EOFError, UnpicklingError):  # A power cut can leave a file unfinished.
+                    self.flush()
+                    return None
+                except Exception:
+                    return super().load_overload(*args, **kwargs)
+
+        has_slot = isinstance(compiled._cache, NullCache)
+        compiled._cache = QuickCache(function)
+    except Exception:
+        return False
+    return has_slot
 
 
 @cache
 def _fingerprint(name: str) -> int:
     source = Path(str(sys.modules[name].__file__)).read_text(encoding="utf-8")
-    named = re.findall(r"^from (rigloop_\S+) import (.*)", source, re.MULTILINE)
+    named = re.findall(r"^(?:try:\n +)?from (rigloop_\S+) import (.*)", source, re.MULTILINE)
     candidates = {module for module, _ in named}
     candidates |= {f"{module}.{item}" for module, items in named for item in items.split(", ")}
     # Packages are left out, since they import the very modules that ask.

@@ -7,22 +7,32 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rigloop.plots.training import draw_training as draw_training
+    from rigloop import api
+    from rigloop.logs.rollouts import evaluate as _evaluate
+    from rigloop.plots.training import draw_training as _draw_training
     from rigloop.tasks import load_task as load_task
-    from rigloop_controller.export.header import export as export
+    from rigloop_controller.export.header import export as _export
     from rigloop_controller.policy import Policy as Policy
     from rigloop_controller.policy import load_policy as load_policy
     from rigloop_protocol.common.errors import InputError as InputError
     from rigloop_protocol.common.errors import RunError as RunError
     from rigloop_protocol.task.schema import Task as Task
     from rigloop_simulator.plant import Plant as Plant
-    from rigloop_trainer.data.sources import read_logs as read_logs
+    from rigloop_trainer.data.sources import read_logs as _read_logs
     from rigloop_trainer.data.transitions import Transitions as Transitions
-    from rigloop_trainer.evaluation.collection import collect as collect
-    from rigloop_trainer.evaluation.evaluation import evaluate as evaluate
-    from rigloop_trainer.lspi.batch.successors import doubled as doubled
-    from rigloop_trainer.lspi.online.practice import learn as learn
-    from rigloop_trainer.training import train as train
+    from rigloop_trainer.evaluation.collection import collect as _collect
+    from rigloop_trainer.lspi.batch.successors import doubled as _doubled
+    from rigloop_trainer.lspi.online.practice import learn as _learn
+    from rigloop_trainer.training import train as _train
+
+    collect = api.of_task(_collect)
+    doubled = api.of_task_and_data(_doubled)
+    draw_training = api.of_policy_and_data(_draw_training)
+    evaluate = api.of_policy(_evaluate)
+    export = api.of_policy(_export)
+    learn = api.of_task(_learn)
+    read_logs = api.of_task(_read_logs)
+    train = api.of_task_and_data(_train)
 
 _MODULE_OF = {
     "InputError": "rigloop_protocol.common.errors",
@@ -34,7 +44,7 @@ _MODULE_OF = {
     "collect": "rigloop_trainer.evaluation.collection",
     "doubled": "rigloop_trainer.lspi.batch.successors",
     "draw_training": "rigloop.plots.training",
-    "evaluate": "rigloop_trainer.evaluation.evaluation",
+    "evaluate": "rigloop.logs.rollouts",
     "export": "rigloop_controller.export.header",
     "learn": "rigloop_trainer.lspi.online.practice",
     "load_policy": "rigloop_controller.policy",
@@ -47,7 +57,10 @@ _MODULE_OF = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'rigloop' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(_MODULE_OF[name]), name)
+    from rigloop.api import public
+
+    found = getattr(importlib.import_module(_MODULE_OF[name]), name)
+    globals()[name] = found if isinstance(found, type) else public(found)
     return globals()[name]
 
 

@@ -25,16 +25,22 @@ from rigloop_simulator.simulation.tick import simulate
 
 
 def load_task(
-    name: PathLike, changes: Mapping[str, Any] | None = None, *, plant: PathLike | None = None
+    name: PathLike | Task,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    plant: PathLike | None = None,
 ) -> Task:
-    """Return a built-in task by name, or the task in a TOML file.
+    """Return a built-in task by name, the task in a TOML file, or a task with changes.
 
     Args:
         changes: keys to set, such as `{"defects.delay": 0.5}` or `{"defects": {"delay": 0.5}}`.
         plant: your own, as `FILE.py`, `FILE.py:CLASS` or `gym:ID`.
     """
     own_plant = {} if plant is None else plant_changes(str(plant))
-    task = read_task(name, {**own_plant, **(changes or {})})
+    changes = {**own_plant, **(changes or {})}
+    if isinstance(name, Task):
+        return changed(name, changes)
+    task = read_task(name, changes)
     with located(name):
         return changed(task, {})
 

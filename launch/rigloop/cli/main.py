@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from rigloop.api import polars_guarded
 from rigloop.cli.console import CatalogueGroup
 from rigloop_protocol.common.errors import InputError, RunError
 
@@ -60,7 +61,8 @@ def main() -> NoReturn:
 
 def _run() -> int | None:
     try:
-        status: int | None = rigloop.main(prog_name="rigloop", standalone_mode=False)
+        with polars_guarded():
+            status: int | None = rigloop.main(prog_name="rigloop", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         return 0

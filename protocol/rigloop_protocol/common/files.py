@@ -32,6 +32,7 @@ _ENDINGS = {
 
 def check_readable(path: Path, what: str, limit: int | None = None) -> None:
     """Refuse a file that is missing, empty, unreadable or larger than `limit` bytes."""
+    _check_name(path)
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file. Give the path of a {what}.")
@@ -47,6 +48,11 @@ def check_readable(path: Path, what: str, limit: int | None = None) -> None:
         raise InputError(
             f"{path} holds {size:,} bytes, and a {what} may hold {limit:,}. Is it the right file?"
         )
+
+
+def _check_name(path: Path) -> None:
+    if "\0" in str(path):
+        raise InputError(f"{str(path)!r} has a NUL character, so names no file. Check the path.")
 
 
 def read_text(path: Path, what: str, limit: int) -> str:
@@ -89,6 +95,7 @@ def check_output(path: Path, kind: str | None, *others: Path | None, replace: bo
         others: the job's inputs, and its other outputs.
         replace: whether even a file of the same kind may be replaced.
     """
+    _check_name(path)
     try:
         if not path.parent.is_dir():
             raise InputError(
@@ -110,7 +117,8 @@ def check_output(path: Path, kind: str | None, *others: Path | None, replace: bo
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another name.") from None
     if os.path.lexists(path) and not replace:
         raise InputError(
-            f"{path} exists, and would be lost. Choose another name, or add --overwrite."
+            f"{path} exists, and would be lost. Choose another name, or add --overwrite "
+            "(in Python, overwrite=True)."
         )
 
 

@@ -1,0 +1,82 @@
+"""Evaluation that can leave a log of its episodes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rigloop.api import public
+from rigloop_controller.policy import Policy
+from rigloop_protocol.common.arrays import Vector
+from rigloop_protocol.common.files import PathLike, check_output, replacing
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.program.runner import Runner
+from rigloop_protocol.task.file import task_tables
+from rigloop_protocol.task.observation import LiveHistory, observe
+from rigloop_protocol.task.outcome import judge_live
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.recording import Recording
+from rigloop_trainer.evaluation import evaluation
+
+
+def evaluate(
+    policy: Policy,
+    episodes: int = 100,
+    seed: int = 0,
+    *,
+    task: Task | None = None,
+    record: bool | PathLike = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> evaluation.Evaluation:
+    """Run a policy in closed loop, as fast as possible.
+
+    Args:
+        task: take the plant, its defects, the starts and the endings from this task.
+        record: keep every tick, in `each.recording`. Given a path, write them there as a log too.
+        overwrite: let that log replace another.
+        options: `fitted=True` uses the policy's fitted plant, as happens anyway if the task has
+            none to simulate. `progress` is called with the number of episodes done.
+    """
+    path = None if isinstance(record, int | None) else Path(record)
+    if path is not None:
+        check_output(path, "log", replace=overwrite)
+    run = public(evaluation.evaluate)
+    result = run(policy, episodes, seed, task=task, record=bool(record), **options)
+    if path is not None:
+        _write(path, policy.task if task is None else policy.task_on(task), result, seed)
+    return result
+
+
+def _write(path: Path, task: Task, result: evaluation.Evaluation, seed: int) -> None:
+    from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
+    from rigloop_protocol.log.writer import TICKS_PER_RECORD, LogWriter
+
+    recording = result.each.recording
+    assert recording is not None
+    index, episode = np.arange(len(recording)), np.cumsum(recording.starts) - 1
+    tick = index - np.flatnonzero(recording.starts)[episode]
+    ending = np.where(np.roll(recording.starts, -1), result.each.endings[episode], 0)
+    outcome = [_rewards(task, recording), ending, *np.zeros((3, len(index)))]
+    commands = [recording.commands] * 2  # accepted, and requested
+    records = np.vstack([episode, tick, index * task.period, *outcome, recording.rows, *commands]).T
+    run = "evaluation in a fitted plant" if result.fitted_plant else "evaluation"
+    with replacing(path) as draft, draft.open("wb") as file:
+        header = RunHeader(LOG_FORMAT, run, task_tables(task), seed, real_time=False)
+        log = LogWriter(file, header, column_names(task))
+        for first in range(0, len(records), TICKS_PER_RECORD):
+            log.add_ticks(first, records[first : first + TICKS_PER_RECORD])
+        log.finish({"records": len(records)})
+
+
+def _rewards(task: Task, recording: Recording) -> Vector:
+    """Return what was earned on reaching each row."""
+    (first,), command, row = map(inputs, (1, len(task.action.names), len(recording.rows)))
+    signals = observe(task, LiveHistory(task, first, row, command))
+    reward = judge_live(task, first, command, signals).reward
+    judge = Runner(compile_program([first, *command, *row], [reward]))
+    safe = np.array(task.action.safe_command)[:, None]
+    last = np.where(recording.starts, safe, np.roll(recording.commands, 1, axis=1))
+    ticks = np.vstack([recording.starts, last, recording.rows]).T
+    return np.array([judge(*tick)[0] for tick in ticks])

@@ -1,6 +1,6 @@
 """Count the data check's mistakes: sound logs refused, and unsound ones let through.
 
-python benchmarks/data_check.py [FIRST_SEED]
+python benchmarks/data_check.py [SEEDS]
 """
 
 import sys
@@ -10,9 +10,8 @@ import numpy as np
 
 import rigloop
 from rigloop_protocol.task.file import task_from_tables
-from rigloop_trainer.data.checks.checking import check_data
 
-SEEDS = 50
+FIRST_SEED = 3000
 NOISES = (0.005, 0.05)
 SPRING = task_from_tables(
     {
@@ -22,6 +21,7 @@ SPRING = task_from_tables(
         "state": {"x": {}, "v": {}},
         "action": {"column": "u", "values": [-1, 1], "safe": 0},
         "episode": {"reward": "-x ** 2"},
+        "basis": {"kind": "polynomial", "degree": 1},
     }
 )
 # The longest that a random command is held, and the gain of the feedback added to it.
@@ -45,17 +45,17 @@ def spring_log(seed, rows, hold, gain, noise, push=0.1, delay=0, late=0):
 
 def refused(columns):
     try:
-        check_data(SPRING, rigloop.read_logs(SPRING, columns), coverage=False)
+        rigloop.train(SPRING, rigloop.read_logs(SPRING, columns), "lspi", max_iterations=1)
     except rigloop.InputError:
         return True
     return False
 
 
-def main(first_seed):
-    cases = list(product(range(first_seed, first_seed + SEEDS), NOISES))
+def main(seeds):
+    cases = list(product(range(FIRST_SEED, FIRST_SEED + seeds), NOISES))
     print("| commands | rows | sound | sound, delayed 3 ticks | a row late | no effect |")
     print("|---|---|---|---|---|---|")
-    for (name, (hold, gain)), rows in product(COMMANDS.items(), (150, 1000)):
+    for (name, (hold, gain)), rows in product(COMMANDS.items(), (90, 150, 1000)):
         counts = [
             sum(refused(spring_log(seed, rows, hold, gain, noise, **how)) for seed, noise in cases)
             for how in ({}, {"delay": 3}, {"late": 1}, {"push": 0})
@@ -64,4 +64,4 @@ def main(first_seed):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 3000)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 25)

@@ -73,12 +73,62 @@ def test_small_experiments_pass(pendulum, pendulum_policy, seed):
         ("follows from the state", cart_log(feedback)),
         ("follows from the state", cart_log(feedback, noise=0.02)),
         ("follows from the state", cart_log(lambda x, v, _: -np.sign(x + v) or 1)),
-        ("no signal shows a lasting answer", cart_log(at_random, push=0)),
     ],
 )
 def test_a_command_whose_effect_cannot_be_told_is_refused(message, columns):
     with pytest.raises(rigloop.InputError, match=message):
         check(CART, columns, coverage=False)
+
+
+def test_a_method_asks_a_model_before_it_refuses_a_command_as_having_no_effect(monkeypatch):
+    task = task_of(base=CART, basis={"kind": "polynomial", "degree": 2})
+    with pytest.raises(rigloop.InputError, match="no signal shows a lasting answer"):
+        rigloop.train(task, rigloop.read_logs(task, cart_log(at_random, push=0)), "lspi")
+    monkeypatch.setattr("rigloop_trainer.identification.identify", None)
+    for controller in at_random, holding(10), excited_feedback:  # These need no model.
+        assert rigloop.train(task, rigloop.read_logs(task, cart_log(controller)), "lspi")
+
+
+@pytest.mark.parametrize("rows", [np.minimum(np.arange(1500), 150), np.arange(1500) // 10 * 10])
+def test_a_log_that_is_mostly_frozen_is_refused(rows):
+    sound = cart_log(at_random)
+    frozen = {"x": sound["x"][rows], "v": sound["v"][rows], "u": sound["u"]}
+    for logs in frozen, [sound, frozen]:
+        with pytest.raises(rigloop.InputError, match=r"frozen: on (8[5-9]|9[0-5])% of ticks"):
+            check(CART, logs, coverage=False)
+
+
+def test_a_coarse_sensor_and_an_end_stop_are_not_frozen():
+    random, task = np.random.default_rng(0), task_of({"x": {}}, episode={"reward": "x"})
+    u = np.repeat(random.choice([-1, 1], 300), 5)
+    check(task, {"x": np.round(0.1 * np.cumsum(np.roll(u, 1))), "u": u})
+    u, x = np.where(random.random(1500) < 0.85, -1, 1), [0.0]
+    for push in u[:-1]:
+        x.append(max(0, x[-1] + push * random.uniform(0.1, 1)))
+    check(task, {"x": np.array(x), "u": u})
+
+
+@pytest.mark.parametrize("delay", [0, 3])
+def test_logs_that_answer_in_opposite_directions_are_refused(tmp_path, delay):
+    for day, push in ("monday", 0.1), ("tuesday", -0.1):
+        np.savez(tmp_path / day, **cart_log(at_random, 300, push, delay=delay))
+    with pytest.raises(
+        rigloop.InputError, match=r"monday.npz and .*tuesday.npz answer the command in opp"
+    ):
+        check(CART, sorted(tmp_path.iterdir()), coverage=False)
+    check(CART, [tmp_path / "monday.npz", cart_log(excited_feedback, delay=delay)], coverage=False)
+
+
+def test_a_gain_may_change_its_sign_from_one_region_to_another():
+    here, there = cart_log(at_random, 300), cart_log(at_random, 300, push=-0.1)
+    check(CART, [here, there | {"x": there["x"] + 10}], coverage=False)
+
+
+def test_commands_a_row_late_are_refused_in_a_short_log():
+    columns = cart_log(at_random, rows=90, noise=0.005)
+    assert not check(CART, columns)
+    with pytest.raises(rigloop.InputError, match="commands_late"):
+        check(CART, columns | {"u": np.roll(columns["u"], 1)})
 
 
 def test_a_ripple_that_only_passes_for_an_effect_is_refused():

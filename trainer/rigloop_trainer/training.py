@@ -1,6 +1,7 @@
 """From a task and transitions to a policy, by any method."""
 
 import time
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -90,7 +91,7 @@ def _by_method(
     module = module_named(method, "rigloop_trainer.methods", "method")
     if max_iterations is not None and max_iterations < 1:
         raise InputError(f"max_iterations is {max_iterations}. Give 1 or more.")
-    notes = check_data(task, data, strict=check)
+    notes = check_data(task, data, strict=check, has_model=partial(_has_model, task, data))
     job = Job(
         task, basis_of(task), data, first_weights(task, start), max_iterations, seed, progress
     )
@@ -106,6 +107,13 @@ def _by_method(
         details=fit.details,
     )
     return Policy(task, fit.weights, report)
+
+
+def _has_model(task: Task, data: Transitions) -> bool:
+    """Return whether a sound model, in which the command acts, can be fitted to the data."""
+    from rigloop_trainer.identification import identify  # Sound logs start without it.
+
+    return not any(finding.fatal for finding in identify(task, data).findings)
 
 
 def first_weights(task: Task, start: Policy | None) -> Matrix:

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rigloop_controller.report import Source
-from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector
+from rigloop_protocol.common.arrays import Flags, Matrix, Vector
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import FALSE, TRUE, Value, as_value, inputs
 from rigloop_protocol.program.maths import all_finite, choose, where
@@ -87,20 +87,7 @@ def _observation_program(task: Task) -> tuple[Program, _Lags]:
 
 def transitions_from(task: Task, recording: Recording) -> Transitions:
     """Return the transitions between neighbouring rows, never across a gap or a reset."""
-    return transitions_and_rows(task, recording)[0]
-
-
-def transitions_and_rows(
-    task: Task, recording: Recording, *, any_command: bool = False
-) -> tuple[Transitions, Indices]:
-    """Return the transitions, and the row at which each begins.
-
-    Args:
-        any_command: let the first action stand for every command, however far from the values.
-    """
     commands = recording.commands
-    if any_command and task.action.values:
-        commands = np.where(np.isfinite(commands), np.array(task.action.commands[:1]).T, np.nan)
     observed = observed_signals(task, recording)
     signals, ended = observed[:-1], observed[-1]
     reached, last, flagged = _successors(recording, signals)
@@ -115,7 +102,7 @@ def transitions_and_rows(
     reasons = {text: int(count) for text, count in zip(_UNUSED, counts, strict=True) if count}
     total = len(recording) + sum(recording.skipped.values())
     states, next_states = (np.stack(list(s[: len(task.state)]), axis=1) for s in (signals, reached))
-    data = Transitions(
+    return Transitions(
         states.take(used, axis=0),
         actions.take(used).astype(np.int64) if task.action.values else commands.T[used],
         rewards.take(used),
@@ -125,7 +112,6 @@ def transitions_and_rows(
         recordings=[recording],
         task=task,
     )
-    return data, used
 
 
 def _successors(recording: Recording, signals: Matrix) -> tuple[Matrix, Flags, Flags]:

@@ -57,7 +57,7 @@ def discontinuities(steps: Vector, commands: Matrix) -> Indices:
     sides = padded[found[:, None] + np.delete(np.arange(2 * NEARBY + 1), NEARBY).reshape(2, 1, -1)]
     nearby, nearby_bend = (np.fmax(*_quantile(np.abs(s), 0.5, -1)) for s in (sides, np.diff(sides)))
     found = found[~(sizes[found] < LARGE * nearby) & ~(bends < SUDDEN * nearby_bend)]
-    return found[~_commanded(steps, commands, found)] if len(found) else found
+    return found.compress(~_commanded(steps, commands, found)) if len(found) else found
 
 
 def is_rate(values: Vector, signals: Matrix, starts: Flags) -> bool:
@@ -69,6 +69,12 @@ def is_rate(values: Vector, signals: Matrix, starts: Flags) -> bool:
         if both.sum() > 5 and abs(np.corrcoef(_ranks(steps[both]), _ranks(mean[both]))[0, 1]) > 0.7:
             return True
     return False
+
+
+def is_fine(steps: Vector) -> bool:
+    """Return whether a signal's steps are of many sizes. A coarse sensor's are of one count."""
+    sizes = np.abs(steps[np.abs(steps) > 0])
+    return len(sizes) > 3 and bool(np.median(sizes) > 2.5 * sizes.min())
 
 
 def thin_out(items: Items) -> Items:

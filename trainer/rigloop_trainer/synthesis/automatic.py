@@ -15,7 +15,6 @@ from rigloop_protocol.program.clock import check_seed
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plants.fitted import table_of
 from rigloop_trainer.data.checks.checking import check_data
-from rigloop_trainer.data.checks.effect import NoAnswerError
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.executor import run_jobs
 from rigloop_trainer.identification.fit import FittedLog, fit_plant
@@ -36,7 +35,6 @@ from rigloop_trainer.synthesis.verdict import (
 
 FINALISTS = 4
 TIE = 1e-3
-PLAIN_EFFECT = 1.5  # times the error, when the plant is not told the commands
 MAX_ON_LOG = 100_000  # transitions
 ON_LOG = {"LSPI on the log": "lspi", "the default recipe on the log": "recipe"}
 
@@ -128,12 +126,10 @@ def _fitted(
     try:
         notes = check_data(task, data, coverage=False, strict=check)
     except InputError as error:
-        if not (explore or isinstance(error, NoAnswerError)):
+        if not explore:
             raise
         notes, objection = check_data(task, data, strict=False), error
     fitted = fit_plant(task, data, seed)
-    if isinstance(objection, NoAnswerError) and fitted.reliance > PLAIN_EFFECT:
-        objection = ""
     return fitted, notes, str(objection) or objection_to_plant(task, fitted)
 
 

@@ -1,36 +1,62 @@
 """The checks, in two groups. Training that rehearses in a fitted plant needs only the first."""
 
-import numpy as np
+from collections.abc import Callable, Iterator
 
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.checks.coverage import check_commands_tried, check_reach, check_reward
-from rigloop_trainer.data.checks.effect import check_effect, check_varied
-from rigloop_trainer.data.checks.reading import GLANCE, check_accounts, check_sizes
+from rigloop_trainer.data.checks.effect import check_agreement, check_effect, check_varied
+from rigloop_trainer.data.checks.findings import Finding, Refusal, Remark
+from rigloop_trainer.data.checks.reading import check_accounts, check_frozen, check_sizes, glance_at
 from rigloop_trainer.data.transitions import Transitions
 
 
 def check_data(
-    task: Task, data: Transitions, *, coverage: bool = True, strict: bool = True
+    task: Task,
+    data: Transitions,
+    *,
+    coverage: bool = True,
+    strict: bool = True,
+    has_model: Callable[[], bool] = lambda: True,
 ) -> list[str]:
     """Refuse data that cannot give a sound policy. Return notes on what else the user should know.
 
     Args:
         coverage: also judge whether the log itself holds the rewards, commands and states that
             the task and its basis need. Without it, only that the log was read rightly and that
-            it shows what the command does.
+            a plant can be identified from it.
         strict: without it, refuse only what is malformed.
+        has_model: asked if no part of the command plainly acts: whether identification finds
+            that one does. A caller that identifies a model anyway has no need of it.
     """
     notes = [note for recording in data.recordings for note in recording.notes]
-    notes += check_accounts(task, data) if strict else []
-    data.check_against(task)
     if not strict:
+        data.check_against(task)
         return notes
-    count = min(len(data), GLANCE)
-    glance = data[np.arange(count) * len(data) // count]
-    check_sizes(task, data, glance)
-    check_varied(task, data, glance)
+    found = []
+    for finding in findings_of(task, data, coverage):
+        if finding.fatal:
+            raise InputError(finding.words)
+        found.append(finding)
+    unsure = [finding.facts["name"] for finding in found if finding.cause is Remark.UNSURE_EFFECT]
+    if len(unsure) == len(task.action.names) and not has_model():
+        raise InputError(Finding(Refusal.NO_EFFECT, names=", ".join(unsure)).words)
+    return notes + [finding.words for finding in found]
+
+
+def findings_of(task: Task, data: Transitions, coverage: bool) -> Iterator[Finding]:
+    """Yield findings, causes before their symptoms. Those after a fatal one mean nothing."""
+    yield from check_accounts(data)
+    data.check_against(task)
+    glance = glance_at(data)
+    yield from check_sizes(task, data, glance)
+    yield from check_varied(task, data, glance)
+    yield from check_frozen(task, data, glance)
+    yield from check_agreement(task, data)
     if coverage and task.action.values:
-        notes += check_commands_tried(task, data, glance)
-        notes += check_reward(task, data, glance)
-        notes += check_reach(task, data, glance)
-    return notes + list(check_effect(task, data, glance, of_delay=coverage))
+        yield from check_commands_tried(task, data, glance)
+        yield from check_reward(task, data, glance)
+        yield from check_reach(task, data, glance)
+    for finding in check_effect(task, data, glance):
+        if coverage or finding.fatal:  # A model finds delays and weak effects for itself.
+            yield finding

@@ -1,139 +1,128 @@
-"""Whether the log shows what the command does, apart from what the plant does by itself."""
+"""Whether the commands were logged so that their effect can be identified.
+
+A fitted model cannot say this of itself: it fits a controller, commands a row late, or the mean of
+two rigs as readily as a plant. Whether there is any effect at all is left to it.
+"""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, permutations
 
 import numpy as np
+from msgspec.structs import replace
 
-from rigloop_protocol.common.arrays import Matrix, Vector
-from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.task.consistency import origin_of
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.data.checks.evidence import PREDICTABLE, Evidence, plainly_excited
-from rigloop_trainer.data.checks.reading import GLANCE
-from rigloop_trainer.data.conversion import transitions_and_rows
+from rigloop_trainer.data.checks.findings import Finding, Refusal, Remark
+from rigloop_trainer.data.checks.reading import GLANCE, by_source
+from rigloop_trainer.data.checks.regression import PREDICTABLE, Regression, factors, linear_scores
+from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.data.transitions import Transitions
 
-FEWEST = 100  # With fewer transitions, even a real effect may not stand out.
-CERTAIN = 3.5  # Standard errors. Noise alone seldom gives this, in the few dozen tests made.
-HORIZONS = (1, 2, 4, 8, 16, 32, 64)
-DELAYS = (2, 3, 4, 5)
-LASTING = 8  # Ticks.
-_CHANCE = 12  # By chance, the state seldom explains more than this many transitions' worth.
+FEWEST = 30  # transitions, to judge anything
+ENOUGH = 100  # With fewer, even a real effect may not stand out.
+CERTAIN, PLAIN = 3.5, 5.0  # standard errors
+LASTING = 8  # ticks
 _STRETCHES, _STRETCH = 8, 1000
 
-_EXCITE = (
-    "Log again with random commands, or with random ones mixed into the controller's: a third of "
-    "the ticks is plenty."
-)
-_LATE = (
-    "a row seems to hold the command that led to it. If so, set table.commands_late = true in "
-    "the task."
-)
 
-
-class NoAnswerError(InputError):
-    """These simple tests found no effect of the command. A fitted plant still may."""
-
-
-def check_varied(task: Task, data: Transitions, glance: Transitions) -> None:
-    """Refuse a log that holds one command throughout."""
+def check_varied(task: Task, data: Transitions, glance: Transitions) -> Iterator[Finding]:
+    """Find a log that holds one command throughout."""
     first = glance.actions[0]
     if (glance.actions == first).all() and all((p.actions == first).all() for p in data.pieces()):
-        commands = _stretches(task, data)[1]
+        commands = _as_logged(task, data).commands(task)
         if (commands == commands[0]).all():
-            raise InputError(
-                f"the command never varies: it is {', '.join(f'{u:g}' for u in commands[0])} "
-                "throughout. Check action.column, or log again with random commands."
-            )
+            shown = ", ".join(f"{u:g}" for u in commands[0])
+            yield Finding(Refusal.CONSTANT_COMMAND, command=shown)
 
 
-def check_effect(
-    task: Task, data: Transitions, glance: Transitions, of_delay: bool
-) -> Iterator[str]:
-    """Refuse a log whose command follows from the state, or is followed by no change."""
-    if len(data) < FEWEST:
+def check_agreement(task: Task, data: Transitions) -> Iterator[Finding]:
+    """Find two logs whose clearest answers to a command, in like states, have opposite signs."""
+    if len(sources := [source for source in by_source(data) if source[2] >= FEWEST]) < 2:
         return
-    first = data[:GLANCE].commands(task)[:, 0]
-    first = first - first.mean()
-    # A command that is like the next would pass the quick test even if it were logged late.
-    restless = first[1:] @ first[:-1] < 0.15 * first @ first
-    if restless and plainly_excited(task, glance, _values(task, glance)):
+    logs = [data[first : first + min(count, _STRETCH)] for _, first, count in sources]
+    for part, name in enumerate(task.action.names):
+        lagged = ([np.roll(log.commands(task)[:, part], n) for n in range(LASTING)] for log in logs)
+        pairs = zip(logs, map(np.transpose, lagged), strict=True)
+        scores = np.array([linear_scores(task, log, commands)[0] for log, commands in pairs])
+        clear = np.maximum(PLAIN, np.abs(scores).max(axis=(1, 2), keepdims=True) / 2)
+        for one, lag, signal in np.argwhere(scores > clear):
+            for other in np.flatnonzero((scores < -clear)[:, lag, signal]):
+                if _overlap(task, logs[one], logs[other]):
+                    both = {"one": sources[one][0], "other": sources[other][0]}
+                    yield Finding(Refusal.OPPOSITE, name=name, signal=[*task.state][signal], **both)
+
+
+def check_effect(task: Task, data: Transitions, glance: Transitions) -> Iterator[Finding]:
+    """Find commands that follow from the state, stand a row late, or show no plain effect."""
+    if len(data) < FEWEST or _plainly_excited(task, data, glance):
         return
-    sample, commands = _stretches(task, data)
-    evidence, delays = Evidence(task, sample), {}
-    for name, command in zip(task.action.names, commands.T, strict=True):
-        early = _early_answer(evidence, command)
-        if evidence.follows_from_state(command):
+    sample = _as_logged(task, data)
+    fit, remembered = Regression(task, sample), {origin_of(task, name)[0] for name in task.state}
+    for name, command in zip(task.action.names, sample.commands(task).T, strict=True):
+        early = fit.early_answer(command)
+        own = (fit.own_answer(command, ticks) for ticks in (1, 2, 4, LASTING))
+        late = early > CERTAIN and all(early > 2 * answer for answer in own)
+        if fit.follows_from_state(command):
             # A state that gives away the command that led to it looks just like tight feedback.
-            otherwise = f" Or, if no controller ran, {_LATE}" if early else ""
-            raise InputError(
-                f'the command "{name}" follows from the state, as in the log of a controller, so '
-                f"its effect cannot be told from the plant's own motion. {_EXCITE}{otherwise}"
-            )
-        if early and evidence.early_answer(command, beyond_feedback=True) > max(CERTAIN, early / 2):
-            raise InputError(f'each change answers the "{name}" of the row after it, so {_LATE}')
-        if soonest := _first_answer(evidence, command):
-            delays[name] = soonest
-    if not delays:
-        raise NoAnswerError(
-            f"the effect of the command ({', '.join(task.action.names)}) cannot be told from the "
-            f"plant's own motion: in {len(data):,} transitions, no signal shows a lasting answer "
-            "to it. Check that action.column is the command applied from each row to the next, "
-            f"and that the state shows what it moves. {_EXCITE}"
-        )
-    remembered = {origin_of(task, name)[0] for name in task.state}
-    for name in task.action.names:
-        if name not in delays:
-            yield f'No signal answers the command "{name}" in this log. Vary it more, or remove it.'
-        elif of_delay and delays[name] > 1 and name not in remembered:
-            yield (
-                f'The command "{name}" shows no effect until about {delays[name]} ticks on. For a '
-                f'delay, add it to the state, as in last = {{ past = "{name}" }}. For a slow '
-                "plant, lengthen the period."
-            )
+            yield Finding(Refusal.FEEDBACK_OR_LATE if late else Refusal.FEEDBACK, name=name)
+        elif late and fit.early_answer(command, beyond_feedback=True) > max(CERTAIN, early / 2):
+            yield Finding(Refusal.LATE, name=name)
+        elif len(data) >= ENOUGH:
+            yield from _check_answer(fit, command, name, name in remembered)
 
 
-def _early_answer(evidence: Evidence, command: Vector) -> float:
-    """Return the answer to the next row's command, if it is far clearer than any to a row's own."""
-    early = evidence.early_answer(command)
-    own = (evidence.own_answer(command, n) for n in HORIZONS if n <= LASTING)
-    return early if early > CERTAIN and all(early > 2 * answer for answer in own) else 0.0
-
-
-def _first_answer(evidence: Evidence, command: Vector) -> int:
-    """Return after how many ticks some signal answers a command; 0 if none does."""
-    by_mean = (n for n in HORIZONS if evidence.answer(command, n, held=n) > CERTAIN)
-    by_one = (n for n in HORIZONS if evidence.answer(command, n) > CERTAIN)
-    # A short log has few long runs, but it shows a delayed command on one tick.
-    delayed = (n for n in DELAYS if evidence.answer(np.roll(command, n - 1), 1) > CERTAIN)
+def _check_answer(
+    fit: Regression, command: Vector, name: str, remembered: bool
+) -> Iterator[Finding]:
     # The state shows which command is being held, though no controller chose it.
     held = np.count_nonzero(np.diff(command)) < 0.25 * len(command)
-    feedback = 0 if held else evidence.explained(command)
-    if feedback < PREDICTABLE:  # Even slight feedback makes the mean follow the change.
-        return next(chain(by_mean if feedback * len(command) < _CHANCE else by_one, delayed), 0)
+    feedback = not held and fit.explained(command) >= PREDICTABLE
+    horizons = (1, 2, 4, 8, 16, 32, 64)
     # Under feedback, vibration reaches the command and mimics an effect. A true one lasts.
-    if len(evidence.runs(LASTING)) >= 120 * LASTING and not any(n >= LASTING for n in by_mean):
-        return 0
-    return next(by_one, 0)
+    lasting = (fit.answer(command, n, held=n) > CERTAIN for n in horizons if n >= LASTING)
+    answered = (n for n in horizons if fit.answer(command, n, 1 if feedback else n) > CERTAIN)
+    # A short log has few long runs, but it shows a delayed command on one tick.
+    delayed = (n for n in (2, 3, 4, 5) if fit.answer(np.roll(command, n - 1), 1) > CERTAIN)
+    if feedback and len(fit.runs(LASTING)) >= 120 * LASTING and not any(lasting):
+        yield Finding(Refusal.RIPPLE, name=name)
+    elif not (ticks := next(chain(answered, () if feedback else delayed), 0)):
+        yield Finding(Remark.UNSURE_EFFECT, name=name)
+    elif ticks > 1 and not remembered:
+        yield Finding(Remark.DELAY, name=name, ticks=ticks)
 
 
-def _stretches(task: Task, data: Transitions) -> tuple[Transitions, Matrix]:
-    """Return a few runs of transitions, with their commands as logged if those are known."""
-    shape = (len(task.measured), len(task.action.names))
-    recordings = [r for r in data.recordings if (len(r.rows), len(r.commands)) == shape]
-    if sum(map(len, recordings)) > len(data):  # They hold all of it, not only the beginning.
-        most = max(1, _STRETCHES // len(recordings))
-        parts = [r[rows] for r in recordings for rows in _spread(len(r), most)]
-        # Keeping only the commands near the values would hide feedback, and mimic an effect.
-        pairs = [transitions_and_rows(task, part, any_command=True) for part in parts]
-        commands = np.hstack(
-            [p.commands[:, rows] for p, (_, rows) in zip(parts, pairs, strict=True)]
-        )
-        if commands.shape[1] >= min(len(data), FEWEST):
-            return Transitions.joined([piece for piece, _ in pairs]), commands.T
-    sample = Transitions.joined([data[rows] for rows in _spread(len(data), _STRETCHES)])
-    return sample, _values(task, sample)
+def _plainly_excited(task: Task, data: Transitions, glance: Transitions) -> bool:
+    """Return whether a linear fit finds each part restless, unpredictable and effective."""
+    first = data[:GLANCE].commands(task)
+    first = first - first.mean(axis=0)
+    # A command that is like the next would seem effective even if it were logged late.
+    restless = np.sum(first[1:] * first[:-1], axis=0) < 0.15 * np.sum(first**2, axis=0)
+    scores, free = linear_scores(task, glance, glance.commands(task))
+    return bool((restless & free & (np.abs(scores).max(axis=1) > PLAIN)).all())
+
+
+def _overlap(task: Task, one: Transitions, other: Transitions) -> bool:
+    """Return whether one log's median state is in the other's range, so gains should agree."""
+    spans = [
+        np.quantile(factors(task, log.states), [0.02, 0.5, 0.98], axis=1) for log in (one, other)
+    ]
+    return any(((a[0] <= b[1]) & (b[1] <= a[2])).all() for a, b in permutations(spans))
+
+
+def _as_logged(task: Task, data: Transitions) -> Transitions:
+    """Return a few runs of transitions, with their commands as logged if those are known.
+
+    Keeping only the commands near the task's values would hide feedback, and mimic an effect.
+    """
+    if sum(map(len, data.recordings)) >= len(data):  # They hold all of it, not only the beginning.
+        box = replace(task, action=replace(task.action, values=None, range=[-1, 1]))
+        most = max(1, _STRETCHES // len(data.recordings))
+        parts = [r[rows] for r in data.recordings for rows in _spread(len(r), most)]
+        sample = Transitions.joined([transitions_from(box, part) for part in parts])
+        if len(sample) >= min(len(data), ENOUGH):
+            return sample
+    return Transitions.joined([data[rows] for rows in _spread(len(data), _STRETCHES)])
 
 
 def _spread(rows: int, stretches: int) -> list[slice]:
@@ -141,7 +130,3 @@ def _spread(rows: int, stretches: int) -> list[slice]:
         return [slice(0, rows)]
     firsts = np.linspace(0, rows - _STRETCH, stretches).astype(int)
     return [slice(first, first + _STRETCH) for first in firsts]
-
-
-def _values(task: Task, data: Transitions) -> Matrix:
-    return data.commands(task)

@@ -13,8 +13,12 @@ from rigloop_trainer.data.transitions import Transitions
 PREDICTABLE = 0.1  # The share of a command's variance that, if the state explains it, is feedback.
 
 
-def plainly_excited(task: Task, data: Transitions, commands: Matrix) -> bool:
-    """Return whether one linear fit finds each part lively, unpredictable and surely effective."""
+def linear_scores(task: Task, data: Transitions, commands: Matrix) -> tuple[Matrix, Flags]:
+    """Return √n times the partial correlation of commands and changes, given the state.
+
+    Returns:
+        The scores, shape (commands, signals), and which commands are lively and unpredictable.
+    """
     size, parts = data.states.shape[1], commands.shape[1]
     table = np.vstack([data.states.T, commands.T, _changes(task, data.states, data.next_states).T])
     table -= table.mean(axis=1, keepdims=True)
@@ -23,12 +27,12 @@ def plainly_excited(task: Task, data: Transitions, commands: Matrix) -> bool:
     fit = np.linalg.solve(products[:size, :size] + 1e-12 * np.eye(size), products[:size, size:])
     left = products[size:, size:] - products[size:, :size] @ fit  # What the state cannot explain.
     variances = np.maximum(left.diagonal(), 1e-9)
-    shares = (left[:parts, parts:] ** 2 / variances[parts:]).max(axis=1) / variances[:parts]
+    scores = left[:parts, parts:] / np.sqrt(np.outer(variances[:parts], variances[parts:]))
     free = np.maximum(0.2, (1 - PREDICTABLE) * products.diagonal()[size : size + parts])
-    return bool(((variances[:parts] > free) & (shares * len(data) > 5**2)).all())
+    return scores * math.sqrt(len(data)), variances[:parts] > free
 
 
-class Evidence:
+class Regression:
     """Runs of transitions, and a generous model of what the plant does by itself."""
 
     def __init__(self, task: Task, data: Transitions) -> None:
@@ -145,15 +149,19 @@ def _changes(task: Task, before: Matrix, after: Matrix) -> Matrix:
     return changes
 
 
+def factors(task: Task, states: Matrix) -> list[Vector]:
+    """Return the state's signals, with a sine and a cosine in place of each wrapped angle."""
+    pairs = zip(task.state.values(), states.T, strict=True)
+    return [f for signal, x in pairs for f in ([np.sin(x), np.cos(x)] if signal.wrap else [x])]
+
+
 def _powers(task: Task, states: Matrix) -> Matrix:
     """Return orthonormal columns that span the state's products, to as high a degree as is safe."""
-    plain = []
-    for signal, column in zip(task.state.values(), states.T, strict=True):
-        plain += [np.sin(column), np.cos(column)] if signal.wrap else [column]
-    factors = [np.ones(len(states)), *map(_standard, plain)]
+    plain = factors(task, states)
+    linear = [np.ones(len(states)), *map(_standard, plain)]
     most = min(60, len(states) // 10)
     degree = max(d for d in (1, 2, 3) if d == 1 or math.comb(len(plain) + d, d) <= most)
-    terms = [np.prod(term, axis=0) for term in combinations_with_replacement(factors, degree)]
+    terms = [np.prod(term, axis=0) for term in combinations_with_replacement(linear, degree)]
     vectors, sizes, _ = np.linalg.svd(np.array(terms).T, full_matrices=False)
     spanning: Matrix = vectors[:, sizes > 1e-9 * sizes[0]]
     return spanning

@@ -23,6 +23,7 @@ FEWEST = 30  # transitions, to judge anything
 ENOUGH = 100  # With fewer, even a real effect may not stand out.
 CERTAIN, PLAIN = 3.5, 5.0  # standard errors
 LASTING = 8  # ticks
+_CHANCE = 12  # By chance, the state seldom explains more than this many transitions' worth.
 _STRETCHES, _STRETCH = 8, 1000
 
 
@@ -77,11 +78,13 @@ def _check_answer(
 ) -> Iterator[Finding]:
     # The state shows which command is being held, though no controller chose it.
     held = np.count_nonzero(np.diff(command)) < 0.25 * len(command)
-    feedback = not held and fit.explained(command) >= PREDICTABLE
+    explained = 0 if held else fit.explained(command)
+    # Even slight feedback makes the mean of later commands follow the change.
+    feedback, slight = explained >= PREDICTABLE, explained * len(command) > _CHANCE
     horizons = (1, 2, 4, 8, 16, 32, 64)
     # Under feedback, vibration reaches the command and mimics an effect. A true one lasts.
     lasting = (fit.answer(command, n, held=n) > CERTAIN for n in horizons if n >= LASTING)
-    answered = (n for n in horizons if fit.answer(command, n, 1 if feedback else n) > CERTAIN)
+    answered = (n for n in horizons if fit.answer(command, n, 1 if slight else n) > CERTAIN)
     # A short log has few long runs, but it shows a delayed command on one tick.
     delayed = (n for n in (2, 3, 4, 5) if fit.answer(np.roll(command, n - 1), 1) > CERTAIN)
     if feedback and len(fit.runs(LASTING)) >= 120 * LASTING and not any(lasting):

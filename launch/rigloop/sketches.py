@@ -31,7 +31,7 @@ def write_sketch(task: Task, folder: Path) -> Path:
 def _sketch(task: Task) -> str:
     action, plant = task.action, task.plant or {}
     sense = [
-        f"  readings[{place}] = (analogRead(A0 + {place}) - 512) / 512.0f;  // "
+        f"  readings[{place}] = analog(SENSOR_PINS[{place}]);  // "
         + labelled(name, unit_of(signal))
         for place, (name, signal) in enumerate(task.measured.items())
     ]
@@ -46,6 +46,7 @@ def _sketch(task: Task) -> str:
         task=comment(task.name),
         names=",".join(task.measured),  # They are identifiers.
         reading_count=len(task.measured),
+        sensor_pins=braced(["UNWIRED"] * len(task.measured)),
         command_count=len(action.names),
         safe=braced(map(literal, action.safe_command)),
         largest=literal(max(map(abs, action.ranges[0])) or 1),

@@ -39,7 +39,10 @@ class Plant(ABC):
         """
 
     def apply(self, command: Command) -> None:  # noqa: B027
-        """Act on a command at once. Hardware must have this; a simulation waits for `step`."""
+        """Act on a command at once. Hardware must have this; a simulation waits for `step`.
+
+        While another method is blocked, the safe command comes here from another thread.
+        """
 
     def release(self) -> None:  # noqa: B027
         """Hear that the user has said to go on."""

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
+from rigloop_protocol.common.errors import RunError
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import Value, inputs
@@ -13,7 +15,8 @@ from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import Ending, fails, judge_live
 from rigloop_protocol.task.schema import Command, Defects, Task
-from rigloop_protocol.wire.reasons import Reason
+from rigloop_protocol.wire.messages import Expectation
+from rigloop_protocol.wire.reasons import MAY_BE_LIVE, Reason
 from rigloop_simulator.bridges.limits import check_limits
 from rigloop_simulator.bridges.rig import Rig
 from rigloop_simulator.gate import admit
@@ -117,6 +120,11 @@ class Stepper:
             return step._replace(ending=Ending.TRUNCATED)
         return step
 
+    def expect(self, expectation: Expectation) -> None:
+        """Hear from the controller how soon a rig's readings must answer to its commands."""
+        if isinstance(self.plant, Rig):
+            self.plant.stuck.expectation = expectation
+
     def make_safe(self) -> None:
         """Apply the safe command now, past any defect. It is then the one that the gate holds."""
         self._gate(self._seed, self.episode, self.tick, False, True, *self._no_command)
@@ -128,10 +136,19 @@ class Stepper:
         """Make the plant safe, and let go of it: a stop that comes later does not reach it."""
         try:
             self.make_safe()
+        except Exception as error:
+            if not self.hardware:
+                raise
+            with suppress(Exception):  # Its error would hide the one that matters.
+                self._let_go()
+            raise RunError(f"{str(error).rstrip('.')}. {MAY_BE_LIVE}") from error
         finally:
-            plant, self.plant = self.plant, None
-            if plant is not None:
-                plant.close()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        plant, self.plant = self.plant, None
+        if plant is not None:
+            plant.close()
 
     def _measure(self, columns: Sequence[float]) -> Step:
         results = self._advance(self._seed, self.episode, self.tick, *self.command, *columns)

@@ -153,7 +153,7 @@ def test_a_plant_may_give_its_seed_to_any_generator(tmp_path):
     assert len({run.states[20 * episode, 0] for run in runs for episode in range(5)}) == 15
 
 
-def test_a_users_hardware_keeps_to_the_tasks_start_and_limit(tmp_path):
+def test_a_users_hardware_keeps_to_the_tasks_start_and_limit(tmp_path, caplog):
     (tmp_path / "rig.py").write_text(SLIDER + "    def apply(self, command): pass")
     (tmp_path / "rig.toml").write_text(TASK)
 
@@ -162,15 +162,16 @@ def test_a_users_hardware_keeps_to_the_tasks_start_and_limit(tmp_path):
         task = rigloop.load_task(tmp_path / "rig.toml", changes, plant=tmp_path / "rig.py")
         return Stepper(task, seed=0)
 
-    for ready in (rig(), rig(start={"x": [0, 1]})):
-        assert ready.reset().row == (0.5,)
-        assert (ready.accept([1]), ready.command) == (Reason.NONE, (1,))
+    ready = rig(start={"x": [0, 1]})
+    assert ready.reset().row == (0.5,)
+    assert (ready.accept([1]), ready.command) == (Reason.NONE, (1,))
     elsewhere, past_limit = rig(start={"x": [2, 3]}), rig(episode={"fails_when": "x > 0.2"})
-    for waiting in (elsewhere, past_limit):
+    for waiting in (rig(), rig(start={"xx": [0, 1]}), elsewhere, past_limit):
         assert waiting.reset() is None
         waiting.plant.release()
         assert waiting.reset().row == (0.5,)
     assert (past_limit.accept([1]), past_limit.command) == (Reason.FAILURE_CONDITION, (0,))
+    assert '"xx", which is not a signal' in caplog.text
 
 
 def test_a_policy_does_not_vouch_that_the_next_class_is_no_hardware(tmp_path):

@@ -18,7 +18,7 @@ from rigloop_protocol.realtime.interrupts import StopRequest
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.link import Link
-from rigloop_protocol.wire.messages import MAX_MESSAGE_BYTES
+from rigloop_protocol.wire.messages import MAX_MESSAGE_BYTES, Info
 from rigloop_protocol.wire.reasons import Reason
 
 JUNK = [
@@ -146,8 +146,8 @@ def test_a_controller_that_wakes_to_a_backlog_answers_the_newest_state(bench, pe
             return super().decide(state, follows)
 
     stop = StopRequest()
-    task = pendulum_policy.task
-    ControllerLoop(link, task, lambda t, p: Slow(t, p, GREEDY, 0), pendulum_policy).run(stop, None)
+    info = Info("r", task_tables(pendulum_policy.task), 0, True)
+    ControllerLoop(link, info, lambda t, p: Slow(t, p, GREEDY, 0), pendulum_policy).run(stop, None)
     assert plant.next("command")["tick"] == 5
     assert seen == [0, 1, 2, 3, 4, 5]
     link.close()

@@ -13,6 +13,12 @@ CORTEX_M4 = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=har
 CORTEX_M4 += ["-mfpu=fpv4-sp-d16", "--specs=nano.specs", "--specs=nosys.specs"]
 CYCLES_PER_MS = 16_000
 RAM_END = 0x8FF
+PINS = {
+    "{UNWIRED, UNWIRED}": "{A0, A1}",
+    "PWM_PIN = UNWIRED": "PWM_PIN = 9",
+    "DIRECTION_PIN = UNWIRED": "DIRECTION_PIN = 8",
+    "ALONE_PIN = UNWIRED": "ALONE_PIN = 7",
+}
 
 # Acts whenever `go` is set. Compiled without ACT, it shows what the rest of a program takes.
 ACTOR = """
@@ -33,9 +39,11 @@ int main(void) {
 """
 
 
-def build_sketch(folder):
+def build_sketch(folder, wired=True):
     """Build a sketch with the flags of the Arduino IDE, and strictly. Return the ELF file."""
     core, (sketch,) = ARDUINO / "cores/arduino", folder.glob("*.ino")
+    for unwired, pins in PINS.items() if wired else ():
+        sketch.write_text(sketch.read_text().replace(unwired, pins))
     flags = [*UNO, "-DF_CPU=16000000L", "-DARDUINO=10819", "-DARDUINO_ARCH_AVR", "-flto"]
     flags += ["-I", core, "-I", ARDUINO / "variants/standard"]
     cpp = ["-std=gnu++11", "-fno-exceptions", "-fno-threadsafe-statics", "-x", "c++"]
@@ -66,7 +74,7 @@ def flash_and_ram(compiler, elf):
 
 
 class Uno:
-    def __init__(self, elf):
+    def __init__(self, elf, closed_switch=None):
         library = elf.with_name("uno.so")
         source = Path(__file__).with_name("uno.c")
         if not library.exists():
@@ -77,6 +85,8 @@ class Uno:
         self.memory = self.chip.power_on(bytes(elf), self._listener).contents
         symbols = (line.split() for line in build("avr-nm", "--defined-only", elf).splitlines())
         self._address = {name: int(address, 16) & 0xFFFF for address, _, name in symbols}
+        if closed_switch is not None:
+            self.chip.ground(closed_switch)
         self.run(5)
 
     @property

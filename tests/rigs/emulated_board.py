@@ -101,9 +101,11 @@ class Wire:
             self.board.receive()
             return self.board.plant.force
 
-    def restart_board(self):
+    def restart_board(self, heard):
         with self._lock:
             self.board.boot()
+            if not heard:
+                self.board.sent.clear()
 
     def _carry(self):
         while not self._closed:

@@ -56,3 +56,9 @@ void set_analog(int pin, int millivolts) {
 void set_digital(int pin, int level) {
     avr_raise_irq(avr_io_getirq(avr, AVR_IOCTL_IOPORT_GETIRQ('D'), pin), level);
 }
+
+/* Holds a pin low against its pull-up, as a closed switch does. */
+void ground(int pin) {
+    avr_ioport_external_t held = {.name = 'D', .mask = 1 << pin, .value = 0};
+    avr_ioctl(avr, AVR_IOCTL_IOPORT_SET_EXTERNAL('D'), &held);
+}

@@ -37,6 +37,27 @@ def test_a_sketch_with_no_policy_and_odd_names_builds(tmp_path):
 
 
 @pytest.mark.system
+def test_no_pin_is_touched_until_it_is_named(tmp_path):
+    cli("sketch", "pendulum", "-o", tmp_path)
+    uno = Uno(build_sketch(tmp_path, wired=False))
+    uno.run(10, Frame(frames.COMMAND, 1, packed((0,))).encoded())
+    uno.run(10, Frame(frames.READ, 2, packed((-50,))).encoded())
+    state = FrameReader().feed(bytes(uno.sent))[-1]
+    assert np.isnan(struct.unpack("<3fB", state.payload)[1:3]).all()
+    directions_and_levels = (0x24, 0x25, 0x27, 0x28, 0x2A, 0x2B)
+    assert not any(uno.memory[register] for register in directions_and_levels)
+
+
+@pytest.mark.system
+def test_a_switch_that_was_left_closed_starts_nothing(sketch):
+    uno = Uno(sketch, closed_switch=7)
+    for pin in (0, 1):
+        uno.chip.set_analog(pin, 4200)
+    uno.run(150)
+    assert uno.drive == 0
+
+
+@pytest.mark.system
 def test_the_sketch_obeys_and_times_out(sketch, pendulum):
     uno, reader = Uno(sketch), FrameReader()
     uno.chip.set_analog(0, 3750)
@@ -48,7 +69,7 @@ def test_the_sketch_obeys_and_times_out(sketch, pendulum):
     uno.run(5, Frame(frames.COMMAND, 6, packed((0,))).encoded())
     uno.run(10, Frame(frames.READ, 7, packed((-50,))).encoded())
     (state,) = reader.feed(bytes(uno.sent))
-    assert struct.unpack("<3f", state.payload) == pytest.approx((0, 0.5, -1), abs=0.01)
+    assert struct.unpack("<3fB", state.payload) == pytest.approx((0, 0.5, -1, 1), abs=0.01)
     uno.run(289)
     assert uno.drive == -1
     uno.run(6)

@@ -70,3 +70,11 @@ def test_a_task_is_made_with_the_usual_render_mode_of_none():
     importlib.import_module("rigloop.gym")
     environment = gymnasium.make("rigloop/pendulum-v0", render_mode=None)
     assert environment.reset(seed=0)[0] in environment.observation_space
+
+
+@pytest.mark.parametrize("action", [{"values": [-10, -5, 5, 10]}, {"values": [-2, 2], "safe": 3}])
+def test_commands_that_the_environment_would_clip_are_refused(action):
+    plant = {"kind": "gym", "id": "Pendulum-v1"}
+    task = rigloop.load_task("pendulum", {"plant": plant, "action": action})
+    with pytest.raises(rigloop.InputError, match="would act as"):
+        rigloop.collect(task, 1)

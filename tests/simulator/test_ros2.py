@@ -44,7 +44,7 @@ def test_against_a_driver(ros, check):
 
 @pytest.mark.system
 def test_the_example_runs_through_the_nodes(ros, pendulum_policy_file):
-    arguments = [f"policy:={pendulum_policy_file}", "duration:=6", "plot:=false"]
+    arguments = [f"policy:={pendulum_policy_file}", "duration:=6", "plot:=false", "--untested"]
     patient = ["--set=plant.timeout=20", "--set=plant.startup=100"]
     with subprocess.Popen([*ros, EXAMPLES / "ros2_pendulum.py"]) as node:
         try:

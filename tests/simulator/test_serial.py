@@ -75,7 +75,7 @@ def test_frames_get_through_noise_and_tearing(library, force, number, noise, pie
             for byte in noise + answer:
                 found += reader.feed(bytes([byte]))
     assert board.plant.force == force
-    payload = struct.pack("<3f", force, board.plant.angle, board.plant.rate)
+    payload = struct.pack("<3f?", force, board.plant.angle, board.plant.rate, True)
     assert found[-1] == Frame(frames.STATE, number, payload)
 
 
@@ -227,10 +227,11 @@ def test_a_late_reading_is_not_taken_for_the_next(connect):
     assert tick(stepper, 0).row[0] == pytest.approx(wire.board.plant.angle)
 
 
-def test_a_board_that_restarts_ends_the_episode_and_its_zero_is_not_trusted(connect):
+@pytest.mark.parametrize("heard", [True, False], ids=["boot frame heard", "boot frame lost"])
+def test_a_board_that_restarts_ends_the_episode_and_its_zero_is_not_trusted(connect, heard):
     wire, stepper = connect()
     start(stepper)
-    wire.restart_board()
+    wire.restart_board(heard)
     assert tick(stepper, 0).ending == Ending.TRUNCATED
     assert starts_only_when_released(stepper)
     while not tick(stepper, 50).ending:
@@ -287,6 +288,15 @@ def test_readings_are_matched_by_name(connect):
 def test_a_board_that_does_not_fit_is_refused(connect, changes, board, cause):
     with pytest.raises(rigloop.InputError, match=cause):
         connect(changes, **board)
+
+
+def test_old_firmware_is_refused_with_the_upgrade_step(connect):
+    def first_version(sent):
+        found = FrameReader().feed(sent)
+        return b"".join(f._replace(payload=b"\1" + f.payload[1:]).encoded() for f in found)
+
+    with pytest.raises(rigloop.InputError, match=r"copy NEW/rigloop_link\.h"):
+        connect(before=lambda wire: setattr(wire, "to_computer", first_version))
 
 
 def test_a_silent_board_and_a_port_in_use(connect):

@@ -37,7 +37,9 @@ def test_collect_train_and_balance(wire, tmp_path):
     assert collected["failures"] == 150
     cli_json("train", "pendulum", log, *FAST, "-o", policy)
     record = tmp_path / "run.mcap"
-    cli_json("run", policy, *on(wire), "--duration", 2, "--no-plot", "--record", record)
+    cli_json(
+        "run", policy, *on(wire), "--duration", 2, "--no-plot", "--untested", "--record", record
+    )
     assert wire.let_pass(0) == 0
     replayed = cli_json("log", "replay", record, policy)
     assert replayed["ticks"] > replayed["differing"] == 0
@@ -63,7 +65,7 @@ def test_ending_the_bridge_brings_the_safe_command(how, wire, tmp_path):
     rigloop.Policy(task, always_pushing).save(policy := tmp_path / "push.json")
     shared = [policy, "--address", f"bridge-{os.getpid()}"]
     with (
-        subprocess.Popen([*RIGLOOP, "node", "controller", *shared]) as controller,
+        subprocess.Popen([*RIGLOOP, "node", "controller", "--untested", *shared]) as controller,
         subprocess.Popen([*RIGLOOP, "node", "plant", "--policy", *shared, *on(wire)]) as bridge,
     ):
         try:

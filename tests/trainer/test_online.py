@@ -142,7 +142,7 @@ def test_a_live_learner_is_saved_as_it_goes_and_the_output_only_at_the_end(pendu
     output.write_text("an older policy")
     learner = Learner(task_to_learn(pendulum, None, method="sarsa"))
     with ThreadPoolExecutor(1) as background:
-        agent = Checkpointing(LearningAgent(learner, 0), learner, output, background, lambda: now)
+        agent = Checkpointing(LearningAgent(learner, 0), learner, draft, background, lambda: now)
 
         def tick(number, angle):
             agent.decide(State("", 0, number, 0, (angle, 0.0), (), (0.0,), 0, 0), number > 0)

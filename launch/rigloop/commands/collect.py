@@ -28,12 +28,14 @@ from rigloop_protocol.common.errors import RunError
 @options.real_time
 @options.seed
 @options.overwrite
+@options.untested
 @options.changes
 @options.as_json
 def command(
     task_name: str,
     output: Path,
     real_time: bool,
+    untested: bool,
     changes: dict[str, Any],
     as_json: bool,
     **arguments: Any,
@@ -47,7 +49,7 @@ def command(
     if arguments["epsilon"] is not None and arguments["policy"] is None:
         raise click.UsageError("with no --policy, every command is random. Leave out --epsilon.")
     arguments |= {"task": task_name, "log": output, "lockstep": not real_time}
-    summary, interrupted = launch("collect", arguments, changes)
+    summary, interrupted = launch("collect", arguments, changes, untested)
     if summary.ticks:
         show_result(
             as_json,

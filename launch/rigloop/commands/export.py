@@ -15,7 +15,8 @@ from rigloop.cli.console import show_result
 @options.as_json
 def command(policy_file: Path, output: Path, as_json: bool) -> None:
     """Write a policy as one C header, for a microcontroller."""
-    result = rigloop.export(rigloop.load_policy(policy_file), output)
+    policy = rigloop.load_policy(policy_file)
+    result, untested = rigloop.export(policy, output), policy.report.forecast is None
     name = result.name
     text = f"Saved {output}, which declares {name}_state, {name}_reset and {name}_act."
     if result.arithmetic == "double":
@@ -24,4 +25,9 @@ def command(policy_file: Path, output: Path, as_json: bool) -> None:
             "commands, so it computes in 64-bit doubles, which an AVR lacks. To get floats, "
             "bring each signal near zero with `offset`, or give the basis a ridge, and train again."
         )
-    show_result(as_json, result._asdict(), text)
+    if untested:
+        text += (
+            "\nThis policy is untested: it has no forecast, and a board will run it unchecked. "
+            "Training with no --method makes one."
+        )
+    show_result(as_json, result._asdict() | {"untested": untested}, text)

@@ -12,10 +12,16 @@ from rigloop.cli.console import show_result
 @click.argument("file")
 @click.argument("arguments", metavar="[NAME:=VALUE]...", nargs=-1)
 @click.option("--show-args", is_flag=True, help="List the file's arguments, and start nothing.")
+@options.untested
 @options.changes
 @options.as_json
 def command(
-    file: str, arguments: tuple[str, ...], show_args: bool, changes: dict[str, Any], as_json: bool
+    file: str,
+    arguments: tuple[str, ...],
+    show_args: bool,
+    untested: bool,
+    changes: dict[str, Any],
+    as_json: bool,
 ) -> None:
     """Start the nodes of a launch file.
 
@@ -39,6 +45,6 @@ def command(
     for name, separator, _ in pairs:
         if not separator:
             raise click.UsageError(f'"{name}" is not an argument. Write it as NAME:=VALUE.')
-    summary = launch(file, {name: value for name, _, value in pairs}, changes).summary
+    summary = launch(file, {name: value for name, _, value in pairs}, changes, untested).summary
     text = describe_run(summary) if summary.ticks else "The nodes have ended."
     show_result(as_json, msgspec.to_builtins(summary), text)

@@ -1,5 +1,7 @@
 """rigloop learn"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import click
 import rigloop
 from rigloop.cli import options
 from rigloop.cli.console import progress, say, show_result
+from rigloop_protocol.common.errors import InputError, RunError
 from rigloop_protocol.common.files import check_output
 
 
@@ -24,6 +27,7 @@ from rigloop_protocol.common.files import check_output
 @click.option("--plot", is_flag=True, help="Draw the run as it goes.")
 @options.seed
 @options.overwrite
+@options.untested
 @options.changes
 @options.as_json
 def command(
@@ -35,6 +39,7 @@ def command(
     epsilon: float | None,
     real_time: bool,
     seed: int,
+    untested: bool,
     changes: dict[str, Any],
     as_json: bool,
     **for_nodes: Any,
@@ -48,6 +53,7 @@ def command(
 
     from rigloop.cli.summaries import describe_learning, describe_run
     from rigloop_simulator.plant import plant_of
+    from rigloop_trainer.lspi.online.checkpoints import draft_beside
     from rigloop_trainer.lspi.online.settings import task_to_learn
 
     check_output(output, "policy", for_nodes["log"])
@@ -56,6 +62,7 @@ def command(
     task = task_to_learn(task, first, method=method, episodes=episodes, epsilon=epsilon)
     real_time |= plant_of(task).hardware
     fields: dict[str, Any] = {}
+    draft = draft_beside(output)
     if real_time or any(for_nodes[key] for key in ("duration", "log", "plot")):
         from rigloop.launching.supervisor import launch
 
@@ -63,16 +70,31 @@ def command(
         arguments |= {
             "episodes": episodes or (None if for_nodes["duration"] else task.learn.episodes)
         }
-        arguments |= {"epsilon": epsilon, "seed": seed, "lockstep": not real_time}
-        summary, interrupted = launch("learn", arguments | for_nodes, changes)
-        if interrupted and not summary.ticks:
-            raise click.Abort
+        arguments |= {"epsilon": epsilon, "seed": seed, "lockstep": not real_time, "draft": draft}
+        with _telling_of(draft):
+            summary, interrupted = launch("learn", arguments | for_nodes, changes, untested)
+        if not draft.exists():
+            raise click.Abort() if interrupted else RunError("the run gave nothing to learn from.")
         say(describe_run(summary))
-        policy, fields = rigloop.load_policy(output), {"run": summary}
+        policy, fields = rigloop.load_policy(draft), {"run": summary}
     else:
-        with progress("Episodes", task.learn.episodes) as show:
-            policy = rigloop.learn(task, start=first, seed=seed, progress=show)
-        policy.save(output)
+        with _telling_of(draft), progress("Episodes", task.learn.episodes) as show:
+            policy = rigloop.learn(
+                task, start=first, seed=seed, progress=show, salvage=lambda p: p.save(draft)
+            )
+    policy.save(output)
+    draft.unlink(missing_ok=True)
     counts = {key: policy.report.details[key] for key in ("episodes", "failures")}
     fields |= counts | msgspec.to_builtins(policy.report)
     show_result(as_json, fields, f"{describe_learning(policy.report)}\nSaved {output}.")
+
+
+@contextmanager
+def _telling_of(draft: Path) -> Iterator[None]:
+    """If the run fails, say where its work is, ahead of the error."""
+    try:
+        yield
+    except (InputError, RunError):
+        if draft.exists():
+            say(f"The run failed, so nothing was replaced. What was learned is in {draft}.")
+        raise

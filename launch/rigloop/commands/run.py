@@ -19,11 +19,13 @@ from rigloop_protocol.common.files import check_output
 @options.other_task
 @options.seed
 @options.overwrite
+@options.untested
 @options.changes
 @options.as_json
 def command(
     policy_file: Path,
     task_name: str | None,
+    untested: bool,
     changes: dict[str, Any],
     as_json: bool,
     **arguments: Any,
@@ -41,7 +43,7 @@ def command(
             )
         check_output(arguments["picture"], "picture", arguments["log"])
     arguments |= {"policy": policy_file, "task": task_name}
-    summary, interrupted = launch("run", arguments, changes)
+    summary, interrupted = launch("run", arguments, changes, untested)
     if summary.ticks or not interrupted:
         show_result(as_json, msgspec.to_builtins(summary), describe_run(summary))
     if interrupted and (arguments["duration"] or not summary.ticks):

@@ -23,5 +23,5 @@ def command(task_name: str, output: Path, changes: dict[str, Any], as_json: bool
     show_result(
         as_json,
         {"output": str(sketch)},
-        f"Saved {sketch}. Write its sense() and drive() for your wiring, then upload it.",
+        f"Saved {sketch}. Name its pins, fit sense() and drive() to your wiring, then upload it.",
     )

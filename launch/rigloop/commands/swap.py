@@ -10,10 +10,13 @@ from rigloop.cli.console import show_result
 
 @click.command("swap")
 @options.policy
+@options.untested
 @options.running_address
 @options.keys
 @options.as_json
-def command(policy_file: Path, address: str | None, keys: Path | None, as_json: bool) -> None:
+def command(
+    policy_file: Path, untested: bool, address: str | None, keys: Path | None, as_json: bool
+) -> None:
     """Give a running controller another policy, between two ticks."""
     from rigloop.cli.operator import request
     from rigloop_protocol.common.files import read_text
@@ -22,7 +25,7 @@ def command(policy_file: Path, address: str | None, keys: Path | None, as_json: 
 
     text = read_text(policy_file, "policy file", MAX_MESSAGE_BYTES - 8192)
     loop = running_address(address, keys)
-    request(loop, lambda run: Swap(run, str(policy_file), text))
+    request(loop, lambda run: Swap(run, str(policy_file), text, untested))
     show_result(
         as_json, {"loops": [loop.text]}, f"The controller of {loop} now follows {policy_file}."
     )

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from rigloop.launching import reaper
@@ -31,19 +32,15 @@ class Processes:
         self._environment, self._hear = {**os.environ, **environment}, hear
         self._output = selectors.DefaultSelector()
         self.running: list[Child] = []
-        from_launcher, self._to_reaper = os.pipe()
-        self._reaper = subprocess.Popen(
-            [sys.executable, "-I", "-S", reaper.__file__],
-            stdin=from_launcher,
-            stdout=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        os.close(from_launcher)
+        self._meant: bool | None = None  # until the run is being ended
+        self._start_reaper()
 
     def start(self, program: Program) -> None:
+        self._keep_reaper()
+
         def prepare() -> None:
             # Told by the child itself, the reaper knows of it even if the launcher dies now.
-            self._tell_reaper("plant" if program.kind == "plant" else "other", os.getpid())
+            self._tell_reaper(_role(program), os.getpid())
             if program.kind is not None:  # until Python can die of it without a traceback
                 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
@@ -68,6 +65,7 @@ class Processes:
 
     def watch(self, seconds: float) -> list[tuple[Program, int]]:
         """Pass output on for up to `seconds`. Return the nodes that ended, with their statuses."""
+        self._keep_reaper()
         for key, _ in self._output.select(seconds):
             self._relay(key.data)
         ended = [child for child in self.running if child.process.poll() is not None]
@@ -85,13 +83,12 @@ class Processes:
         Args:
             meant: whether the user wants the run to end, as opposed to something having failed.
         """
-        if meant:
-            self._tell_reaper("meant", 0)
-        os.close(self._to_reaper)
-        self._to_reaper = -1
+        self._meant = meant
+        self._keep_reaper()
+        self._let_reaper_go()
         ended = []
         while self.running:
-            if self._reaper.poll() is not None:  # It has done all that it can, or was killed.
+            if self._reaper.poll() == 0:  # It has done all that it can.
                 for child in self.running:
                     reaper.send(child.process.pid, signal.SIGKILL)
             ended += self.watch(0.01)
@@ -99,9 +96,39 @@ class Processes:
         self._output.close()
         return ended
 
+    def _start_reaper(self) -> None:
+        from_launcher, self._to_reaper = os.pipe()
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", reaper.__file__],
+            stdin=from_launcher,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        os.close(from_launcher)
+        for child in self.running:
+            self._tell_reaper(_role(child.program), child.process.pid)
+
+    def _keep_reaper(self) -> None:
+        """Replace a reaper that has been killed."""
+        if self._reaper.poll():
+            if self._to_reaper >= 0:
+                os.close(self._to_reaper)
+            self._start_reaper()
+            if self._meant is not None:
+                self._let_reaper_go()
+
+    def _let_reaper_go(self) -> None:
+        if self._to_reaper >= 0:
+            if self._meant:
+                self._tell_reaper("meant", 0)
+            os.close(self._to_reaper)
+            self._to_reaper = -1
+            self._reaper.send_signal(signal.SIGCONT)
+
     def _tell_reaper(self, role: str, group: int) -> None:
         if self._to_reaper >= 0:
-            os.write(self._to_reaper, f"{role} {group}\n".encode())
+            with suppress(BrokenPipeError):  # The next reaper is told everything.
+                os.write(self._to_reaper, f"{role} {group}\n".encode())
 
     def _relay(self, child: Child) -> bool:
         """Pass on the whole lines that a node has written. Return whether there may be more."""
@@ -122,3 +149,7 @@ class Processes:
             self._output.unregister(pipe)
             pipe.close()
         return bool(data)
+
+
+def _role(program: Program) -> str:
+    return "plant" if program.kind == "plant" else "other"

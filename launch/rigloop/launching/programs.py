@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import secrets
 import sys
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,7 @@ from rigloop_protocol.common.catalogue import module_named
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.validation import located
 from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.stops import process_start
 
 # Unlike `-m`, this keeps the user's folder off the import path. Until a node has opened anything,
 # Ctrl-C may simply kill it.
@@ -47,7 +49,9 @@ def address_of(launch: Launch) -> Address:
     )
 
 
-def programs_of(launch: Launch, address: Address, changes: Mapping[str, Any]) -> list[Program]:
+def programs_of(
+    launch: Launch, address: Address, changes: Mapping[str, Any], untested: bool = False
+) -> list[Program]:
     """Return every node's program, with its options checked."""
     nodes = launch.nodes()
     kinds = [node.kind or node.role for node in nodes]
@@ -60,12 +64,14 @@ def programs_of(launch: Launch, address: Address, changes: Mapping[str, Any]) ->
         "listeners": kinds.count("plot"),
         "set": [*_assignments(launch.task), *_assignments(changes)],
         "json": True,
+        "launcher": os.getpid(),
+        "began": process_start(),
     }
     programs = []
     for node in nodes:
         name = node.name or node.kind or Path(str((node.run or ["?"])[-1])).stem
         with located(f'node "{name}"'):
-            implied = {"address": address.text, "keys": address.keys}
+            implied = {"address": address.text, "keys": address.keys, "untested": untested}
             started = _started_by(node, implied | (plant_options if node.kind == "plant" else {}))
         required = node.kind != "plot" if node.required is None else node.required
         respawns = math.inf if node.respawn is True else node.respawn
@@ -87,10 +93,11 @@ def _started_by(node: Node, implied: dict[str, Any]) -> tuple[list[str], dict[st
     command: click.Command = module_named(node.kind, "rigloop.nodes", "kind of node").command
     parameters = {_key(parameter): parameter for parameter in command.params}
     implied = {key: value for key, value in implied.items() if key in parameters}
+    shown = [key for key, p in parameters.items() if not getattr(p, "hidden", False)]
     named, positional = [], []
     for key, value in [*implied.items(), *node.options.items()]:
         if (parameter := parameters.get(key.replace("-", "_"))) is None:
-            raise InputError(f'it has no option "{key}". {choices(key, parameters)}')
+            raise InputError(f'it has no option "{key}". {choices(key, shown)}')
         for item in value if isinstance(value, list) else [value]:
             if getattr(parameter, "is_flag", False) and isinstance(item, str):
                 item = {"true": True, "false": False}.get(item.lower(), item)

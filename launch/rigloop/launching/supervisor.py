@@ -5,7 +5,7 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,8 +21,9 @@ from rigloop.launching.progress import episodes_shown
 from rigloop_protocol.common.errors import InputError, RunError
 from rigloop_protocol.common.validation import located
 from rigloop_protocol.realtime.interrupts import StopRequest, stop_requests
-from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.address import Address, Claim
 from rigloop_protocol.wire.messages import Summary
+from rigloop_protocol.wire.reasons import MAY_BE_LIVE, ON_HARDWARE
 
 WIND_DOWN = 15.0  # How long our nodes get to finish by themselves once the run is over.
 ERROR = "error: "
@@ -34,7 +35,10 @@ class Result(NamedTuple):
 
 
 def launch(
-    name: str, arguments: Mapping[str, Any], changes: Mapping[str, Any] | None = None
+    name: str,
+    arguments: Mapping[str, Any],
+    changes: Mapping[str, Any] | None = None,
+    untested: bool = False,
 ) -> Result:
     """Run a launch file. Arguments that are None keep their defaults."""
     path = launch_path(name)
@@ -42,9 +46,10 @@ def launch(
     file = read_launch(path, {key: value for key, value in given.items() if value is not None})
     with located(path):
         address = address_of(file)
-        programs = programs_of(file, address, changes or {})
+        programs = programs_of(file, address, changes or {}, untested)
     plant = next((program.options for program in programs if program.kind == "plant"), {})
-    with stop_requests() as stop, episodes_shown(address, plant):
+    claim = closing(Claim(address, "launch")) if plant else nullcontext()
+    with claim, stop_requests() as stop, episodes_shown(address, plant):
         supervisor = Supervisor(address)
         try:
             supervisor.run(programs, stop)
@@ -68,6 +73,8 @@ class Supervisor:
         self._due: list[tuple[float, Program]] = []
         self._give_up = math.inf
         self._has_plant = False
+        self._live = False  # whether hardware is open, and the plant has not said how it left it
+        self._warned = False  # whether the plant has said that it could not make it safe
         self._first_to_end: Program | None = None
         environment = {
             "RIGLOOP_CONTROL": address.endpoint("control"),
@@ -103,6 +110,9 @@ class Supervisor:
         cut_short = self._has_plant and not (self.summary.complete or interrupted)
         if cut_short and self.failure is None and first is not None:
             self.failure = RunError(f'the node "{first.name}" ended before the run did.')
+        if (self._live or self._warned) and not str(self.failure).endswith(MAY_BE_LIVE):
+            cause = self.failure or "the plant had to be killed."
+            self.failure = RunError(f"{cause} {MAY_BE_LIVE}")
         self._output.close()
 
     def _finished(self) -> bool:
@@ -141,12 +151,16 @@ class Supervisor:
             self.failure = RunError(f'the node "{program.name}" failed: {message or _how(status)}')
 
     def _hear(self, program: Program, line: str) -> None:
+        if program.kind == "plant":
+            self._live |= line == ON_HARDWARE
+            self._warned |= line.endswith(MAY_BE_LIVE)
         if program.kind is not None and line.startswith(ERROR):
             self._errors[program.name] = line.removeprefix(ERROR)
             return
         if program.kind == "plant" and line.startswith('{"ticks"'):
             with suppress(msgspec.DecodeError):
                 self.summary = msgspec.json.decode(line, type=Summary)
+                self._live = False
                 return
         self._output.show(program.name, line)
 

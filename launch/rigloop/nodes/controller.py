@@ -13,6 +13,7 @@ from rigloop.cli import options
 @click.option("--random", is_flag=True, help="Explore: at random, or around any POLICY.")
 @click.option("--epsilon", type=options.PROBABILITY, default=0.0, help="Share of random commands.")
 @options.hold
+@options.untested
 @options.seed
 @options.node_address
 @options.keys
@@ -22,6 +23,7 @@ def command(
     random: bool,
     epsilon: float,
     hold: int | None,
+    untested: bool,
     seed: int,
     address: str,
     keys: Path | None,
@@ -48,4 +50,4 @@ def command(
     policy = None if policy_file is None else rigloop.load_policy(policy_file)
     check_ready(policy)
     Runner(compile_program([], [0]))  # Loads the kernel while the plant is starting too.
-    serve_controller(Address(address, keys), make_agent, policy, patience)
+    serve_controller(Address(address, keys), make_agent, policy, patience, untested, hold)

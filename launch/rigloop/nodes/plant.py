@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 @click.option("--logged", is_flag=True, help="Begin only when a logger is listening too.")
 @click.option("--listeners", type=options.whole(0), default=0, help="Wait a while for plots.")
 @click.option("--no-pin", is_flag=True, help="Take neither one core nor real-time priority.")
+@click.option("--launcher", type=int, hidden=True)
+@click.option("--began", type=float, hidden=True)
 @options.seed
 @options.changes
 @options.node_address
@@ -40,6 +42,8 @@ def command(
     logged: bool,
     listeners: int,
     no_pin: bool,
+    launcher: int | None,
+    began: float | None,
     seed: int,
     changes: dict[str, Any],
     address: str,
@@ -54,6 +58,7 @@ def command(
     from rigloop.tasks import task_to_run
     from rigloop_protocol.task.file import for_collecting
     from rigloop_protocol.wire.address import Address
+    from rigloop_protocol.wire.stops import process_start
     from rigloop_simulator.node.plan import Plan
     from rigloop_simulator.node.serve import serve_plant
     from rigloop_simulator.plants.fitted import is_fitted
@@ -70,7 +75,10 @@ def command(
         task = for_collecting(task)
         episodes = episodes or (None if duration else task.collect.episodes)
     ticks = max(1.0, round(duration / task.period, 0)) if duration else math.inf
-    plan = Plan(episodes or math.inf, ticks, logged, listeners, patience, not no_pin)
+    began = began or process_start()
+    plan = Plan(
+        episodes or math.inf, ticks, logged, listeners, patience, not no_pin, began, launcher
+    )
 
     def report(summary: "Summary") -> None:
         show_result(as_json, msgspec.to_builtins(summary), describe_run(summary))

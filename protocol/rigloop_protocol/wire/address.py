@@ -5,16 +5,18 @@ import ipaddress
 import os
 import re
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TextIO
+from typing import Literal, TextIO, TypeAlias
 
 from rigloop_protocol.common.errors import InputError
 
 DEFAULT_NAME = "default"
 MAX_SOCKET_PATH = 103  # bytes, on macOS; Linux allows 107
+NO_LOOP = "no loop is running here. Start one, or give --address tcp://HOST:PORT."
+
+ClaimKind: TypeAlias = Literal["lock", "launch"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Address:
     def endpoint(self, socket: Literal["control", "topics"], binding: bool = False) -> str:
         """Return a ZeroMQ endpoint. Over TCP, the topics are on the port after the control's."""
         if self._tcp is None:
-            path = _loops_folder() / f"{self.text}.{socket}"
+            path = self.file(socket)
             if len(bytes(path)) > MAX_SOCKET_PATH:
                 raise InputError(
                     f"{path} is too long for a socket. Set RIGLOOP_SOCKETS to a shorter path."
@@ -64,29 +66,50 @@ class Address:
             host = "127.0.0.1"
         return f"tcp://{host}:{port + (socket == 'topics')}"
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Hold the address for one plant. ZeroMQ would let a second take a local one over."""
-        path = _loops_folder() / f"{re.sub(r'[:/*]+', '+', self.text)}.lock"
-        with path.open("a") as lock:
-            if not _locked(lock):
-                raise InputError(
-                    f'a plant is already running at "{self}". Stop it, or give another --address.'
-                )
-            lock.truncate(0)
-            # This is how `rigloop stop` finds every loop, and the keys to it.
-            print(self.text, self.keys.absolute() if self.keys else "", file=lock, flush=True)
-            try:
-                yield
-            finally:
-                _remove(path)
+    def file(self, ending: str) -> Path:
+        """Return one of this loop's files, in the user's private folder."""
+        return loops_folder() / f"{re.sub(r'[:/*]+', '+', self.text)}.{ending}"
 
 
-def running_loops() -> list[Address]:
+class Claim:
+    """A locked file, by which `rigloop stop` finds a loop and the keys to it.
+
+    A plant's `lock` also keeps its address, which ZeroMQ would let a second plant take over. A
+    launcher's `launch` says that a plant is on its way.
+    """
+
+    def __init__(self, address: Address, kind: ClaimKind = "lock") -> None:
+        self._address, self._kind = address, kind
+        self._take()
+
+    def renew(self) -> None:
+        """Put the file back if it was deleted, as cleaners of /tmp do after some days."""
+        if not os.fstat(self._file.fileno()).st_nlink:
+            self._file.close()
+            self._take()
+
+    def close(self) -> None:
+        if not self._file.closed:
+            _remove(Path(self._file.name))
+            self._file.close()
+
+    def _take(self) -> None:
+        address = self._address
+        self._file = file = address.file(self._kind).open("a")
+        if not _locked(file):
+            file.close()
+            raise InputError(
+                f'a plant is already running at "{address}". Stop it, or give another --address.'
+            )
+        file.truncate(0)
+        print(address.text, address.keys.absolute() if address.keys else "", file=file, flush=True)
+
+
+def running_loops(kind: ClaimKind = "lock") -> list[Address]:
     """Return the addresses of this user's plants on this machine, and tidy up after dead ones."""
     found = []
-    for path in sorted(_loops_folder().glob("*.lock")):
-        with suppress(FileNotFoundError), path.open("r+") as lock:
+    for path in sorted(loops_folder().glob(f"*.{kind}")):
+        with suppress(FileNotFoundError, InputError, ValueError), path.open("r+") as lock:
             text, _, keys = lock.read().rstrip("\n").partition(" ")
             if text and _locked(lock):
                 _remove(path)
@@ -99,7 +122,7 @@ def running_addresses(text: str | None, keys: Path | None) -> list[Address]:
     """Return the address given, or else those of all loops that are running here."""
     found = running_loops() if text is None else [Address(text, keys)]
     if not found:
-        raise InputError("no loop is running here. Start one, or give --address tcp://HOST:PORT.")
+        raise InputError(NO_LOOP)
     return found
 
 
@@ -122,11 +145,12 @@ def _locked(file: TextIO) -> bool:
 
 
 def _remove(lock: Path) -> None:
-    for suffix in (".control", ".topics", ".lock"):
+    sockets = (".control", ".topics") if lock.suffix == ".lock" else ()
+    for suffix in (*sockets, lock.suffix):
         lock.with_suffix(suffix).unlink(missing_ok=True)
 
 
-def _loops_folder() -> Path:
+def loops_folder() -> Path:
     # Not under TMPDIR: every shell must agree on it, and a socket's path must be short.
     folder = Path(os.environ.get("RIGLOOP_SOCKETS") or f"/tmp/rigloop-{os.getuid()}").absolute()
     try:

@@ -2,6 +2,7 @@
 
 import secrets
 from contextlib import suppress
+from typing import Any
 
 import zmq
 
@@ -16,7 +17,7 @@ class Link:
     """Call `meet`, get ready, then call `join`. The link says hello whenever the line is quiet."""
 
     def __init__(self, address: Address, role: Role, patience: float = PATIENCE) -> None:
-        self._role: Role = role
+        self._hello = Hello(role)
         self._connection = Connection(address, "control", secrets.token_hex(8).encode())
         self._socket = self._connection.socket
         self.heartbeat = HeartbeatMonitor(address, patience, self._renew)
@@ -24,17 +25,17 @@ class Link:
 
     def meet(self, stop: StopRequest) -> Info | None:
         """Wait for a plant, and return what it says of itself; None if told to stop first."""
-        self.send(Hello(self._role))
+        self.send(self._hello)
         while not stop.asked:
             if isinstance(message := self.receive(), Info):
                 self.heartbeat.met(message)
                 return message
         return None
 
-    def join(self, run: str) -> None:
-        """Tell the plant that this node is ready."""
-        self.run = run
-        self.send(Hello(self._role, run))
+    def join(self, run: str, **about: Any) -> None:
+        """Tell the plant that this node is ready, with any other keys of a `Hello`."""
+        self.run, self._hello = run, Hello(self._hello.role, run, **about)
+        self.send(self._hello)
 
     def receive(self) -> Message | None:
         """Return the next message; None after a quiet heartbeat, or for a malformed one.
@@ -46,7 +47,7 @@ class Link:
             message = decode(self._socket.recv())
         except zmq.Again:
             self.heartbeat.missed_beat()
-            self.send(Hello(self._role, self.run))
+            self.send(self._hello)
             return None
         if message is not None and self.run in ("", getattr(message, "run", None)):
             self.heartbeat.beats = 0

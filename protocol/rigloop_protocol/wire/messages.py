@@ -15,11 +15,23 @@ class Message(msgspec.Struct, tag=str.lower, kw_only=True, gc=False):
     version: int = WIRE_VERSION
 
 
+class Expectation(msgspec.Struct, frozen=True):
+    """What a controller knows of how a sound rig answers to it."""
+
+    moves_within: Annotated[int, msgspec.Meta(ge=1, le=2**53)] = 60
+    """Ticks of strong drive, after which a reading must have changed."""
+    random: bool = False
+    """Whether its commands are random, and so never hold the rig at rest."""
+
+
 class Hello(Message):
     """From a node, whenever the line is quiet. With the plant's `run` in it, it says "ready"."""
 
     role: Role
     run: str = ""
+    expects: Expectation = Expectation()
+    swap: Counter | None = None
+    """The `number` of the last swap that a controller took, or 0. None if it takes no swaps."""
 
 
 class Info(Message):
@@ -31,6 +43,7 @@ class Info(Message):
     real_time: bool
     core: Counter | None = None
     """The core that the plant runs on, if all nodes are on its machine."""
+    hardware: bool = False
 
 
 class State(Message):
@@ -110,12 +123,14 @@ class Status(Message):
 
 
 class End(Message):
-    """The plant is safe and the run is over. It failed if there is an `error`."""
+    """The run is over. It failed if there is an `error`."""
 
     run: str
     records: Counter
     summary: Summary
     error: str = ""
+    aborted: bool = False
+    """The plant was told to end because something else had failed."""
 
 
 class Ticks(Message):
@@ -150,6 +165,10 @@ class Swap(Message):
     run: str
     name: str
     policy: str
+    untested: bool = False
+    """Whether it may drive hardware with no forecast."""
+    number: Counter = 0
+    """The plant numbers the swaps that it passes on, from 1."""
 
 
 class Reply(Message):

@@ -20,3 +20,7 @@ class Reason(IntEnum):
 
 MADE_SAFE = frozenset(Reason) - {Reason.NONE, Reason.LATE, Reason.DROPPED}
 """The reasons for which the safe command applies."""
+
+# A plant node says these, and its launcher listens for them.
+ON_HARDWARE = "This is hardware. Ctrl-C or `rigloop stop` applies the safe command."
+MAY_BE_LIVE = "The safe command was not confirmed, so the actuator may be live. Cut its power."

@@ -1,14 +1,14 @@
 """Open ZeroMQ sockets with options that neither hang, leak nor deliver stale messages."""
 
 import errno
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Literal, TypeAlias
 
 import zmq
 
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.address import Address, Claim, loops_folder
 from rigloop_protocol.wire.keys import public_key, secret_key
 from rigloop_protocol.wire.messages import MAX_MESSAGE_BYTES
 
@@ -30,10 +30,10 @@ def readable(socket: Socket) -> bool:
 
 
 @contextmanager
-def bound(address: Address) -> Iterator[tuple[Socket, Socket]]:
-    """Yield a plant's control socket and its topics socket."""
+def bound(address: Address) -> Iterator[tuple[Socket, Socket, Callable[[], None]]]:
+    """Yield a plant's control socket, its topics socket, and a call that restores deleted files."""
     with ExitStack() as stack:
-        stack.enter_context(address.claimed())
+        claim = stack.enter_context(closing(Claim(address)))
         context = stack.enter_context(zmq.Context())
         control, topics = (stack.enter_context(_new(context, k)) for k in (zmq.ROUTER, zmq.XPUB))
         control.router_mandatory = control.router_handover = topics.xpub_verbose = 1
@@ -56,7 +56,16 @@ def bound(address: Address) -> Iterator[tuple[Socket, Socket]]:
             raise InputError(
                 f"cannot listen at {address}: {error.strerror}. Give another --address."
             ) from None
-        yield control, topics
+        sockets = {address.file("control"): control, address.file("topics"): topics}
+
+        def restore() -> None:
+            claim.renew()
+            for path, socket in sockets.items():
+                if address.is_local and not path.exists():
+                    loops_folder()
+                    socket.bind(f"ipc://{path}")
+
+        yield control, topics, restore
 
 
 class Connection:

@@ -19,7 +19,10 @@ def described_columns(payload: bytes, task: Task) -> tuple[str, ...]:
     """Return the names of a board's readings, if it is safe to run the task on it."""
     remedy = "`rigloop sketch` writes a sketch that fits the task."
     if len(payload) < _COUNTS.size or payload[0] != VERSION:
-        raise InputError(f"the board has another version of rigloop_link.h. {remedy}")
+        raise InputError(
+            "the board has another version of rigloop_link.h. Run `rigloop sketch TASK -o NEW`, "
+            "copy NEW/rigloop_link.h over the one beside your sketch, and upload it again."
+        )
     _, readings, parts, timeout_ms = _COUNTS.unpack_from(payload)
     wanted = task.action.safe_command
     if parts != len(wanted) or len(payload) < _COUNTS.size + 4 * parts:

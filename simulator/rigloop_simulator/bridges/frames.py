@@ -4,7 +4,7 @@ import struct
 import zlib
 from typing import NamedTuple
 
-VERSION = 1
+VERSION = 2
 DESCRIBE, COMMAND, READ = b"?", b"C", b"R"  # to the board
 BOARD, STATE = b"B", b"S"  # from it
 BOOT_TICK = 0  # A board that describes itself unasked has just started.

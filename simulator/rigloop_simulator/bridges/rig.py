@@ -6,7 +6,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
-from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import Value, as_value, inputs
 from rigloop_protocol.program.maths import all_finite, every
@@ -14,6 +14,7 @@ from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import fails
 from rigloop_protocol.task.schema import Command, Task
+from rigloop_simulator.bridges.stuck import StuckDetector
 from rigloop_simulator.plant import Plant
 from rigloop_simulator.simulation.tick import pick_row
 
@@ -27,21 +28,21 @@ class Rig(Plant):
 
     A missing reading is NaN, so the controller sends the safe command and training leaves the tick
     out. Losing the rig ends the episode, so it does not spring back to life where it was left.
-
-    Args:
-        knows_start: `read` itself says when the rig is at its start, so `[start]` is optional.
     """
 
-    def __init__(self, task: Task, columns: Sequence[str], knows_start: bool = False) -> None:
+    def __init__(self, task: Task, columns: Sequence[str]) -> None:
         self.task, self.columns = task, columns
         self._region = _start_region(task)
         self._judge = self._compile_judge()
         self._missing = [math.nan] * len(columns)
         self._missed = 0
-        self._sees_start = bool(self._region) or (knows_start and not task.start)
+        self.stuck = StuckDetector(task)
+        self._sees_start = bool(self._region)
         self._starts_itself = self._sees_start
-        self._waiting = self._go = self._asked_for_go = False
+        self._waiting = self._go = False
         self._explained: set[str] = set()
+        if not self._sees_start:
+            say(_why_it_waits(task))
 
     @abstractmethod
     def read(self, command: Command, starting: bool) -> Sequence[float] | str:
@@ -56,15 +57,10 @@ class Rig(Plant):
         if not self._missed and (go or (at_start and self._starts_itself)):
             self.finished = self._waiting = False
             self._starts_itself = self._sees_start
+            self.stuck.reset()
             return columns
         if go:
             say("The rig gave no reading, so it has not started. Release it again.")
-        if not self._sees_start and not self._asked_for_go:
-            self._asked_for_go = True
-            say(
-                "Each episode will wait for `rigloop release`. To start by themselves, they need "
-                "a [start] table that gives a range for each of some signals, and nothing else."
-            )
         return None
 
     def step(self, command: Command) -> Sequence[float]:
@@ -86,20 +82,26 @@ class Rig(Plant):
                 )
         return [columns[name] for name in task.measured]
 
-    def doubt_zero(self, cause: str) -> None:
-        """End the episode, and start no other unasked: with a new zero, anywhere reads as 0."""
+    def doubt(self, cause: str) -> None:
+        """End the episode, and start no other unasked: the readings cannot show a start."""
         self.finished, self._starts_itself, self._go = True, False, False
-        say(f"{cause}, so its sensors may have lost their zero. Check, then `rigloop release`.")
+        say(f"{cause} Check the rig, then `rigloop release`.")
 
     def _sample(self, command: Command, starting: bool) -> tuple[Sequence[float], bool]:
         """Return the columns, and whether an episode may start from them."""
         reading = self.read(command, starting)
         columns = self._missing if isinstance(reading, str) else reading
-        sound, at_start = self._judge(False, *columns)
+        sound, at_start, *signals = self._judge(False, *columns)
         if sound:
             if self._missed >= LOST_AFTER:
                 say("The rig is back.")
             self._missed = 0
+            if not starting and self.stuck.update(signals, command):
+                self.doubt(
+                    f"The rig is stuck, and was stopped: no reading changed in {self.stuck.ticks} "
+                    "ticks of strong drive. A sensor is frozen, or the motor is jammed or "
+                    "unpowered. If the rig is only slow, set stuck.after, in seconds."
+                )
         else:
             self._miss(
                 reading if isinstance(reading, str) else "a sensor gives no number", starting
@@ -116,7 +118,7 @@ class Rig(Plant):
             say(f"The rig is lost: {cause}. Waiting for it.")
 
     def _compile_judge(self) -> Runner:
-        """Return the program from (first?, columns) to (all finite?, in the start region?)."""
+        """Return the program from (first?, columns) to (all finite?, at the start?, reading)."""
         task = self.task
         first, *columns = inputs(1 + len(self.columns))
         row = self.row(dict(zip(self.columns, columns, strict=True)))
@@ -126,8 +128,19 @@ class Rig(Plant):
             (signals[name] >= low) & (signals[name] <= high)
             for name, (low, high) in self._region.items()
         )
-        outputs = [all_finite(row), inside & ~fails(task, signals)]
+        outputs = [all_finite(row), inside & ~fails(task, signals), *row[: task.reading_size]]
         return Runner(compile_program([first, *columns], outputs))
+
+
+def _why_it_waits(task: Task) -> str:
+    waits = "Each episode will wait for `rigloop release`"
+    for name, span in task.start.items():
+        if name not in task.signals:
+            listing = choices(name, task.signals, "The signals are")
+            return f'{waits}, since [start] has "{name}", which is not a signal. {listing}'
+        if not isinstance(span, list):
+            return f'{waits}, since [start] gives "{name}" one value, and not a range.'
+    return f"{waits}. To start by themselves, they need a [start] table of ranges of signals."
 
 
 def _start_region(task: Task) -> dict[str, list[float]]:

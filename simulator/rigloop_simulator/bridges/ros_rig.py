@@ -162,9 +162,12 @@ class RosRig(Rig):
 
     def _check_commands(self) -> None:
         """Find out now, and not with the rig moving, whether every command fits its message."""
+        action = self.task.action
+        ends = tuple(zip(*action.ranges, strict=True))
+        commands = ends if action.values is None else action.commands
         for outlet in self._outlets:
             with located(outlet.publisher.topic_name):
-                for command in (*self.task.action.commands, self.task.action.safe_command):
+                for command in (*commands, action.safe_command):
                     self._check_fit(outlet, command)
 
     def _check_fit(self, outlet: _Outlet, command: Command) -> None:

@@ -20,6 +20,7 @@ from rigloop_simulator.bridges.rig import Rig
 # A board that resets when its port opens speaks first. Some bootloaders stay while they are
 # spoken to, so the question is repeated only rarely.
 ASK_AGAIN_AFTER = 3.0
+_ZERO_LOST = "so its sensors may have lost their zero."
 
 
 class Cable:
@@ -71,7 +72,7 @@ class SerialRig(Rig):
     def __init__(self, task: Task, path: str, baud: int, timeout: float, startup: float) -> None:
         self._timeout = timeout
         self._tick, self._next_question = frames.BOOT_TICK, 0.0
-        self._known = False  # whether the board now on the port has described itself
+        self._known = False  # whether the board has answered the last question since it started
         self._first_description: bytes | None = None
         self._cable = _opened(path, baud)
         try:
@@ -89,7 +90,7 @@ class SerialRig(Rig):
         except BaseException:
             self.close()
             raise
-        layout = f"<{4 * len(task.action.names)}s{len(self.columns)}f"
+        layout = f"<{4 * len(task.action.names)}s{len(self.columns)}f?"
         self._state: struct.Struct = struct.Struct(layout)
 
     def apply(self, command: Command) -> None:
@@ -104,17 +105,18 @@ class SerialRig(Rig):
                 self._cable.plug()
             except OSError:
                 return f"{path} is unplugged"
-            self.doubt_zero("The board has been plugged in again")
+            self.doubt(f"The board has been plugged in again, {_ZERO_LOST}")
         if not self._known:
             self._get_acquainted(until)
             return f"the board on {path} is starting"
         self._cable.send(Frame(frames.READ, self._next_tick(), packed(command)))
         for kind, tick, payload in self._cable.frames(until):
             if kind == frames.BOARD and tick == frames.BOOT_TICK:
-                self._recognise(payload)
-                self.doubt_zero("The board has restarted")
-            elif kind == frames.STATE and tick == self._tick and len(payload) == self._state.size:
-                was_in_force, *columns = self._state.unpack(payload)
+                return self._restarted()
+            if kind == frames.STATE and tick == self._tick and len(payload) == self._state.size:
+                was_in_force, *columns, restarted = self._state.unpack(payload)
+                if restarted:
+                    return self._restarted()
                 # If not, the log would hold a command that did not drive this tick.
                 return columns if was_in_force == packed(command) else "commands do not arrive"
         if not self._cable.plugged:
@@ -124,30 +126,43 @@ class SerialRig(Rig):
     def close(self) -> None:
         self._cable.unplug()
 
+    def _restarted(self) -> str:
+        self._known, self._next_question = False, 0.0
+        self.doubt(f"The board has restarted, {_ZERO_LOST}")
+        return f"the board on {self._cable.path} is starting"
+
     def _next_tick(self) -> int:
         self._tick = self._tick % 0xFFFF + 1
         return self._tick
 
     def _get_acquainted(self, until: float) -> None:
         if monotonic() >= self._next_question:
-            self._next_question = monotonic() + ASK_AGAIN_AFTER
-            self._cable.send(Frame(frames.DESCRIBE, self._next_tick()))
+            self._ask_for_description()
         for frame in self._cable.frames(until):
             if frame.kind == frames.BOARD:
                 self._recognise(frame.payload)
-                return
+                # Only a question clears the board's mark of a restart, so one that has just
+                # started is asked at once. With the last one answered, none is still on its way.
+                self._known = frame.tick == self._tick
+                if self._known:
+                    return
+                if frame.tick == frames.BOOT_TICK:
+                    self._ask_for_description()
+
+    def _ask_for_description(self) -> None:
+        self._next_question = monotonic() + ASK_AGAIN_AFTER
+        self._cable.send(Frame(frames.DESCRIBE, self._next_tick()))
 
     def _recognise(self, description: bytes) -> None:
         self._first_description = self._first_description or description
-        self._known = description == self._first_description
-        if not self._known:
+        if description != self._first_description:
             raise RunError(
                 f"another board, or another sketch, is now on {self._cable.path}. Start again."
             )
 
     def _check_speed(self, baud: int) -> None:
         numbers = 2 * len(self.task.action.names) + len(self.columns)
-        seconds = (2 * frames.OVERHEAD + 4 * numbers) * 10 / baud
+        seconds = (2 * frames.OVERHEAD + 4 * numbers + 1) * 10 / baud
         if seconds > self._timeout:
             raise InputError(
                 f"at {baud} baud a reading takes {seconds * 1000:.3g} ms, and plant.timeout allows "

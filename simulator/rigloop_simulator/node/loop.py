@@ -9,12 +9,14 @@ from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.wire import topics
 from rigloop_protocol.wire.messages import Accepted, Command, Info, State, Summary, encode
 from rigloop_protocol.wire.reasons import MADE_SAFE, Reason
+from rigloop_protocol.wire.stops import PostedStops
 from rigloop_simulator.gate import MAX_HELD_TICKS
 from rigloop_simulator.node.peers import Peers
 from rigloop_simulator.node.plan import Plan
 from rigloop_simulator.node.ratekeeper import Ratekeeper
 from rigloop_simulator.node.switchboard import Switchboard
 from rigloop_simulator.node.waiting import Waiting
+from rigloop_simulator.node.watchdog import Watchdog
 from rigloop_simulator.stepper import Step, Stepper
 
 MAX_CATCH_UP = 1.0  # seconds
@@ -29,6 +31,7 @@ class PlantLoop:
         info: Info,
         plan: Plan,
         stop: StopRequest,
+        stops: PostedStops,
         say: Callable[[str], None],
     ) -> None:
         self._board, self._stepper, self._plan = board, stepper, plan
@@ -36,7 +39,8 @@ class PlantLoop:
         self._run, self._real_time = info.run, info.real_time
         self._period = stepper.task.period
         self._no_command = (math.nan,) * len(stepper.command)
-        self.peers = Peers(board, stepper, info, plan.patience, plan.logged, say)
+        self.peers = Peers(board, stepper, info, plan, stops, say)
+        self.watchdog = Watchdog(stepper, stop)
         self._tally = self.peers.tally
         self._wait = Waiting(self.peers, stepper, plan, stop)
         self.done = False
@@ -47,7 +51,9 @@ class PlantLoop:
         self._ratekeeper.began, self.peers.running = monotonic(), True
         waiting = False
         while self._tally.endings.total() < self._plan.episodes and not self._over():
+            self.watchdog.feed()
             if (first := self._start(waiting)) is not None:
+                self.watchdog.feed()
                 waiting = False
                 self._follow_rig(0, math.inf)
                 self._run_episode(first)
@@ -89,7 +95,9 @@ class PlantLoop:
                 self._stepper.make_safe()  # Or the step would drive it with the old command again.
             step = self._stepper.step()
             self._follow_rig(-MAX_SLEW, MAX_SLEW)
-            if self._rig_left_alone():  # Its reading may have lain in a buffer all that time.
+            if self.watchdog.feed() or self._rig_left_alone():
+                self._stepper.make_safe()
+                # Its reading may have lain in a buffer all that time.
                 step = step._replace(row=(math.nan,) * len(step.row))
             self._skip_lost_time()
         self._end_episode(step)
@@ -145,7 +153,8 @@ class PlantLoop:
         if not self._real_time:
             return self._wait.for_command_in_lockstep(state)
         answer = self._wait.for_command(deadline)
-        if answer and self._stepper.hardware and monotonic() > deadline + self._period:
+        late = self._stepper.hardware and monotonic() > deadline + self._period
+        if answer and (late or self.watchdog.tripped):
             self.peers.note("stale")  # It waited while this process stalled, and the rig moved on.
             return None
         return answer
@@ -163,7 +172,8 @@ class PlantLoop:
 
     def _rig_left_alone(self) -> bool:
         """Return whether this process has stalled for longer than a command may be held."""
-        return self._stepper.hardware and self._ratekeeper.behind() > MAX_HELD_TICKS
+        behind = self._stepper.hardware and self._ratekeeper.behind() > MAX_HELD_TICKS
+        return behind or self.watchdog.tripped
 
     def _skip_lost_time(self) -> None:
         """Give up ticks that this process slept through, leaving a gap in their numbers.

@@ -1,5 +1,6 @@
 """Who is connected to the plant, and everything that they say except commands."""
 
+import os
 import time
 from collections import Counter, deque
 from collections.abc import Callable
@@ -9,7 +10,10 @@ from rigloop_protocol.log.format import column_names
 from rigloop_protocol.wire import messages, topics
 from rigloop_protocol.wire.messages import Command, End, Hello, Info, Message, Reply, encode
 from rigloop_protocol.wire.sockets import HEARTBEAT
+from rigloop_protocol.wire.stops import PostedStops
 from rigloop_simulator.node.log_feed import LogFeed
+from rigloop_simulator.node.plan import Plan
+from rigloop_simulator.node.swaps import Swaps
 from rigloop_simulator.node.switchboard import Switchboard
 from rigloop_simulator.node.tally import Tally
 from rigloop_simulator.stepper import Stepper
@@ -30,13 +34,13 @@ class Peers:
         board: Switchboard,
         stepper: Stepper,
         info: Info,
-        patience: float,
-        needs_log: bool,
+        plan: Plan,
+        stops: PostedStops,
         say: Callable[[str], None],
     ) -> None:
-        self._board, self._stepper, self._patience, self._say = board, stepper, patience, say
+        self._board, self._stepper, self._stops, self._say = board, stepper, stops, say
         self._run, self._info = info.run, encode(info)
-        self._needs_log = needs_log
+        self._patience, self._needs_log, self._launcher = plan.patience, plan.logged, plan.launcher
         self._controllers: deque[bytes] = deque(maxlen=16)  # those on standby too
         self.tally = Tally()
         self.controller: bytes | None = None
@@ -44,7 +48,7 @@ class Peers:
         self.running = self.stopped = self.go = self.controller_lapsed = False
         self.unanswered: bytes | None = None
         self.listeners = 0
-        self._swapper: bytes | None = None
+        self._swaps = Swaps()
         self._new_events: Counter[str] = Counter()
         self._next_beat = 0.0
         self._quiet_beats = 0  # since the logger last spoke
@@ -72,6 +76,11 @@ class Peers:
         if now < self._next_beat:
             return
         self._next_beat = now + HEARTBEAT
+        if self._launcher not in (None, os.getppid()):
+            raise RunError("the launcher has gone, so the run was stopped.")
+        self._board.restore_files()
+        if self._stops.any_new():
+            self._latch(stopped=True)
         subscribed = self._board.new_subscriptions()
         self.listeners += subscribed.count(topics.READY)
         if any(topics.INFO.startswith(prefix) for prefix in subscribed):
@@ -91,10 +100,10 @@ class Peers:
                 "The log holds what came before."
             )
 
-    def finish(self, summary: messages.Summary, error: str) -> None:
+    def finish(self, summary: messages.Summary, error: str, aborted: bool) -> None:
         """Tell everyone that the run is over, and wait until the log is closed."""
         self._send_events()
-        end = End(self._run, self.log.records if self.log else 0, summary, error)
+        end = End(self._run, self.log.records if self.log else 0, summary, error, aborted)
         self._board.publish(topics.STATUS, encode(end))
         for controller in {*self._controllers, self.controller or b""}:
             self._board.send(controller, encode(end))
@@ -117,37 +126,39 @@ class Peers:
         match message:
             case Hello(run=run) if run != self._run:
                 self._board.send(sender, self._info)
-            case Hello(role):
-                self._greet(sender, role)
-            case messages.Stop() if self.stopped:
-                self._reply(sender)
+            case Hello():
+                self._greet(sender, message)
             case messages.Stop():
-                self._stepper.make_safe()
-                self._latch(sender, stopped=True)
+                self._latch(stopped=True)
+                self._reply(sender)
             case None:
                 self.note("malformed")
             case _ if getattr(message, "run", None) != self._run:
                 self.note("other_run")
             case messages.Release():
                 # Undoing a stop must not also start a rig that is far from its start.
-                self.go = not self.stopped
-                self._latch(sender, stopped=False)
+                self.go = not (self._stops.any_new() or self.stopped)
+                self._latch(stopped=False)
+                self._reply(sender)
             case messages.Written(_, records, closed) if self.log and sender == self.log.logger:
                 self.log.written, self.log.closed = records, closed
-            case messages.Swap() if self._swapper is not None:
+            case messages.Swap() if self._swaps.pending is not None:
                 self._reply(sender, "the controller has not yet answered an earlier swap.")
             case messages.Swap():
-                self._swapper = sender
-                if not (self.controller and self._board.send(self.controller, encode(message))):
+                swap = self._swaps.begin(sender, message)
+                if not (self.controller and self._board.send(self.controller, swap)):
                     self._swapped("no controller is running.")
             case Reply(_, error) if sender == self.controller:
                 self._swapped(error)
+            case Reply() if sender in self._controllers:  # One on standby has caught up.
+                pass
             case Command():
                 self.note("not_in_charge")
             case _:
                 self.note("unexpected")
 
-    def _greet(self, sender: bytes, role: messages.Role) -> None:
+    def _greet(self, sender: bytes, hello: Hello) -> None:
+        role = hello.role
         self._board.send(sender, self._status())
         if role == "logger" and self.log is None:
             columns = len(column_names(self._stepper.task))
@@ -157,27 +168,34 @@ class Peers:
         elif role == "controller":
             if sender not in self._controllers:
                 self._controllers.append(sender)
-            if sender != self.controller and (self.controller is None or self.controller_lapsed):
+            if sender != self.controller and not self._swaps.is_newest(hello.swap):
+                if self._swaps.newest is not None:
+                    self._board.send(sender, encode(self._swaps.newest))
+            elif sender != self.controller and (self.controller is None or self.controller_lapsed):
                 if self.running:
                     self.note("controller_took_over")
                     self._say("A controller has taken over.")
                 self.controller, self.controller_lapsed = sender, False
                 self._swapped("another controller took over meanwhile.")
-            if sender == self.controller and self.unanswered is not None:
-                self._board.send(sender, self.unanswered)
+            if sender == self.controller:
+                self._stepper.expect(hello.expects)
+                if self.unanswered is not None:
+                    self._board.send(sender, self.unanswered)
 
     def _swapped(self, error: str) -> None:
-        if self._swapper is not None:
+        if (operator := self._swaps.end(taken=not error)) is not None:
             self.note("policy_refused" if error else "policy_changed")
-            self._reply(self._swapper, error)
-            self._swapper = None
+            self._reply(operator, error)
 
-    def _latch(self, sender: bytes, stopped: bool) -> None:
+    def _latch(self, stopped: bool) -> None:
+        if stopped and self.stopped:
+            return
+        if stopped:
+            self._stepper.make_safe()
         if stopped != self.stopped:
             self._say("Stopped: the safe command holds until release." if stopped else "Released.")
         self.stopped = stopped
         self.note("stop" if stopped else "release")
-        self._reply(sender)
 
     def _reply(self, node: bytes, error: str = "") -> None:
         self._board.send(node, encode(Reply(self._run, error)))

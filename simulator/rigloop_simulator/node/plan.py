@@ -1,14 +1,20 @@
 """When a run begins and ends."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rigloop_protocol.wire.sockets import PATIENCE
+from rigloop_protocol.wire.stops import process_start
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A run needs a controller, and a logger if `logged`. It waits a while for `listeners`."""
+    """A run needs a controller, and a logger if `logged`. It waits a while for `listeners`.
+
+    Attributes:
+        began: when the user asked for the run, by `time.time`. Any later stop applies to it.
+        launcher: the id of the parent process, if the run must not outlive it.
+    """
 
     episodes: float = math.inf
     ticks: float = math.inf
@@ -16,3 +22,5 @@ class Plan:
     listeners: int = 0
     patience: float = PATIENCE
     pinned: bool = True
+    began: float = field(default_factory=process_start)
+    launcher: int | None = None

@@ -1,17 +1,22 @@
 """Run a plant node from start to end, leaving the plant safe whatever happens."""
 
 import math
+import os
 import secrets
+import sys
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, redirect_stdout, suppress
 
+from rigloop_protocol.common.errors import RunError
 from rigloop_protocol.realtime.interrupts import stop_requests
 from rigloop_protocol.realtime.scheduling import PLANT_PRIORITIES, current_core, enter_loop
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.messages import Info, Summary
+from rigloop_protocol.wire.reasons import ON_HARDWARE
 from rigloop_protocol.wire.sockets import bound
+from rigloop_protocol.wire.stops import PostedStops
 from rigloop_simulator.node.loop import PlantLoop
 from rigloop_simulator.node.plan import Plan
 from rigloop_simulator.node.switchboard import Switchboard
@@ -36,22 +41,44 @@ def serve_plant(
     with stop_requests() as stop, bound(address) as sockets:
         stepper = Stepper(task, seed, max_steps)
         core = current_core() if plan.pinned and address.is_local else None
-        info = Info(secrets.token_hex(8), task_tables(task), seed, hardware or not lockstep, core)
-        loop = PlantLoop(Switchboard(*sockets), stepper, info, plan, stop, say)
-        error = ""
-        try:
-            with closing(stepper):
-                enter_loop(core, PLANT_PRIORITIES if info.real_time else None)
-                loop.run()
-        except Exception as failure:
-            error = str(failure) or type(failure).__name__
-            raise
-        finally:
+        run, real_time = secrets.token_hex(8), hardware or not lockstep
+        info = Info(run, task_tables(task), seed, real_time, core, hardware)
+        stops = PostedStops(address, plan.began)
+        loop = PlantLoop(Switchboard(*sockets), stepper, info, plan, stop, stops, say)
+        results = sys.stdout  # A user's class has it redirected for as long as it is blocked.
+
+        def finish(error: str) -> None:
             summary = loop.summary()
             endless = plan.episodes == plan.ticks == math.inf
             summary.complete = not error and (loop.done or (endless and not stop.terminated))
             summary.fitted_plant = is_fitted(task)
             try:
-                loop.peers.finish(summary, error)
+                loop.peers.finish(summary, error, aborted=stop.terminated and not loop.done)
             finally:
-                report(summary)
+                with redirect_stdout(results):
+                    report(summary)
+
+        def give_up(error: str) -> None:
+            """End the process from the watchdog's thread, since nothing can wake the loop's."""
+            try:
+                stepper.plant = None  # A stop that comes now must not block on it too.
+                with suppress(RunError):
+                    finish(error)
+                say(f"error: {error}")
+            finally:
+                os._exit(1)
+
+        error = ""
+        try:
+            with closing(loop.watchdog), closing(stepper):
+                if hardware:
+                    say(ON_HARDWARE)
+                    stepper.make_safe()  # An earlier run may have been killed with the motor on.
+                    loop.watchdog.start(core, give_up)
+                enter_loop(core, PLANT_PRIORITIES if real_time else None)
+                loop.run()
+        except Exception as failure:
+            error = str(failure) or type(failure).__name__
+            raise
+        finally:
+            finish(error)

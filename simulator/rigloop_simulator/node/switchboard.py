@@ -2,6 +2,7 @@
 
 import select
 import time
+from collections.abc import Callable
 
 import zmq
 
@@ -12,8 +13,8 @@ _FIRST_FRAME = NOBLOCK | MORE
 
 
 class Switchboard:
-    def __init__(self, control: Socket, topics: Socket) -> None:
-        self._control, self._topics = control, topics
+    def __init__(self, control: Socket, topics: Socket, restore: Callable[[], None]) -> None:
+        self._control, self._topics, self.restore_files = control, topics, restore
         self._wakeups = [control.fileno()]
 
     def receive(self, until: float) -> tuple[bytes, Message | None] | None:

@@ -77,11 +77,13 @@ def _translation(space: Any, task: Task) -> Callable[[Command], Any]:
     """Return the function from a command to the environment's action."""
     from gymnasium.spaces import Box, Discrete
 
-    commands = task.action.commands
-    if isinstance(space, Box) and np.prod(space.shape) == len(commands[0]):
+    ends = np.array(task.action.ranges).T
+    if isinstance(space, Box) and np.prod(space.shape) == ends.shape[1]:
+        _check_bounds(space, ends if task.action.values is None else task.action.commands)
+        _check_bounds(space, [task.action.safe_command])
         return lambda command: np.array(command, space.dtype).reshape(space.shape)
-    if isinstance(space, Discrete) and len(commands[0]) == 1:
-        values = [value for (value,) in commands]
+    if isinstance(space, Discrete) and ends.shape[1] == 1 and task.action.values is not None:
+        values = [value for (value,) in task.action.commands]
         actions = range(int(space.start), int(space.start + space.n))
         if all(value in actions for value in values):
             return lambda command: int(min(values, key=lambda value: abs(value - command[0])))
@@ -94,6 +96,17 @@ def _translation(space: Any, task: Task) -> Callable[[Command], Any]:
         "Discrete space, list its actions, or one value for each in order. For a Box, give one "
         "part for each of its numbers."
     )
+
+
+def _check_bounds(box: Any, commands: Any) -> None:
+    """Refuse a command that the environment would clip or round, for the log would not show it."""
+    for command in np.array(commands, float):
+        held = np.clip(command, box.low.ravel(), box.high.ravel()).astype(box.dtype)
+        if not np.allclose(held, command, rtol=1e-6, atol=0):
+            raise InputError(
+                f"the environment takes actions from {box}, so the command {command.tolist()} "
+                f"would act as {held.tolist()}. Keep the task's commands inside that."
+            )
 
 
 KIND = Gym

@@ -109,7 +109,7 @@ class UsersRig(Rig):
         self._plant = plant
         self._first: Sequence[float] = ()
         try:
-            super().__init__(task, plant.columns, knows_start=True)
+            super().__init__(task, plant.columns)
         except BaseException:
             with closing(plant):
                 plant.apply(task.action.safe_command)

@@ -9,6 +9,7 @@
  *
  * After a start or a timeout, it obeys no command until it has been sent the safe one. So commands
  * that were held up on the way, or were meant for the board before it restarted, move nothing.
+ * Every reading says whether the board has restarted since it was last asked to describe itself.
  */
 #ifndef RIGLOOP_LINK_H
 #define RIGLOOP_LINK_H
@@ -30,7 +31,7 @@ typedef struct {
 } rigloop_board;
 
 enum {
-    RIGLOOP_VERSION = 1,
+    RIGLOOP_VERSION = 2,
     RIGLOOP_END = 0xC0, /* SLIP, as in RFC 1055 */
     RIGLOOP_ESC = 0xDB,
     RIGLOOP_ESC_END = 0xDC,
@@ -45,7 +46,8 @@ typedef struct {
     float command[RIGLOOP_COMMANDS]; /* in force now */
     uint32_t heard_ms, crc;
     uint16_t length;
-    uint8_t linked; /* 1 while the computer is in command */
+    uint8_t linked;    /* 1 while the computer is in command */
+    uint8_t restarted; /* 1 from a start until the computer asks for the description */
     uint8_t escaped;
     uint8_t frame[RIGLOOP_FULL];
 } rigloop_link;
@@ -109,6 +111,7 @@ static inline void rigloop_report(rigloop_link *link, uint32_t tick, const float
     rigloop_open_frame(link, 'S', tick);
     rigloop_put_floats(link, was_in_force, RIGLOOP_COMMANDS);
     rigloop_put_floats(link, readings, RIGLOOP_READINGS);
+    rigloop_put(link, link->restarted, 1);
     rigloop_close_frame(link);
 }
 
@@ -134,6 +137,7 @@ static inline void rigloop_obey(rigloop_link *link, uint32_t now_ms) {
     if (~crc != rigloop_get(link->frame + link->length - 4, 4)) return;
 
     if (kind == '?') {
+        link->restarted = 0;
         rigloop_make_safe(link);
         rigloop_describe(link, tick);
     } else if ((kind == 'C' || kind == 'R') && link->length == RIGLOOP_FULL) {
@@ -161,6 +165,7 @@ static inline void rigloop_obey(rigloop_link *link, uint32_t now_ms) {
 static inline void rigloop_begin(rigloop_link *link, const rigloop_board *board) {
     memset(link, 0, sizeof *link);
     link->board = board;
+    link->restarted = 1;
     rigloop_make_safe(link);
     rigloop_describe(link, 0);
 }

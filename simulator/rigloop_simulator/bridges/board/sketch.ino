@@ -1,7 +1,7 @@
 // A rig for rigloop's task: $task.
 //
-// Write sense() and drive() for your wiring. The computer is then in command, over the serial port.
-// To run with no computer, add a policy to this folder, and hold pin 7 to ground:
+// Name your pins, and fit sense() and drive() to your wiring. The computer is then in command.
+// To run with no computer, add a policy to this folder, and hold ALONE_PIN to ground:
 //     rigloop export POLICY -o policy.h
 
 #define RIGLOOP_READINGS $reading_count
@@ -10,10 +10,16 @@
 
 const float SAFE[] = $safe;
 const uint32_t TIMEOUT_MS = $timeout_ms;
-// Wire only a switch to ALONE_PIN, for it starts the motor. Pins 2 and 3 are left for an encoder.
-const uint8_t PWM_PIN = 9, DIRECTION_PIN = 8, ALONE_PIN = 7;
 
-// An example, which gives each analog pin as -1 to 1. Give NAN if a sensor has failed.
+// No pin is touched until you name it: one that is free on an Uno is the flash of an ESP32.
+const int UNWIRED = -1;
+const int SENSOR_PINS[RIGLOOP_READINGS] = $sensor_pins;
+const int PWM_PIN = UNWIRED, DIRECTION_PIN = UNWIRED;
+const int ALONE_PIN = UNWIRED;  // Wire only a switch to it, for it starts the motor.
+
+float analog(int pin) { return pin == UNWIRED ? NAN : (analogRead(pin) - 512) / 512.0f; }
+
+// An example, which gives each 10-bit analog pin as -1 to 1. Give NAN if a sensor has failed.
 void sense(float *readings) {
 $sense
 }
@@ -22,8 +28,8 @@ $sense
 void drive(const float *command) {
 $drive
   const float share = command[0] / $largest;
-  digitalWrite(DIRECTION_PIN, share < 0 ? HIGH : LOW);
-  analogWrite(PWM_PIN, (int)(fabs(share) * 255));
+  if (DIRECTION_PIN != UNWIRED) digitalWrite(DIRECTION_PIN, share < 0 ? HIGH : LOW);
+  if (PWM_PIN != UNWIRED) analogWrite(PWM_PIN, (int)(fabs(share) * 255));
 }
 
 void send(uint8_t byte) { Serial.write(byte); }
@@ -55,9 +61,9 @@ void run_alone() {
 #endif
 
 void setup() {
-  pinMode(PWM_PIN, OUTPUT);
-  pinMode(DIRECTION_PIN, OUTPUT);
-  pinMode(ALONE_PIN, INPUT_PULLUP);
+  if (PWM_PIN != UNWIRED) pinMode(PWM_PIN, OUTPUT);
+  if (DIRECTION_PIN != UNWIRED) pinMode(DIRECTION_PIN, OUTPUT);
+  if (ALONE_PIN != UNWIRED) pinMode(ALONE_PIN, INPUT_PULLUP);
   Serial.begin($baud);
   rigloop_begin(&computer, &BOARD);
 }
@@ -66,6 +72,10 @@ void loop() {
   while (Serial.available()) rigloop_receive(&computer, Serial.read(), millis());
   rigloop_poll(&computer, millis());
 #if __has_include("policy.h")
-  if (digitalRead(ALONE_PIN) == LOW) run_alone();
+  // A switch that was left closed must not start the motor at power-on, or after a brown-out.
+  static bool was_open = false;
+  if (ALONE_PIN == UNWIRED) return;
+  if (digitalRead(ALONE_PIN) == HIGH) was_open = true;
+  else if (was_open) run_alone();
 #endif
 }

@@ -6,14 +6,20 @@ from concurrent.futures import Executor, Future
 from pathlib import Path
 
 from rigloop_controller.node.agent import Agent
+from rigloop_protocol.common.files import unused
 from rigloop_protocol.wire.messages import State
 from rigloop_trainer.lspi.online.learner import Learner
 
 INTERVAL = 5.0  # seconds
 
 
+def draft_beside(output: Path) -> Path:
+    """Return a free name for what is learned by a run that has not ended well, or not yet."""
+    return unused(output.with_suffix(f".unfinished{output.suffix}"))
+
+
 class Checkpointing:
-    """An agent whose learner is saved beside `output`, which is left alone until `finish`.
+    """An agent whose learner is saved in `draft`.
 
     Args:
         background: where to write, so that no tick waits.
@@ -23,12 +29,12 @@ class Checkpointing:
         self,
         agent: Agent,
         learner: Learner,
-        output: Path,
+        draft: Path,
         background: Executor,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._agent, self.learner, self._background, self._clock = agent, learner, background, clock
-        self._output, self._draft = output, output.with_suffix(f".unfinished{output.suffix}")
+        self._draft = draft
         self._due = clock() + INTERVAL
         self._saving: Future[None] | None = None
 
@@ -39,10 +45,10 @@ class Checkpointing:
             self._begin_saving()
         return decision
 
-    def finish(self) -> None:
-        """Save the policy under its real name. Call it once `background` has shut down."""
-        self.learner.policy().save(self._output)
-        if self._saving is not None:
+    def finish(self, path: Path) -> None:
+        """Save the policy in `path`, and not in the draft. Call it once `background` is idle."""
+        self.learner.policy().save(path)
+        if path != self._draft:
             self._draft.unlink(missing_ok=True)
 
     def _begin_saving(self) -> None:

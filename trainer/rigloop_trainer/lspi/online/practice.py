@@ -1,12 +1,12 @@
 """Learn in one process, as fast as the plant can be stepped."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count, islice
 from typing import Any
 
 from rigloop_controller.policy import Policy
-from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.errors import InputError, RunError
 from rigloop_protocol.program.clock import check_seed
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plant import Model, plant_of
@@ -28,6 +28,7 @@ def learn(
     start: Policy | None = None,
     seed: int = 0,
     progress: Callable[[int], None] | None = None,
+    salvage: Callable[[Policy], None] | None = None,
     **settings: Any,
 ) -> Policy:
     """Return a policy learned while acting on the task's plant.
@@ -36,14 +37,21 @@ def learn(
         method: sarsa, differential-sarsa or lspi.
         start: begin from this policy's weights, not from zero.
         progress: called with the number of episodes done.
+        salvage: given what had been learned, if the plant fails.
         settings: keys of the task's `[learn]` table, such as `episodes` and `epsilon`.
     """
     learner = Learner(task_to_learn(task, start, method=method, **settings), start)
-    with one_blas_thread(), closing(practice(learner, learner.task, seed)) as episodes:
-        for done, _ in enumerate(islice(episodes, learner.task.learn.episodes), start=1):
-            check_bounded(learner.mind.weights)
-            if progress is not None:
-                progress(done)
+    try:
+        with one_blas_thread(), closing(practice(learner, learner.task, seed)) as episodes:
+            for done, _ in enumerate(islice(episodes, learner.task.learn.episodes), start=1):
+                check_bounded(learner.mind.weights)
+                if progress is not None:
+                    progress(done)
+    except (InputError, RunError):
+        if salvage is not None and learner.samples:
+            with suppress(RunError):  # Weights that ran away are not worth keeping.
+                salvage(learner.policy())
+        raise
     return learner.policy()
 
 

@@ -1,75 +1,251 @@
-"""A draft needs only what it marks, whatever the table looks like."""
+"""A draft has each column in its true role, whatever the names and their order."""
+
+import math
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import rigloop
 from helpers import in_process
 from rigloop.drafting.draft import draft
+from rigloop.drafting.evidence import influence
+from rigloop.drafting.spelling import inward
 from rigloop.drafting.survey import Survey
 from rigloop.plots.training import training_figure
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.data.tables.opening import open_table
 
-RANDOM = np.random.default_rng(0)
-WAVE, STEPS = np.sin(np.arange(60) / 5), RANDOM.choice([-3, 0, 3], 60)
+ROWS = np.arange(400)
+TIME = ROWS / 50
+
+
+def held(seed, levels=None, hold=5):
+    random = np.random.default_rng(seed)
+    draws = random.choice(levels, len(ROWS)) if levels else random.uniform(-5.6, 8, len(ROWS))
+    return draws.repeat(hold)[: len(ROWS)]
+
+
+def lagged(command, pole=0.85, delay=0, noise=0.01):
+    """A first-order plant of gain 2, which shows a command from the next row on."""
+    answer = lfilter([0] * (1 + delay) + [2 * (1 - pole)], [1, -pole], command)
+    return answer + np.random.default_rng(delay).normal(0, noise, len(command))
+
+
+VOLTS, STEPS = held(0), held(1, [-3, 0, 3])
+SPEED = lagged(VOLTS)
+ANGLE = np.cumsum(lagged(VOLTS - 1.2)) / 50
+
+
+def text_of(folder, header, *columns, above=""):
+    rows = [",".join(map(str, row)) for row in zip(*columns, strict=True)]
+    (folder / "bench.csv").write_text(above + "\n".join([header, *rows, ""]), encoding="utf-8")
+    return draft(Survey(open_table(folder / "bench.csv", TableOptions())), "bench", TableOptions())
+
+
+def loaded(folder, text):
+    blanks = {"reward": '"1"', "period": "0.02"}
+    for key, value in blanks.items():
+        text = text.replace(f'{key} = ""', f"{key} = {value}")
+    (folder / "bench.toml").write_text(text, encoding="utf-8")
+    return rigloop.load_task(folder / "bench.toml")
 
 
 def drafted(folder, header, *columns):
-    """Return the task drafted from some columns, once it has a reward, and its transitions."""
-    table, path = folder / "bench.csv", folder / "bench.toml"
-    np.savetxt(
-        table, np.array(columns).T, "%.15g", ",", header=header, comments="", encoding="utf8"
-    )
-    text = draft(Survey(open_table(table, TableOptions())), "bench", TableOptions())
-    path.write_text(text.replace('safe = ""', "safe = 0"), encoding="utf-8")
-    with pytest.raises(rigloop.InputError, match=r"episode\.reward.*nothing is written"):
-        rigloop.load_task(path)
-    path.write_text(text.replace('reward = ""', 'reward = "1"'), encoding="utf-8")
-    task = rigloop.load_task(path)
-    return task, rigloop.read_logs(task, table)
+    """Return the task drafted from some columns, and its transitions."""
+    task = loaded(folder, text_of(folder, header, *columns))
+    return task, rigloop.read_logs(task, folder / "bench.csv")
 
 
-def test_a_microcontrollers_log(tmp_path):
-    millis, trial, turning = 20 * np.arange(60), np.arange(60) // 30, np.arange(60) * 17 % 360
-    header = "millis,Trial,pole_deg,Set Point,pwm,battery"
-    task, data = drafted(tmp_path, header, millis, trial, turning, WAVE, STEPS, np.ones(60))
-    assert (task.period, task.episode.column, task.action.values) == (0.02, "Trial", [-3, 0, 3])
-    assert list(task.state) == ["pole", "pole_rate"]
-    assert len(data) == 56
-    np.testing.assert_allclose(data.states[:, 1], np.radians(17) / 0.02)
+def test_a_servos_log_needs_no_edit(tmp_path):
+    columns = 20 * ROWS, ROWS // 200, np.degrees(ANGLE).round(1), VOLTS, ROWS * 0 + 12
+    text = text_of(tmp_path, "millis,Trial,angle_deg,pwm,battery", *columns)
+    assert '""' not in text
+    assert "# DECIDE: The" not in text
+    task = loaded(tmp_path, text)
+    assert (task.period, task.episode.column) == (0.02, "Trial")
+    assert list(task.state) == ["angle", "angle_rate"]
+    assert task.action.range == pytest.approx([VOLTS.min(), VOLTS.max()], abs=0.01)
+    target = task.reference["target"]
+    assert target.tracks == "angle"
+    assert columns[2].min() < target.range[0] < target.range[1] < columns[2].max()
+    assert 0.1 < target.tolerance < np.ptp(target.range) / 9
+    assert len(rigloop.read_logs(task, tmp_path / "bench.csv")) == 396
+    limited = loaded(tmp_path, text.replace("# fails_when", "fails_when"))
+    assert limited.episode.fails_when.count(" deg") == 2
+    assert 300 < len(rigloop.read_logs(limited, tmp_path / "bench.csv")) <= 396
 
 
-def test_a_position_gets_a_rate_unless_its_own_was_logged(tmp_path):
-    header, time = "t,pole,cart_pos_mm,cart_vel_mm_s,force", np.arange(60)
-    task, _ = drafted(tmp_path, header, time / 50, np.sin(time / 2), WAVE, np.cos(time / 5), STEPS)
-    assert list(task.state) == ["pole", "pole_rate", "cart_pos", "cart_vel"]
-    assert [task.state[name].unit for name in ("cart_pos", "cart_vel")] == ["mm", "mm/s"]
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(
+    st.permutations(range(5)),
+    st.integers(0, 99),
+    st.integers(1, 12),
+    st.integers(0, 6),
+    st.sampled_from([0.5, 0.85, 0.95]),
+)
+def test_roles_are_found_with_no_names_in_any_order(
+    tmp_path_factory, order, seed, hold, delay, pole
+):
+    folder, command = tmp_path_factory.getbasetemp(), held(seed, hold=hold) - 1.2
+    speed = lagged(command, pole, delay)
+    columns = [TIME, command, speed, np.cumsum(speed) / 50, -(speed**2) - 0.1 * command**2]
+    task = loaded(folder, text_of(folder, "", *(columns[n] for n in order)))
+    time, command, speed, angle, _ = (order.index(n) + 1 for n in range(5))
+    assert (task.episode.time_column, task.action.columns) == (time, (command,))
+    assert {signal.column for signal in task.measured.values()} == {speed, angle}
+    assert task.reference["target"].tracks == f"column_{angle}"
+
+
+@pytest.mark.parametrize("header", ["ts,flow,temp", "t,Output,Input", "t,q,force", "X_Value,a,b"])
+def test_the_numbers_outweigh_a_name(tmp_path, header):
+    task, _ = drafted(tmp_path, header, TIME, VOLTS, SPEED)
+    assert [task.episode.time_column, *task.action.columns, *task.state] == [
+        *header.split(",")[:2],
+        header.split(",")[2].lower(),
+    ]
+
+
+def test_granger_causality_is_the_share_of_variance_removed():
+    x, noise = np.random.default_rng(0).normal(size=(2, 20_000))
+    shares = influence([x, np.roll(x, 1) + 2 * noise], np.ones(19_999, bool))
+    np.testing.assert_allclose(shares, [[0, 1 / 5], [0, 0]], atol=0.015)
+
+
+def test_a_guess_is_marked_as_one(tmp_path):
+    text = text_of(tmp_path, "t,a,b", TIME, SPEED, lagged(held(7), delay=1))
+    assert "# DECIDE: The command may be" in text
+    assert "do not show that pwm drives" in text_of(tmp_path, "t,pwm,b", TIME, held(9), SPEED)
+
+
+def test_two_commands_and_a_signal_that_is_only_noise(tmp_path):
+    noise = np.random.default_rng(5).normal(size=400)
+    task, _ = drafted(tmp_path, "", TIME, noise, VOLTS, SPEED, STEPS, lagged(STEPS, delay=1))
+    assert task.action.columns == (3, 5)
+    assert task.action.range[1] == [-3, 3]
+
+
+@pytest.mark.parametrize("header", ["t,a,b,c,d", "t,Set Point,speed,error,volts"])
+def test_a_controllers_log_has_a_set_point_and_an_error(tmp_path, header):
+    target, speed, volts = held(2, hold=40), np.zeros(401), np.zeros(400)
+    for n, dither in enumerate(np.random.default_rng(3).normal(0, 0.5, 400)):
+        volts[n] = target[n] / 2 + target[n] - speed[n] + dither
+        speed[n + 1] = 0.85 * speed[n] + 0.3 * volts[n]
+    task, _ = drafted(tmp_path, header, TIME, target, speed[:-1], target - speed[:-1], volts)
+    names = header.split(",")
+    assert (list(task.state), task.action.columns) == ([names[2]], (names[4],))
+
+
+def test_a_set_point_is_the_command_if_there_is_no_other(tmp_path):
+    task, _ = drafted(tmp_path, "t,target,angle,current", TIME, VOLTS, SPEED / 2, lagged(SPEED))
+    assert task.action.columns == ("target",)
+
+
+def test_indices_in_brackets_and_a_loop_counter(tmp_path):
+    header, loops = "loopIteration,time (us),gyro[0],gyro[1],motor[0]", 2 * ROWS + ROWS % 2
+    task, _ = drafted(tmp_path, header, loops, 20_000 * ROWS, SPEED, lagged(SPEED), VOLTS)
+    assert {name: signal.unit for name, signal in task.state.items()} == {
+        "gyro_0": "",
+        "gyro_1": "",
+    }
+    assert (task.period, task.action.names) == (0.02, ("motor_0",))
+
+
+def test_lists_and_the_next_observation(tmp_path):
+    obs = [f'"[{a}, {b}]"' for a, b in zip(ANGLE, SPEED, strict=True)]
+    columns = obs[1:], obs[:-1], VOLTS[:-1], -np.abs(SPEED[:-1])
+    task, _ = drafted(tmp_path, "new_obs,obs,actions,rewards", *columns)
+    assert list(task.measured) == ["obs_1", "obs_2"]
+
+
+LENGTHS = [31, 52, 17, 44, 60, 25, 38, 49, 23, 61]
+AGES = np.concatenate([np.arange(length) for length in LENGTHS])
+LAST = np.append(AGES[1:] == 0, True)
+RESTARTING = np.concatenate(
+    [
+        lagged(part) + 9 * 0.85 ** np.arange(len(part))
+        for part in np.split(VOLTS, np.cumsum(LENGTHS)[:-1])
+    ]
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "marks", "terminal"),
+    [
+        ("terminated", LAST, True),
+        ("crashed", LAST * 1, True),
+        ("fresh", (AGES == 0) * 1, False),
+        ("age", AGES, False),
+        ("go", np.cumsum(AGES == 0), False),
+        ("name", [f"r{n}" for n in np.cumsum(AGES == 0)], False),
+    ],
+)
+def test_no_transition_crosses_a_reset_that_a_column_shows(tmp_path, name, marks, terminal):
+    text = text_of(tmp_path, f"y,q,{name}", RESTARTING, VOLTS, marks)
+    assert (f"{name} ==" in text or f'\ncolumn = "{name}"' in text) == (name != "terminated")
+    task = loaded(tmp_path, text)
+    data = rigloop.read_logs(task, tmp_path / "bench.csv")
+    assert (list(task.state), task.action.columns) == (["y"], ("q",))
+    assert (len(data) - data.terminated.sum(), data.terminated.any()) == (390, terminal)
+
+
+def test_a_staircase_is_a_command_and_no_label(tmp_path):
+    task, _ = drafted(tmp_path, "", TIME, ROWS // 80, lagged(ROWS // 80))
+    assert (task.action.values, task.episode.column) == ([0, 1, 2, 3, 4], None)
+
+
+def test_a_clock_is_never_the_command(tmp_path):
+    with pytest.raises(rigloop.InputError, match=r"1: the clock; 2: the only signal.*no header"):
+        text_of(tmp_path, "", 100 + 0.3 * ROWS, SPEED, above="pwm:,100.000,1.000")
+
+
+def test_a_header_that_does_not_fit_is_reported(tmp_path):
+    text = text_of(tmp_path, "t,speed,current,volts", TIME, SPEED, VOLTS)
+    assert "# DECIDE: The table has no header: line 1 has 4 cells where the rows have 3" in text
+
+
+def test_a_date_beside_the_time(tmp_path):
+    times = [f"10:11:{t:06.3f}" for t in TIME]
+    task, data = drafted(tmp_path, "Date,Time,y,u", ["2024-03-04"] * 400, times, SPEED, VOLTS)
+    assert (task.period, task.episode.time_column, len(data)) == (0.02, "Time", 399)
+
+
+def test_a_step_that_shares_its_timestamp_is_named(tmp_path):
+    step = 6.0 * (ROWS > 0)
+    text = text_of(tmp_path, "time,speed,volts", np.maximum(0, TIME - 0.02), lagged(step), step)
+    assert "volts is 6 throughout, but for rows that last no time" in text
+
+
+def test_an_error_code_is_not_drafted_as_a_command(tmp_path):
+    text = text_of(tmp_path, "t,y,u", TIME, SPEED, np.where(ROWS == 77, 65535, VOLTS))
+    assert loaded(tmp_path, text).action.range[1] == pytest.approx(VOLTS.max(), abs=0.01)
+
+
+@given(st.floats(-1e6, 1e6), st.floats(1e-3, 1e6), st.integers(2, 4))
+def test_rounding_never_widens_a_range(low, width, digits):
+    inner = inward(low, low + width, digits)
+    assert low <= inner[0] <= inner[1] <= low + width
+    assert inner[1] - inner[0] > 0.79 * width
+
+
+def test_an_angle_that_wraps(tmp_path):
+    turning = np.degrees(np.cumsum(lagged(VOLTS)) / 20) % 360
+    task, data = drafted(tmp_path, "t,pole_deg,q", TIME, turning, VOLTS)
+    assert (task.state["pole"].wrap, task.action.columns) == (True, ("q",))
+    assert np.abs(data.states[:, 1]).max() < math.pi / 0.04
 
 
 def test_a_servos_safe_command_is_not_guessed(tmp_path):
     with pytest.raises(rigloop.InputError, match=r"action\.safe"):
-        drafted(tmp_path, "t,angle,pwm", np.arange(60) / 50, WAVE, 1500 + 100 * STEPS)
+        drafted(tmp_path, "t,angle,pwm", TIME, lagged(STEPS), 1500 + 100 * STEPS)
 
 
-def test_no_header_and_two_commands(tmp_path):
-    task, data = drafted(tmp_path, "", np.arange(60), STEPS, np.arange(60) // 20, WAVE)
-    assert (task.period, task.action.columns, list(task.state)) == (1, (2, 3), ["column_4"])
-    assert len(data) == 59
-
-
-def test_a_continuous_command_among_others_like_it(tmp_path):
-    header = "stamp,position,velocity,control_output,plant_input"
-    stamps = 1.7e12 + 5 * np.arange(60)
-    task, _ = drafted(tmp_path, header, stamps, WAVE, WAVE[::-1], WAVE**3, 2 * WAVE)
-    assert (task.period, task.action.columns) == (0.005, ("plant_input",))
-    assert (list(task.state), task.action.values) == (["position", "velocity"], [-2, 0, 2])
-
-
-@pytest.mark.parametrize("name", ["θ", "if", "2nd", "a\\b = {", "action", "pi", "u", "#"])
+@pytest.mark.parametrize("name", ["θ", "if", "2nd", "a\\b = {", "action", "pi", "u", "#", "target"])
 def test_any_heading_stays_text(tmp_path, name):
-    _, data = drafted(tmp_path, f"t,u,{name}", np.arange(60) / 10, STEPS, WAVE)
-    assert len(data) == 59
+    _, data = drafted(tmp_path, f"t,u,{name}", TIME, VOLTS, SPEED)
+    assert len(data) == 399
 
 
 def test_the_command_never_replaces_a_task_unasked(tmp_path):

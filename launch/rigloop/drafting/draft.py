@@ -2,51 +2,68 @@
 
 import math
 from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from rigloop.drafting.survey import Column, Survey
+from rigloop.drafting.columns import Column
+from rigloop.drafting.spelling import inline, inward, noted, rounded, toml
+from rigloop.drafting.survey import Survey
 from rigloop_protocol.task.schema import MAX_SIGNALS, TableOptions
-from rigloop_protocol.task.units import TIME_UNITS, is_unit, unit_factor
+from rigloop_protocol.task.units import TIME_UNITS, is_unit, spelled, terms_of
 from rigloop_trainer.data.tables.timing import stated_unit, usual_step
+
+_MOST_VALUES = 32
+_CONDITIONS = {
+    "starts_when": "the readings jump on these rows",
+    "truncated_when": "the readings jump after these rows, which come evenly",
+    "terminated_when": "DECIDE: the readings jump after these rows; truncated_when if no failure",
+}
 
 
 def draft(survey: Survey, name: str, options: TableOptions) -> str:
     """Return the text of a task file."""
     period, period_note, time_unit = _period(survey, options)
     reading = msgspec.to_builtins(options) | ({"time_unit": time_unit} if time_unit else {})
-    first = survey.readings[0].name
-    lines = [
-        f"# Drafted from {survey.rows:,} rows of {_toml(survey.table.name)}.",
-        "# Settle each line marked DECIDE. Expressions see SI units and radians.",
-        f"name = {_toml(name)}",
-        _noted(f"period = {_toml(period)}", period_note),
-        _noted("discount = 0.99", "looks about 1 / (1 - discount) ticks ahead"),
-        "",
-        _noted("[state]", "DECIDE: keep what the controller will be able to read"),
-        *_state(survey),
-        "",
-        "[action]",
-        *_action(survey.commands),
-        "",
-        "[episode]",
-        _noted(
-            'reward = ""', f'DECIDE: what is good about the state reached, as in "1 - {first} ** 2"'
-        ),
-        _noted(f'# fails_when = "abs({first}) > 1"', "ends an episode, and stops the controller"),
-        _noted("max_steps = 1000", "ticks in an episode"),
-    ]
+    sections = {
+        "": [
+            f"# Drafted from {survey.rows:,} rows of {toml(survey.table.name)}.",
+            "# Settle each line marked DECIDE.",
+            *(f"# DECIDE: {doubt}" for doubt in doubts(survey)),
+            f"name = {toml(name)}",
+            noted(f"period = {toml(period)}", period_note),
+        ],
+        noted("[state]", "DECIDE: keep what the controller will be able to read"): _state(survey),
+        "[action]": _action(survey.commands),
+        "[reference]": () if survey.fails else _references(survey),
+        "[episode]": _episode(survey),
+        "[table]": _table(survey, reading),
+    }
+    texts = {title: "\n".join(lines) for title, lines in sections.items()}
+    return "\n".join(f"{title}\n{text}\n" for title, text in texts.items() if text).lstrip()
+
+
+def doubts(survey: Survey) -> Iterator[str]:
+    """Yield what the table leaves in doubt, as sentences."""
+    drive, command = survey.drive, survey.commands[0]
+    if survey.table.why_no_header:
+        yield f"The table has no header{survey.table.why_no_header}."
+    if drive.rivals:
+        rivals = " or ".join(c.name for c in drive.rivals)
+        yield f"The command may be {rivals}, and not {command.name}. Check action.column."
+    elif not drive.shown:
+        yield (
+            f"The numbers do not show that {command.name} drives the readings: the log may be "
+            "short, or a controller's own. Check action.column."
+        )
     if survey.time is not None:
-        lines.append(_noted(f"time_column = {_toml(survey.time.key)}", "finds gaps and restarts"))
-    if survey.episode is not None:
-        lines.append(_noted(f"column = {_toml(survey.episode.key)}", "a change starts an episode"))
-    if reading:
-        lines += ["", "[table]", *(f"{key} = {_toml(value)}" for key, value in reading.items())]
-    lines += ["", "# Without a basis, training chooses one.", "# [basis]"]
-    return "\n".join([*lines, '# kind = "polynomial"', "# degree = 2", ""])
+        lasting = np.unique(command.series[:-1][np.diff(survey.time.values) != 0])
+        if len(lasting) == 1:
+            yield (
+                f"{command.name} is {lasting[0]:g} throughout, but for rows that last no time, "
+                "because the next has the same timestamp. Log a while at rest before the step."
+            )
 
 
 def _period(survey: Survey, options: TableOptions) -> tuple[float | str, str, str | None]:
@@ -56,14 +73,21 @@ def _period(survey: Survey, options: TableOptions) -> tuple[float | str, str, st
     if time is None or math.isnan(step):
         return "", "DECIDE: the seconds from one row to the next; no column shows it", None
     note = "seconds a tick: the table's own, or a whole multiple of it"
+    if np.mean(np.abs(np.diff(time.values) - step) < step / 4) < 0.75:
+        note = "DECIDE: the mean of uneven steps; give the rig's own period if it differs"
     if size := stated_unit(survey.table, time.index, options.time_unit):
-        return _rounded(step * size, 3), note, None
+        return _plainest(step * size), note, None
     # Since 1970, or since the rig was switched on.
     dated = [u for u in ("s", "ms", "us", "ns") if 1e9 < time.levels[0] * TIME_UNITS[u] < 5e9]
     unit = dated[0] if dated else "s" if step < 1.5 else "ms" if step < 1500 else "us"
     if not dated and step > 0.5:
         note = f"DECIDE: seconds a tick, if the time is in {unit}; if not, set table.time_unit"
-    return _rounded(step * TIME_UNITS[unit], 3), note, None if unit == "s" else unit
+    return _plainest(step * TIME_UNITS[unit]), note, None if unit == "s" else unit
+
+
+def _plainest(period: float) -> float:
+    """Return two digits if they are as good as three: jitter moves a mean step a little."""
+    return rounded(period, 2 if abs(rounded(period, 2) / period - 1) < 0.004 else 3)
 
 
 def _state(survey: Survey) -> Iterator[str]:
@@ -72,11 +96,14 @@ def _state(survey: Survey) -> Iterator[str]:
         mark = "# " if 2 * count >= MAX_SIGNALS else ""
         yield mark + _signal(column)
         if survey.needs_rate(column) and (rate := f"{column.name}_rate") not in names:
-            line = f'{mark}{_key(rate)} = {{ rate_of = "{column.name}" }}'
-            yield _noted(line, "add window = 4 to smooth it over 4 ticks")
-    for column, reason in survey.others.items():
-        yield _noted(f"# {_key(column.name)} = {{ column = {_toml(column.key)} }}", reason)
-    yield _noted(f'# last = {{ past = "{survey.commands[0].name}" }}', "if the command acts late")
+            line = mark + inline(rate, rate_of=_name(column))
+            yield noted(line, "add window = 4 to smooth it over 4 ticks")
+    for column in sorted(survey.others, key=lambda column: column.index):
+        yield noted("# " + inline(column.name, column=column.key), survey.others[column])
+
+
+def _name(reading: Column) -> str:
+    return "action_" if reading.name == "action" else reading.name
 
 
 def _signal(column: Column) -> str:
@@ -84,78 +111,75 @@ def _signal(column: Column) -> str:
     note, levels = _range(column), column.levels
     if is_unit(column.unit):
         keys["unit"] = column.unit
-        if (size := unit_factor(column.unit)) != 1:
-            note += f", or {_range(column, size)} in expressions"
     elif column.unit or (levels == np.round(levels)).all():
         note += "; DECIDE: add scale, the size of one step in SI units"
     elif column.angle and np.abs(levels).max() > math.tau:
         note += '; DECIDE: if in degrees, add unit = "deg"'
-    jump = np.nanmax(np.abs(np.diff(column.values)), initial=0)
-    if column.angle and any(0.9 < jump / turn < 1.01 for turn in (math.tau, 360)):
+    if column.turn:
         keys["wrap"] = True
     elif "unit" not in keys and np.ptp(levels) > math.tau and column.called("pos|position"):
         note += "; if it is an angle that turns freely, add wrap = true"
-    table = ", ".join(f"{key} = {_toml(value)}" for key, value in keys.items())
-    name = "action_" if column.name == "action" else column.name
-    return _noted(f"{_key(name)} = {{ {table} }}", note)
+    return noted(inline(_name(column), **keys), note)
 
 
 def _action(commands: list[Column]) -> Iterator[str]:
     def one_or_all(parts: Any) -> str:
-        return _toml(list(parts) if len(commands) > 1 else parts[0])
+        return toml(list(parts) if len(commands) > 1 else parts[0])
 
-    ranges = ", ".join(map(_range, commands))
-    yield _noted(
-        f"column = {one_or_all([c.key for c in commands])}",
-        f"DECIDE: the command applied from each row to the next ({ranges})",
-    )
+    yield noted(f"column = {one_or_all([c.key for c in commands])}", "held until the next row")
     if any(column.name != column.key for column in commands):
         yield f"name = {one_or_all([c.name for c in commands])}"
     if any(column.unit for column in commands):
         yield f"unit = {one_or_all([c.unit for c in commands])}"
-    logged = np.array([column.values for column in commands]).T
-    values = np.unique(logged[np.isfinite(logged).all(axis=1)], axis=0).tolist()
-    if not all(column.stepwise for column in commands) or len(values) > 32:
-        values = list(product(*map(_three_levels, commands)))
-    yield _noted(
-        f"values = [{', '.join(map(one_or_all, values))}]",
-        "DECIDE: what the controller may choose from",
-    )
+    span = f"range = {one_or_all([inward(c.levels[0], c.levels[-1], 4) for c in commands])}"
+    values = np.unique([column.series for column in commands], axis=1).T.tolist()
+    if all(column.stepwise for column in commands) and len(values) <= _MOST_VALUES:
+        yield noted(f"values = [{', '.join(map(one_or_all, values))}]", "as logged")
+        yield noted(f"# {span}", "in place of values, if anything in between may be sent")
+    else:
+        yield noted(span, "as logged")
     # Where zero was never commanded, the nearest end may be full drive, as it is for a servo.
     safe = [0 if column.levels[0] <= 0 <= column.levels[-1] else "" for column in commands]
-    yield _noted(f"safe = {one_or_all(safe)}", "DECIDE: sent when anything goes wrong")
+    yield noted(f"safe = {one_or_all(safe)}", "DECIDE: sent when anything goes wrong")
 
 
-def _three_levels(column: Column) -> list[float]:
-    """Return levels that the log visits often, and evenly about zero if it crosses zero."""
-    low, high = np.quantile(column.values[np.isfinite(column.values)], [0.02, 0.98])
-    low, high = (low, high) if low < high else column.levels[[0, -1]]
-    if low < 0 < high and max(high / -low, -low / high) < 2:
-        high = (high - low) / 2
-        low = -high
-    digits = 1 - math.floor(math.log10(high - low))
-    return [round(float(level), digits) for level in (low, (low + high) / 2, high)]
+def _references(survey: Survey) -> Iterator[str]:
+    """Ask only for where the log has been, and no more finely than the sensor can tell."""
+    tracked, names = survey.tracked(), {c.name for c in [*survey.readings, *survey.commands]}
+    for column in tracked:
+        low, high = np.nanquantile(column.values, [0.05, 0.95])
+        low, high = (low, high) if low < high else column.levels[[0, -1]]
+        least = max(2 * np.diff(column.levels).min(), 3 * survey.noise(column))
+        tolerance = rounded(np.clip(least, (high - low) / 200, (high - low) / 10), 1)
+        name = "target" if len(tracked) == 1 and "target" not in names else f"{column.name}_target"
+        line = inline(name, tracks=_name(column), range=inward(low, high, 2), tolerance=tolerance)
+        yield noted(line, "DECIDE: what to hold, over what range, and how closely")
 
 
-def _range(column: Column, scale: float = 1) -> str:
-    return f"{column.levels[0] * scale:.4g} to {column.levels[-1] * scale:.4g}"
+def _episode(survey: Survey) -> Iterator[str]:
+    column = survey.tracked()[0]
+    name, unit = _name(column), f" {spelled(terms_of(column.unit))}" if is_unit(column.unit) else ""
+    low, high = (f"{x:g}{unit.rstrip()}" for x in inward(column.levels[0], column.levels[-1], 3))
+    if survey.fails:
+        yield noted('reward = ""', f'DECIDE: what is good about a state, as in "1 - {name} ** 2"')
+    yield noted(
+        f"# fails_when = {toml(f'{name} < {low} or {name} > {high}')}",
+        "DECIDE: where the controller stops; the log went this far",
+    )
+    if survey.time is not None:
+        yield noted(f"time_column = {toml(survey.time.key)}", "finds gaps and restarts")
+    if label := survey.marks.get("column"):
+        yield noted(f"column = {toml(label.column.key)}", "a change starts an episode")
 
 
-def _rounded(number: float, digits: int) -> float:
-    return float(f"{number:.{digits}g}")
+def _table(survey: Survey, options: dict[str, Any]) -> Iterator[str]:
+    yield from (f"{key} = {toml(value)}" for key, value in options.items())
+    for key, note in _CONDITIONS.items():
+        if (mark := survey.marks.get(key)) and key not in options:
+            name, index = mark.column.name, mark.column.index
+            name = name if survey.table.matches(name) == [index] else f"column_{index + 1}"
+            yield noted(f"{key} = {toml(f'{name} == {mark.value:g}')}", note)
 
 
-def _noted(line: str, note: str) -> str:
-    return f"{line:<42}  # {note}"
-
-
-def _key(name: str) -> str:
-    return name if name.isascii() else _toml(name)
-
-
-def _toml(value: Any) -> str:
-    """Spell a value as JSON does, which TOML reads alike. A header's text stays text."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-    return msgspec.json.encode(int(value) if whole else value).decode().replace("\x7f", r"\u007f")
+def _range(column: Column) -> str:
+    return f"{column.levels[0]:.4g} to {column.levels[-1]:.4g}"

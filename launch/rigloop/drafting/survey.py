@@ -1,155 +1,134 @@
-"""What each column of a table seems to be, from its name and its numbers."""
+"""What each column of a table is. The numbers decide, and a name is one more piece of evidence."""
 
-import keyword
-import re
-import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 
-from rigloop_protocol.common.arrays import Vector
+from rigloop.drafting import evidence
+from rigloop.drafting.columns import Column, columns_of
+from rigloop.drafting.drive import drive_among, is_error, set_points_among
+from rigloop.drafting.timeline import Mark, clock_among, is_counter, marks_among
+from rigloop_protocol.common.arrays import Flags, Vector
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.task.consistency import RESERVED
-from rigloop_trainer.data.tables.table import Kind, Table, unit_at_end
+from rigloop_protocol.task.schema import MAX_SIGNALS
+from rigloop_trainer.data.tables.flags import DONE, TERMINATED, TRUNCATED, flag_columns
+from rigloop_trainer.data.tables.table import Kind, Table
 
-SURVEYED_NUMBERS = 2_000_000
-FEW_LEVELS = 9
-
-_TIME = r"t|time|times|timestamp|stamp|date|datetime|clock|millis|micros|ms|us|seconds|secs?"
-_EPISODE = r"episode|trial|run|ep|experiment|attempt|segment"
-_BOOKKEEPING = (
-    r"index|idx|row|n|k|tick|step|sample|seq|reward|done|ending|reason|terminated|truncated|"
-    r"requested|round|lateness|target|setpoint|set|sp|ref|reference|desired|saturation"
-)
-# The likeliest first.
-_COMMANDS = (
-    r"action|command|cmd|input|u",
-    r"pwm|duty|force|torque|heater|throttle|thrust|valve|pump|effort|drive",
-    r"control|volts?|voltage|motor|output|feedforward",
-)
-_ANGLE = r"angle|ang|theta|alpha|phi|psi|pitch|roll|yaw|tilt|lean|heading|pole"
-_POSITION = r"x|y|z|pos|position|height|distance|encoder|enc|counts?"
-_RATE = r"vel|velocity|speed|rate|dot|omega|gyro|rpm|v|w|d(x|y|theta|alpha|phi)"
-
-
-@dataclass(eq=False)
-class Column:
-    """`name` is one that expressions can use. `key` is what a task calls the column."""
-
-    index: int
-    key: str | int
-    name: str
-    unit: str
-    kind: Kind
-    values: Vector
-
-    @cached_property
-    def levels(self) -> Vector:
-        return np.unique(self.values[np.isfinite(self.values)])
-
-    @property
-    def stepwise(self) -> bool:
-        return len(self.levels) <= min(FEW_LEVELS, len(self.values) / 3)
-
-    @property
-    def angle(self) -> bool:
-        return self.unit.lower() in ("deg", "degrees", "°", "rad") or self.called(_ANGLE)
-
-    def called(self, words: str) -> bool:
-        return any(re.fullmatch(rf"({words})\d*", word) for word in self.name.split("_"))
-
-    def follows(self, position: "Column") -> float:
-        """Return how well this column passes for another's rate, from 0 to 1."""
-        agreement = np.sign(self.values[1:]) * np.sign(np.diff(position.values))
-        return abs(float(np.nansum(agreement))) / max(1, len(agreement))
-
-    def rises_evenly(self) -> bool:
-        steps = np.diff(self.values)
-        usual = np.nanmedian(steps) if np.isfinite(steps).any() else 0.0
-        return bool(usual > 0 and np.mean(np.abs(steps - usual) < usual / 2) > 0.8)
+_BOOKKEEPING = r"rewards?|return|cost|ending|reason|requested|round|lateness|saturation|stamp"
+_SHIFTED = r"next|new|prev|previous|last|old"
 
 
 class Survey:
-    """A table's columns, sorted by their likely roles. `others` gives a reason for each."""
+    """A table's columns, sorted by their roles. All start as readings, and others are set aside.
+
+    Attributes:
+        marks: by the task's key, a column that parts episodes.
+        fails: whether a flag says that episodes end in failure.
+        set_points: by reading, the logged column that it follows.
+        others: the columns that are left out, each with the reason.
+    """
 
     def __init__(self, table: Table) -> None:
-        self.table = table
-        columns = _columns(table)
-        self.rows = len(columns[0].values)
-        clocks = [c for c in columns if c.kind is not Kind.LABEL and c.rises_evenly()]
-        named = [c for c in columns if c.kind is Kind.DATE or c.called(_TIME)]
-        nameless = [c for c in clocks if isinstance(c.key, int)]
-        timely = [c for c in named if c in clocks] or [c for c in named if c.called("time")]
-        self.time = next(iter(timely + nameless), None)
-        labels = [c for c in columns if c.called(_EPISODE) and c not in clocks]
-        self.episode = next(iter(labels), None)
-
+        self.table, columns = table, columns_of(table)
+        self.time, self.rows = clock_among(columns), len(columns[0].values)
+        self.readings = [c for c in columns if c is not self.time]
         self.others: dict[Column, str] = {}
-        rest = [c for c in columns if c not in (self.time, self.episode)]
-        for column in rest:
-            if column.kind is not Kind.NUMBER or not len(column.levels):
-                self.others[column] = "not numbers"
-            elif len(column.levels) == 1:
-                self.others[column] = "constant"
-            elif column.called(_BOOKKEEPING) or (np.diff(column.values) == 1).all():
-                self.others[column] = "seems not to be a reading"
-        rest = [c for c in rest if c not in self.others]
-        if len(rest) < 2:
-            raise InputError(
-                f"{table.name} needs a reading and a command that vary, but has "
-                f"{len(rest)} such columns in its first {self.rows:,} rows. Log both on every row."
-            )
-        self.commands = _likeliest_commands(rest)[: len(rest) - 1]
-        readings = [c for c in rest if c not in self.commands]
-        self.readings = [c for c in readings if not c.called("|".join(_COMMANDS))] or readings
-        self.others |= {c: "may be the command" for c in readings if c not in self.readings}
+        self.marks: dict[str, Mark] = {}
+        usable = self._usable = self._part_episodes()
+        self._set_aside_derived()
+        if len(self.readings) < 2:
+            raise InputError(self._too_few())
+
+        self.set_points = set_points_among(self.readings)
+        self._set_aside("a logged set point", self.set_points.values())
+        for reading, set_point in self.set_points.items():
+            others = [c for c in self.readings if c is not reading and len(self.readings) > 2]
+            self._set_aside("the error", [c for c in others if is_error(c, reading, set_point)])
+        self.drive = drive_among(self.readings, usable)
+        self.commands = self.drive.commands
+        self.readings = [c for c in self.readings if c not in self.commands]
+        self._set_aside("may be the command, or a term of it", self.drive.alike)
+        held = [c for c in self.readings if c.set_point or not np.diff(c.series)[usable].any()]
+        self._set_aside("seems to be a set point", held if held != self.readings else [])
+
+    def _set_aside(self, reason: str, columns: Iterable[Column]) -> None:
+        self.others = dict.fromkeys(columns, reason) | self.others
+        self.readings = [c for c in self.readings if c not in self.others]
+
+    def _part_episodes(self) -> Flags:
+        """Set aside all that is no signal. Return whether the next row follows from each."""
+        flags = flag_columns(self.table, TERMINATED + DONE + TRUNCATED)
+        ends = [c for c in self.readings if c.index in flags]
+        unflagged = [c for c in self.readings if c not in ends]
+        self._set_aside("ends episodes, by its heading", ends)
+        self._set_aside("empty", [c for c in self.readings if not len(c.levels)])
+        self._set_aside("not numbers", [c for c in self.readings if c.kind is not Kind.NUMBER])
+        self._set_aside("constant", [c for c in self.readings if len(c.levels) == 1])
+        self._set_aside("a counter, or another clock", filter(is_counter, self.readings))
+        self._set_aside("not a reading", [c for c in self.readings if c.called(_BOOKKEEPING)])
+        surplus = sorted(self.readings, key=lambda c: -c.command_odds)[MAX_SIGNALS:]
+        self._set_aside(f"past the first {MAX_SIGNALS} signals", surplus)
+
+        cuts = np.zeros(self.rows - 1, bool)
+        for column in ends:
+            cuts |= column.values[:-1] > 0
+        for mark in marks_among(unflagged, self.readings) if self.rows > 2 else ():
+            self._set_aside("parts episodes", [mark.column])
+            if mark.key != "starts_when" or (mark.cuts & ~cuts).any():
+                self.marks.setdefault(mark.key, mark)
+            cuts |= mark.cuts
+        for mark in self.marks.values():
+            del self.others[mark.column]
+        timeouts = flag_columns(self.table, TRUNCATED)
+        failures = [c for c in ends if c.index not in timeouts and c.values.any()]
+        self.fails = bool(failures) or "terminated_when" in self.marks
+        return ~(cuts | (np.diff(self.time.values) < 0)) if self.time else ~cuts
+
+    def _set_aside_derived(self) -> None:
+        for column in self.readings[::-1]:
+            others = [c for c in self.readings if c is not column]
+            for other in [c for c in others if not c.called(_SHIFTED) and len(others) > 1]:
+                if evidence.is_shifted(column.series, other.series):
+                    self._set_aside(f"{other.name}, moved by a row", [column])
+            free = not column.command_odds and not column.stepwise and len(others) > 1
+            if free and evidence.is_computed(column.series, [c.series for c in others]):
+                self._set_aside("computed from others, as a reward is", [column])
+
+    def _too_few(self) -> str:
+        roles = {self.time: "the clock"} if self.time else {}
+        roles |= dict.fromkeys(self.readings, "the only signal") | self.others
+        found = "; ".join(f"{self.table.title(c.index)}: {roles[c]}" for c in [*roles][:8])
+        unplaced = self.table.why_no_header and f" It has no header{self.table.why_no_header}."
+        return (
+            f"{self.table.name} needs a reading and a command that vary, and lacks one of them in "
+            f"its first {self.rows:,} rows. Its columns are {found}. Log the command beside the "
+            f"readings, or give the file that has it as well.{unplaced}"
+        )
+
+    def rate_of(self, column: Column) -> Column | None:
+        """Return the reading that is this one's rate, if there is one."""
+        others = [c for c in self.readings if c is not column and not c.position]
+        return next((c for c in others if evidence.is_rate(c.series, column.series)), None)
 
     def needs_rate(self, column: Column) -> bool:
-        """Return whether a column seems to be a position whose rate was not logged."""
-        rates = [c for c in self.readings if c.called(_RATE) or "/" in c.unit]
-        positions = [
-            c for c in self.readings if (c.angle or c.called(_POSITION)) and c not in rates
-        ]
-        if column not in positions or len(rates) >= len(positions):
-            return False
-        return not any(max(positions, key=rate.follows) is column for rate in rates)
+        """Return whether a reading has momentum, or is named as a position, and has no rate."""
+        spare = sum(c.position - c.rate for c in self.readings) > 0
+        moves = not column.rate and evidence.has_momentum(column.series, self._row, self._usable)
+        return ((column.position and spare) or moves) and self.rate_of(column) is None
 
+    def tracked(self) -> list[Column]:
+        """Return a reading for each part of the command to hold: never another's rate."""
+        rates = [self.rate_of(c) for c in self.readings]
+        order = sorted(
+            self.readings, key=lambda c: (c not in self.set_points, c in rates, not c.position)
+        )
+        return order[: len(self.commands)]
 
-def _likeliest_commands(columns: list[Column]) -> list[Column]:
-    for words in _COMMANDS:
-        if named := [c for c in columns if c.called(words) and not c.called(_RATE)]:
-            best = min(named, key=lambda column: not column.stepwise)
-            stem = best.name.rstrip("0123456789")
-            return [c for c in named if c.name.rstrip("0123456789") == stem]
-    return [c for c in columns if c.stepwise][:3] or columns[-1:]
+    def noise(self, column: Column) -> float:
+        """Return the median error of predicting a reading one row ahead."""
+        return float(np.median(evidence.innovations(column.series, self._row)))
 
-
-def _columns(table: Table) -> list[Column]:
-    wanted = dict(enumerate(table.kinds))
-    blocks = []
-    for block in table.blocks(wanted):
-        blocks.append(block.columns)
-        if sum(len(columns[0]) for columns in blocks) * len(wanted) > SURVEYED_NUMBERS:
-            break
-    if not sum(len(columns[0]) for columns in blocks):
-        raise InputError(f"{table.name} has no rows. Log some first.")
-    columns: list[Column] = []
-    for index, heading in enumerate(table.headings):
-        key: str | int = index + 1
-        for spelling in (heading.text, heading.name):
-            key = spelling if spelling and table.matches(spelling) == [index] else key
-        stem, unit = (heading.name, heading.unit) if heading.unit else unit_at_end(heading.name)
-        name = _identifier(stem)
-        if not name or name in [c.name for c in columns]:
-            name = f"{name or 'column'}_{index + 1}"
-        values = np.concatenate([block[index] for block in blocks])
-        columns.append(Column(index, key, name, unit, table.kinds[index], values))
-    return columns
-
-
-def _identifier(text: str) -> str:
-    text = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", unicodedata.normalize("NFKC", text))
-    name = re.sub(r"[\W_]+", "_", text.lower()).strip("_")
-    taken = keyword.iskeyword(name) or (name in RESERVED and name != "action")
-    return f"{name}_" if taken else name if name.isidentifier() else ""
+    @cached_property
+    def _row(self) -> list[Vector]:
+        return [c.series for c in [*self.readings, *self.commands]]

@@ -90,12 +90,17 @@ def public(call: Callable[..., R]) -> Callable[..., R]:
 
     @functools.wraps(call)
     def accepting(*args: Any, **kwargs: Any) -> R:
-        bound = signature.bind(*args, **kwargs)
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{call.__name__}(): {error}") from None
         given = bound.arguments
         with polars_guarded():
             for name, value in given.items():
                 parameter = signature.parameters[name]
-                if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                if parameter.kind is parameter.VAR_KEYWORD:
+                    given[name] = {key: _scalar(item) for key, item in value.items()}
+                elif parameter.kind is not parameter.VAR_POSITIONAL:
                     given[name] = _converted(name, value, _kinds(parameter.annotation), given)
             return call(*bound.args, **bound.kwargs)
 
@@ -124,6 +129,11 @@ def _kinds(annotation: Any) -> list[str]:
     return [getattr(get_origin(each) or each, "__name__", "") for each in members]
 
 
+def _scalar(value: Any) -> Any:
+    """Return one of NumPy's scalars as Python's, and anything else as it is."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
 def _converted(name: str, value: Any, kinds: list[str], given: Mapping[str, Any]) -> Any:
     if isinstance(value, os.PathLike | str) and {"Task", "Policy", "PathLike"} & set(kinds):
         if not isinstance(path := os.fspath(value), str) or not path or "\0" in path:
@@ -135,7 +145,7 @@ def _converted(name: str, value: Any, kinds: list[str], given: Mapping[str, Any]
         return value
     if "Transitions" in kinds:
         return rigloop.read_logs(given.get("task") or given["policy"].task, value)
-    plain = value.item() if getattr(value, "shape", None) == () else value  # NumPy's scalars
+    plain = _scalar(value)
     if any(kind not in _WANTED or isinstance(plain, _FITS.get(kind, ())) for kind in kinds):
         return plain
     shown = repr(value) if isinstance(value, str | Real | NoneType) else f"a {type(value).__name__}"

@@ -63,6 +63,11 @@ def test_a_picture_replaces_a_picture(tmp_path, ending):
     assert kind_of(tmp_path / f"a.{ending}") == "picture"
 
 
+def test_a_long_pdf_is_known_by_its_end(tmp_path):
+    (tmp_path / "a.pdf").write_bytes(b"%PDF-1.4" + b"." * 3_000_000 + b"/Creator (Matplotlib)")
+    assert kind_of(tmp_path / "a.pdf") == "picture"
+
+
 def test_a_policy_replaces_a_policy_unless_that_is_write_protected(tmp_path, trained):
     trained[0].save(path := tmp_path / "good.json")
     path.write_text(path.read_text(), encoding="utf-16")

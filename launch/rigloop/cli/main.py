@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -35,6 +36,8 @@ def main() -> NoReturn:
     # Searching Numba's objects for garbage, while importing and at exit, is a third of a command.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe has no Greek letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Otherwise SIGTERM would skip every `finally`, and leave drafts of files behind.
     if signal.getsignal(signal.SIGINT) != signal.SIG_DFL:  # A launched node asks to die quietly.
         signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -77,11 +77,13 @@ def kind_of(path: Path) -> str | None:
     if not os.path.exists(path) or not path.stat().st_size:  # noqa: PTH110 - may be too long
         return None
     with path.open("rb") as file:
-        head = file.read(_GLANCE).replace(b"\0", b"")  # PowerShell saves text as UTF-16.
+        head = file.read(_GLANCE)
+        file.seek(max(len(head), path.stat().st_size - _GLANCE))  # A PDF names its maker last.
+        ends = (head + file.read()).replace(b"\0", b"")  # PowerShell saves text as UTF-16.
     for signature, kind in _SIGNATURES.items():
-        if re.match(signature, head, re.DOTALL):
+        if re.match(signature, ends, re.DOTALL):
             return kind
-    if ours := re.match(rb'[^{\w]*\{.*?"kind":\s*"rigloop (\w+)"', head, re.DOTALL):
+    if ours := re.match(rb'[^{\w]*\{.*?"kind":\s*"rigloop (\w+)"', ends, re.DOTALL):
         return ours[1].decode()
     ending = path.suffix.lower()
     return _ENDINGS.get(ending, f"{ending or 'plain'} file")

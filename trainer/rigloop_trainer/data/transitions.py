@@ -51,17 +51,24 @@ class Transitions:
         recordings: Sequence[Recording] = (),
         task: Task | None = None,
     ) -> None:
-        self.states, self.next_states = _as_rows(states), _as_rows(next_states)
-        self.second_next_states = (
-            None if second_next_states is None else _as_rows(second_next_states)
-        )
-        given = np.asarray(actions)
-        whole = given.dtype.kind in "iub" or (given.ndim == 1 and np.all(given == np.floor(given)))
-        self.actions: NDArray[Any] = (
-            np.asarray(given, np.int64, order="C") if whole and given.ndim == 1 else _as_rows(given)
-        )
-        self.rewards = np.asarray(rewards, np.float64, order="C")
-        self.terminated = np.asarray(terminated, np.bool_, order="C")
+        try:
+            self.states, self.next_states = _as_rows(states), _as_rows(next_states)
+            self.second_next_states = (
+                None if second_next_states is None else _as_rows(second_next_states)
+            )
+            given = np.asarray(actions)
+            whole = given.dtype.kind in "iub" or (
+                given.ndim == 1 and np.all(given == np.floor(given))
+            )
+            self.actions: NDArray[Any] = (
+                np.asarray(given, np.int64, order="C")
+                if whole and given.ndim == 1
+                else _as_rows(given)
+            )
+            self.rewards = np.asarray(rewards, np.float64, order="C")
+            self.terminated = np.asarray(terminated, np.bool_, order="C")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"transitions must be arrays of numbers: {error}.") from None
         self.sources, self.recordings = list(sources), list(recordings)
         self.task = task
         shapes = {name: getattr(self, name).shape for name in FIELDS}

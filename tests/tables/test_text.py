@@ -1,6 +1,6 @@
 """A table as people really save it gives the clean file's numbers, or a message with the cause."""
 
-import gzip
+import lzma
 import re
 
 import numpy as np
@@ -170,7 +170,7 @@ REFUSED = {
     r"line 1 is not all names.*header_line": "t,0.5,y,u\n" + ROWS,
     r'line 2, column "t": "boot"': HEADER + "boot,1,2,3\n" + ROWS,
     r'line 3, column "cart_pos": "\(3\)"': CLEAN.replace("-3", "(3)"),
-    r"is compressed. Unpack it": gzip.compress(CLEAN.encode()),
+    r"compressed with xz. Unpack it": lzma.compress(CLEAN.encode()),
     r'line 5, column "y"': ORDINARY["notes"].replace(",7,", ",?,"),
     r'in "mm", but the task takes the signal "x" to be in SI': CLEAN.replace("pos", "pos (mm)"),
     r'in "deg", but the task takes the signal "y"': HEADER + "s,m,deg,\n" + ROWS,

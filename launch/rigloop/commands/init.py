@@ -27,17 +27,14 @@ def command(
     """
     from rigloop.drafting.draft import draft
     from rigloop.drafting.survey import Survey
-    from rigloop_protocol.common.validation import validate
-    from rigloop_protocol.log.container import is_mcap
-    from rigloop_protocol.task.schema import TableOptions
-    from rigloop_trainer.data.tables.opening import open_table
+    from rigloop_trainer.data.sources import own_log
+    from rigloop_trainer.data.tables.opening import open_table, table_options
 
     if output is not None:
         check_output(output, "task file", table, replace=overwrite)
-    if table.is_file() and is_mcap(table):
+    if own_log(table):
         raise InputError(f"{table} is a log, which has its task already. Give a table.")
-    given = {key.removeprefix("table."): value for key, value in changes.items()}
-    settled = validate(given, TableOptions, "table")
+    settled = table_options(changes)
     text = draft(Survey(open_table(table, settled)), (output or table).stem, settled)
     if output is None:
         show_result(as_json, {"text": text}, text.rstrip())

@@ -12,13 +12,17 @@ from rigloop_protocol.common.files import replacing
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
 
-KINDS = (".csv", ".parquet", ".npz", ".npy")
+KINDS = (".csv", ".parquet", ".npz", ".npy", ".mcap")
 _WHOLE_NUMBERS = ("episode", "tick", "ending", "reason")
 
 
 def export_log(log: Log, path: Path) -> int:
     """Write a log in the format that the name's ending says. Return the number of rows."""
-    if (kind := path.suffix.lower()) not in KINDS:
+    if (kind := path.suffix.lower()) in (".mcap", ""):
+        from rigloop.logs.bag_export import export_bag
+
+        return export_bag(log, path)
+    if kind not in KINDS:
         raise InputError(f"cannot tell which format {path} is. {choices(kind, KINDS)}")
     headings = _headings(log.task)
     columns = {

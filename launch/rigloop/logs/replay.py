@@ -18,14 +18,19 @@ MAX_LISTED = 10
 
 @dataclass
 class Replay:
-    """`ticks` counts those on which a controller answered; `first` lists the first differences."""
+    """`ticks` counts those on which a controller answered; `first` lists the first differences.
+
+    `mean_difference` is the mean of |policy's − logged| over ticks and parts of the command.
+    """
 
     ticks: int = 0
     differing: int = 0
+    mean_difference: float = 0.0
     first: list[dict[str, Any]] = field(default_factory=list)
 
     def describe(self) -> str:
         lines = [f"The policy's command differs on {self.differing:,} of {self.ticks:,} ticks."]
+        lines[0] += f" The mean difference is {self.mean_difference:.3g}." * bool(self.differing)
         lines += [
             "  episode {episode}, tick {tick}: logged {logged}, policy {policy}".format(**entry)
             for entry in self.first
@@ -58,6 +63,10 @@ def replay(log: Log, policy: Policy) -> Replay:
                 continue
             result.ticks += 1
             result.differing += command != requested
+            difference = sum(abs(a - b) for a, b in zip(command, requested, strict=True))
+            result.mean_difference += (
+                difference / len(command) - result.mean_difference
+            ) / result.ticks
             if command != requested and len(result.first) < MAX_LISTED:
                 where = {"episode": episode, "tick": tick}
                 result.first.append(where | {"logged": requested, "policy": command})

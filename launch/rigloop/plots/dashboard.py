@@ -87,7 +87,7 @@ class Dashboard:
             self._title.set_text(f"{self._title.get_text()}   (pale: every tick; dark: the mean)")
         lines = zip(self._axes, self._traces, self._means, series, strict=True)
         for axes, trace, mean, values in lines:
-            trace.set_data(_extremes(times[shown]), _extremes(values[shown]))
+            trace.set_data(extremes(times[shown]), extremes(values[shown]))
             if dense:
                 trace.set_color(tuple(paler(to_rgb(mean.get_color()), 0.3)))
                 mean.set_data(_means(times[shown]), _means(values[shown]))
@@ -103,7 +103,7 @@ class Dashboard:
             self._scene(columns, given[:, -1] if given.size else np.zeros(len(commands)))
 
 
-def _extremes(values: Vector) -> Vector:
+def extremes(values: Vector) -> Vector:
     """Return a trace that looks the same and draws quickly: each stretch's lowest, then highest."""
     if len(values) <= 10 * STROKES:
         return values

@@ -5,13 +5,17 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from rigloop.plots.dashboard import Dashboard
-from rigloop.plots.pictures import save_picture, use_style
+from rigloop.logs.contents import numeric_columns
+from rigloop.plots.dashboard import Dashboard, extremes
+from rigloop.plots.pictures import READING, save_picture, use_style
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.logs import stretch_starts
 from rigloop_trainer.data.recording import Recording
+from rigloop_trainer.data.tables.table import Kind, Table
+
+MAX_COLUMNS = 24
 
 
 def draw_recording(task: Task, recording: Recording, status: str, path: Path) -> None:
@@ -43,3 +47,29 @@ def draw_log(log: Log, episode: int | None, path: Path) -> None:
     )
     status = log.path.name if episode is None else f"{log.path.name}, episode {episode}"
     draw_recording(task, recording, status, path)
+
+
+def draw_columns(table: Table, path: Path) -> None:
+    """Draw a table's first columns of numbers, against its clock if it has one, or else by row."""
+    names = {i: name for i, name in numeric_columns(table).items() if i != table.clock}
+    if not (drawn := list(names)[:MAX_COLUMNS]):
+        raise InputError(f"{table.name} has no column of numbers to draw.")
+    wanted = dict.fromkeys(drawn if table.clock is None else [table.clock, *drawn], Kind.NUMBER)
+    blocks = [block.columns for block in table.blocks(wanted)]
+    columns = {i: np.concatenate([[], *(block[i] for block in blocks)]) for i in wanted}
+    across = 1.0 + np.arange(len(columns[drawn[0]]))
+    if table.clock is not None:
+        across = columns[table.clock] - columns[table.clock][:1]
+    use_style()
+    wide = 1 + (len(drawn) - 1) // 8
+    high = 1 + (len(drawn) - 1) // wide
+    figure = Figure((4 + 4 * wide, 1 + 1.4 * high))
+    some = f":  the first {len(drawn)} of {len(names)} columns" if len(names) > len(drawn) else ""
+    figure.suptitle(table.name + some, size=13, x=0.01, ha="left")
+    figure.supxlabel("row" if table.clock is None else "time (s)", size=10)
+    for place, index in enumerate(drawn, start=1):
+        axes = figure.add_subplot(high, wide, place, sharex=next(iter(figure.axes), None))
+        given = ~np.isnan(columns[index])
+        axes.plot(extremes(across[given]), extremes(columns[index][given]), color=READING, lw=1.2)
+        axes.set_title(names[index][:80], size=10, loc="left")
+    save_picture(figure, path)

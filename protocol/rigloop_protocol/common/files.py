@@ -17,6 +17,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 _GLANCE = 1 << 20  # bytes
 _SIGNATURES = {
+    rb"\x89MCAP[\s\S]{16}ros2": "ROS 2 bag",
     rb"\x89MCAP": "log",
     rb"/\* Written by `rigloop export`": "C export",
     rb"/\* The board's side of rigloop": "serial link",

@@ -36,6 +36,7 @@ class Log:
 
     Args:
         progress: called with the number of ticks that have been read.
+        messages: yields each topic and payload, from whatever holds them.
 
     Attributes:
         header, task: the run that it records.
@@ -44,9 +45,14 @@ class Log:
         gaps, lost_ticks: places where the logger missed records, and how many in all.
     """
 
-    def __init__(self, path: PathLike, progress: Callable[[int], None] | None = None) -> None:
-        self.path, self._progress = Path(path), progress
-        topic, header = next(read_messages(self.path), (None, None))
+    def __init__(
+        self,
+        path: PathLike,
+        progress: Callable[[int], None] | None = None,
+        messages: Callable[[Path], Iterator[tuple[str, Any]]] = read_messages,
+    ) -> None:
+        self.path, self._progress, self._messages = Path(path), progress, messages
+        topic, header = next(messages(self.path), (None, None))
         if topic != RUN or not isinstance(header, dict):
             raise InputError(f"{path} is cut off before its first record. {REMEDY}")
         if header.get("format") != LOG_FORMAT:
@@ -85,7 +91,7 @@ class Log:
     def _records(self, names: list[str]) -> Iterator[list[bytes]]:
         self.events, self.summary, self.gaps, self.lost_ticks = [], None, 0, 0
         expected = 0
-        for topic, payload in read_messages(self.path):
+        for topic, payload in self._messages(self.path):
             if topic == TICKS:
                 first, record = self._checked(payload, names)
                 self._count_gap(first - expected)

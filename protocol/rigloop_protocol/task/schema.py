@@ -160,6 +160,7 @@ class TableOptions(Settings, frozen=True):
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
+    sheet: str | None = None
     header_line: Annotated[int, Meta(ge=0, le=10_000)] | None = None
     time_unit: str | None = None
     time_format: str | None = None

@@ -1,48 +1,73 @@
-"""Transitions from any number of logs and tables."""
+"""Transitions from any number of logs, bags and tables."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.log.container import is_mcap
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.cleaning import cleaned
 from rigloop_trainer.data.duplicates import distinct
 from rigloop_trainer.data.logs import pieces_of
+from rigloop_trainer.data.readers.merged import is_one_topic, merged_by_folder
+from rigloop_trainer.data.readers.signatures import bag_files, is_own_log, tables_in
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.streaming import transitions_in
+from rigloop_trainer.data.tables.opening import open_table
+from rigloop_trainer.data.tables.recordings import table_recordings
 from rigloop_trainer.data.transitions import Transitions
 
 
 def read_logs(task: Task, logs: Any, progress: Callable[[int], None] | None = None) -> Transitions:
     """Return the transitions in one source or a list of them, with rewards and endings from `task`.
 
-    A source is the path of a log or a table (CSV and its relatives, Parquet, NumPy), or a data
-    frame, an array, or a dictionary of columns. `sources` of the result accounts for every row.
+    A source is the path of a log, a ROS bag, a table or a folder of CSV files; or a data frame, an
+    array, or a dictionary of columns. `sources` of the result accounts for every row.
     `progress` is called with the number of transitions so far.
     """
     several = isinstance(logs, list | tuple | set | Iterator)
     sources, repeats = distinct(logs if several else [logs])
     if not sources:
         raise InputError("no log was given. Name at least one.")
-    data = transitions_in(task, (_pieces(task, source) for source in sources), progress)
+    data = transitions_in(task, recordings_of(task, sources), progress)
     data.recordings[0].notes.extend(repeats)
     return data
 
 
-def _pieces(task: Task, source: Any) -> Iterator[Recording]:
-    if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        if is_mcap(path) or path.suffix.lower() == ".mcap":
-            return cleaned(task, pieces_of(task, Log(path)))
-    # Imported here, so that logs are read without the cost of loading polars.
-    from rigloop_trainer.data.tables.opening import open_table
+def recordings_of(task: Task, sources: Iterable[Any]) -> Iterator[Iterator[Recording]]:
+    """Yield each source's consecutive pieces. Files of one topic each come last, joined by time."""
+    topics = []
+    for source in (each for given in sources for each in _unfolded(given)):
+        if (log := own_log(source)) is not None:
+            yield cleaned(task, pieces_of(task, log))
+        elif is_one_topic(task, table := open_table(source, task.table, task)) and _is_path(source):
+            topics.append(table)
+        else:
+            yield table_recordings(task, table)
+    yield from (table_recordings(task, table) for table in merged_by_folder(task, topics))
 
-    table = open_table(source, task.table)
 
-    from rigloop_trainer.data.tables.recordings import table_recordings
+def own_log(source: Any, progress: Callable[[int], None] | None = None) -> Log | None:
+    """Return a source that has its task with it: one of rigloop's logs, or a bag made from one."""
+    if not _is_path(source):
+        return None
+    if is_own_log(path := Path(source)):
+        return Log(path, progress)
+    if files := bag_files(path):
+        from rigloop_trainer.data.readers.bag_files import Bag
+        from rigloop_trainer.data.readers.exported import exported_messages, is_exported
 
-    return table_recordings(task, table)
+        if is_exported(bag := Bag(path, files)):
+            return Log(path, progress, partial(exported_messages, bag))
+    return None
+
+
+def _unfolded(source: Any) -> list[Any]:
+    return tables_in(Path(source)) if _is_path(source) and not bag_files(Path(source)) else [source]
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)

@@ -72,8 +72,12 @@ class Converted:
         return self.path.open(encoding=encoding, errors=errors)
 
 
+def too_packed(packed: int, unpacked: int) -> bool:
+    return unpacked > max(ANY_RATIO_BYTES, MAX_RATIO * packed)
+
+
 def check_ratio(path: Path, unpacked: int) -> None:
-    if unpacked > ANY_RATIO_BYTES and unpacked > MAX_RATIO * path.stat().st_size:
+    if too_packed(path.stat().st_size, unpacked):
         raise InputError(
             f"{path} unpacks to more than {MAX_RATIO} times its size, which is the limit. "
             "If it is a log, save it without compression."

@@ -1,7 +1,8 @@
 """Tables whose columns already have types: Parquet, NumPy, and data frames."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,40 +12,42 @@ import polars as pl
 from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
+from rigloop_trainer.data.readers.files import reading
 from rigloop_trainer.data.tables.cells import Cells, trimmed
 from rigloop_trainer.data.tables.layout import kind_of
 from rigloop_trainer.data.tables.table import Block, Kind, Table, check_width, heading_of
 
 BLOCK_ROWS = 1 << 19  # A Parquet row group is decoded once for each block in it.
 BLOCK_NUMBERS = 1 << 22
-MAX_ARCHIVE_BYTES = 4_000_000_000  # An .npz cannot be read in parts.
+_SAMPLE_ROWS = 100
 # Polars takes no Python objects or bytes for text, and only some units of time.
 _TYPES = {"O": "U", "S": "U", "M": "datetime64[us]", "m": "timedelta64[us]"}
 
-Slicer: TypeAlias = Callable[[list[str], int], pl.DataFrame]
-"""Returns the named columns' block that starts at a row."""
+Frames: TypeAlias = Callable[[list[str]], Iterable[pl.DataFrame]]
+"""Returns the named columns, a block at a time."""
 
 
 class FrameTable(Table):
+    """`samples` has some cells of each column."""
+
     def __init__(
-        self, name: str, columns: list[str], slicer: Slicer, options: TableOptions
+        self, name: str, samples: Sequence[pl.Series], frames: Frames, options: TableOptions
     ) -> None:
-        check_width(name, len(columns))
-        self.name, self._columns, self._slicer, self.options = name, columns, slicer, options
+        check_width(name, len(samples))
+        self.name, self._frames, self.options = name, frames, options
+        self._columns = [sample.name for sample in samples]
         self._cells = Cells(name, options.decimal or ".", options)
-        self.headings = [heading_of("" if c.isdigit() else c) for c in columns]
-        self.kinds = [_kind(column) for column in slicer(columns, -100)]
+        self.headings = [heading_of("" if c.isdigit() else c) for c in self._columns]
+        self.kinds = list(map(_kind, samples))
 
     def blocks(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
-        names, row = [self._columns[i] for i in wanted], 0
-        while True:
-            with _reading(self.name):
-                frame = self._slicer(names, row)
-            if frame.is_empty():
-                return
-            columns = {i: self._numbers(frame[self._columns[i]], wanted[i], row) for i in wanted}
-            yield Block(columns, np.broadcast_to(0.0, len(frame)), {})
-            row += len(frame)
+        row = 0
+        with _reading(self.name):
+            for frame in self._frames([self._columns[i] for i in wanted]):
+                cells = dict(zip(wanted, frame, strict=True))
+                columns = {i: self._numbers(cells[i], wanted[i], row) for i in wanted}
+                yield Block(columns, np.broadcast_to(0.0, len(frame)), {})
+                row += len(frame)
 
     def _numbers(self, column: pl.Series, kind: Kind, first_row: int) -> Vector:
         if column.dtype.is_temporal():
@@ -75,17 +78,10 @@ def numpy_table(path: Path, options: TableOptions) -> Table:
     with _reading(str(path)):
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
-            return _array_table(str(path), loaded, options)
+            return array_table(str(path), loaded, options)
         with loaded:
-            if sum(entry.file_size for entry in loaded.zip.infolist()) > MAX_ARCHIVE_BYTES:
-                raise InputError(
-                    f"{path} unpacks to more than {MAX_ARCHIVE_BYTES:,} bytes, the limit for an "
-                    ".npz file. Save it as .npy or Parquet."
-                )
-            if not all(name.endswith(".npy") for name in loaded.zip.namelist()):
-                raise InputError(f"{path} is a workbook or an archive. Save the table as CSV.")
             arrays = dict(loaded)
-        return _array_table(str(path), arrays if len(arrays) != 1 else arrays.popitem()[1], options)
+        return array_table(str(path), arrays if len(arrays) != 1 else arrays.popitem()[1], options)
 
 
 def frame_table(source: Any, options: TableOptions) -> Table:
@@ -93,28 +89,58 @@ def frame_table(source: Any, options: TableOptions) -> Table:
     name = "the data frame"
     with _reading(name):
         if isinstance(source, np.ndarray | Mapping):
-            return _array_table(name, source, options)
+            return array_table(name, source, options)
         if hasattr(source, "reset_index"):  # pandas, whose index is often the time.
             source = source.reset_index() if any(source.index.names) else source
-            return _array_table(name, {c: source[c].to_numpy() for c in source}, options)
+            return array_table(name, {c: source[c].to_numpy() for c in source}, options)
         lazy = source if isinstance(source, pl.LazyFrame) else pl.DataFrame(source).lazy()
         return _lazy_table(name, lazy, options)
 
 
 def _lazy_table(name: str, lazy: pl.LazyFrame, options: TableOptions) -> Table:
-    def slicer(names: list[str], row: int) -> pl.DataFrame:
-        return lazy.select(pl.selectors.by_name(names)).slice(row, _block_rows(names)).collect()
+    tail = lazy.tail(_SAMPLE_ROWS).collect()
+    parts = dict(
+        part
+        for cells in tail
+        for part in _parts(name, pl.selectors.by_name(cells.name).as_expr(), cells, cells.name)
+    )
 
-    return FrameTable(name, lazy.collect_schema().names(), slicer, options)
+    def frames(names: list[str]) -> Iterator[pl.DataFrame]:
+        chosen = lazy.select(parts[key].alias(key) for key in names)
+        for row in count(0, size := _block_rows(names)):
+            if (frame := chosen.slice(row, size).collect()).is_empty():
+                return
+            yield frame
+
+    samples = tail.select(part.alias(key) for key, part in parts.items())
+    return FrameTable(name, samples.get_columns(), frames, options)
 
 
-def _array_table(name: str, source: np.ndarray | Mapping[Any, Any], options: TableOptions) -> Table:
+def _parts(name: str, column: pl.Expr, cells: pl.Series, key: str) -> Iterator[tuple[str, pl.Expr]]:
+    """Yield a column, or one for each place in its lists (`obs_1`) or its records (`imu.x`)."""
+    if isinstance(cells.dtype, pl.Struct):
+        for field in cells.struct.unnest():
+            yield from _parts(name, column.struct.field(field.name), field, f"{key}.{field.name}")
+    elif isinstance(cells.dtype, pl.List | pl.Array):
+        listed = pl.List(cells.dtype.inner)
+        column, cells = column.cast(listed), cells.cast(listed)
+        check_width(name, width := max(cells.list.len().drop_nulls(), default=0))
+        for n in range(width):
+            item, items = column.list.get(n, null_on_oob=True), cells.list.get(n, null_on_oob=True)
+            yield from _parts(name, item, items, f"{key}_{n + 1}")
+    else:
+        yield key, column
+
+
+def array_table(name: str, source: np.ndarray | Mapping[Any, Any], options: TableOptions) -> Table:
     if isinstance(source, np.ndarray):
         fields = source.dtype.names
         source = {field: source[field] for field in fields} if fields else {"": source}
     columns: dict[str, np.ndarray] = {}
     for key, value in zip(map(str, source), source.values(), strict=True):
         array = np.asarray(value.astype(float).filled(np.nan) if np.ma.is_masked(value) else value)
+        if array.dtype == object and array.size and np.ndim(array.flat[0]) == 1:
+            array = np.stack(list(array))  # pandas, with a list in each cell
         if array.ndim == 1:
             columns[key or "1"] = array
         elif array.ndim == 2:
@@ -125,13 +151,22 @@ def _array_table(name: str, source: np.ndarray | Mapping[Any, Any], options: Tab
         listing = ", ".join(f"{key} has {length:,}" for key, length in lengths.items())
         raise InputError(f"{name} must have columns of one length, but {listing or 'has none'}.")
 
-    def slicer(names: list[str], row: int) -> pl.DataFrame:
-        parts = {key: columns[key][row:][: _block_rows(names)] for key in names}
+    def frame(names: list[str], rows: slice) -> pl.DataFrame:
+        parts = {key: columns[key][rows] for key in names}
         return pl.DataFrame(
-            {k: p.astype(_TYPES.get(p.dtype.kind, p.dtype), copy=False) for k, p in parts.items()}
+            {
+                k: p.astype(_TYPES.get(p.dtype.kind, p.dtype.newbyteorder("=")), copy=False)
+                for k, p in parts.items()
+            }
         )
 
-    return FrameTable(name, list(columns), slicer, options)
+    def frames(names: list[str]) -> Iterator[pl.DataFrame]:
+        for row in range(0, max(lengths.values()), size := _block_rows(names)):
+            yield frame(names, slice(row, row + size))
+
+    check_width(name, len(columns))
+    samples = frame(list(columns), slice(-_SAMPLE_ROWS, None))
+    return FrameTable(name, samples.get_columns(), frames, options)
 
 
 def _block_rows(names: list[str]) -> int:
@@ -146,15 +181,5 @@ def _kind(column: pl.Series) -> Kind:
     return Kind.DATE if column.dtype.is_temporal() else Kind.LABEL
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    # For a damaged file, the readers promise no particular error.
-    except (Exception, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise InputError(
-            f"{name} cannot be read as a table ({cause}). Save it again, a number to a cell."
-        ) from None
+def _reading(name: str) -> AbstractContextManager[None]:
+    return reading(name, "a table", "Save it again, with numbers in its cells.")

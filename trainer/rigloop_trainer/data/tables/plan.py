@@ -27,7 +27,7 @@ class Formula:
         names = names_in(text)
         scope = dict(zip(names, inputs(len(names)), strict=True))
         self._program = compile_program(list(scope.values()), [evaluate(text, scope)])
-        self.indices = [table.find(name, purpose) for name in names]
+        self.indices = [table.find(table.column_of(n, n, False), purpose) for n in names]
 
     def of(self, columns: Mapping[int, Vector]) -> Vector:
         values: Vector = run_on_columns(self._program, [columns[i] for i in self.indices])[0]
@@ -39,6 +39,7 @@ class Plan:
 
     Attributes:
         wanted: every column to read, and how.
+        reading_columns, command_columns: those that the signals and the command come from.
         episode, time, tick, marks: what shows where rows do not follow one another, if anything.
     """
 
@@ -48,22 +49,26 @@ class Plan:
         self._exported = [h.text.rstrip("_") for h in table.headings[:3]] == _EXPORTED
         self.episode = self._optional(task.episode.column, "episode.column", exported=0)
         self.tick = 1 if self._exported else None
-        self.time = self._optional(task.episode.time_column, "episode.time_column", exported=2)
+        self.time = table.clock
+        if self.time is None:
+            self.time = self._optional(task.episode.time_column, "episode.time_column", exported=2)
         untouched = self._exported and bool(table.matches("round_trip"))
         self.time_unit = "s" if untouched else table.options.time_unit
         self.commands_late = table.options.commands_late and not untouched
         starts_when = None if self._exported else task.table.starts_when
         self.marks = Formula(table, starts_when, "table.starts_when") if starts_when else None
         self._signals = [self._signal(task, name) for name in task.measured]
-        self._commands = [
-            self._find(column, name, unit or None, "the command")
+        self.command_columns = [
+            self._find(table.column_of(column, name, True), name, unit or None, "the command")
             for column, name, unit in zip(
                 task.action.columns, task.action.names, task.action.units, strict=True
             )
         ]
-        numbers = [*self._commands, *(self.marks.indices if self.marks else [])]
-        for signal in self._signals:
-            numbers += signal.indices if isinstance(signal, Formula) else [signal]
+        self.reading_columns = [
+            i for s in self._signals for i in (s.indices if isinstance(s, Formula) else [s])
+        ]
+        numbers = [*self.command_columns, *self.reading_columns]
+        numbers += self.marks.indices if self.marks else []
         conditions = (
             {} if self._exported else flag_conditions(task, table, [*numbers, self.episode])
         )
@@ -73,8 +78,7 @@ class Plan:
         self.wanted = {} if self.episode is None else {self.episode: Kind.LABEL}
         self.wanted |= {i: Kind.NUMBER for i in [*numbers, self.tick] if i is not None}
         if self.time is not None:
-            dated = table.kinds[self.time] is Kind.DATE or table.options.time_format
-            self.wanted[self.time] = Kind.DATE if dated else Kind.NUMBER
+            self.wanted[self.time] = table.kind_of_time(self.time)
 
     def rows(self, columns: Mapping[int, Vector]) -> Matrix:
         return np.array(
@@ -82,19 +86,22 @@ class Plan:
         )
 
     def commands(self, columns: Mapping[int, Vector]) -> Matrix:
-        return np.array([columns[index] for index in self._commands])
+        return np.array([columns[index] for index in self.command_columns])
 
     def _optional(self, column: str | int | None, key: str, exported: int) -> int | None:
         if self._exported and not (isinstance(column, str) and self._table.matches(column)):
             return exported
-        return None if column is None else self._table.find(column, key)
+        if column is None:
+            return None
+        return self._table.find(self._table.column_of(column, str(column), False), key)
 
     def _signal(self, task: Task, name: str) -> int | Formula:
         signal, purpose = task.measured[name], f'the signal "{name}"'
         if signal.expression is not None and not (self._exported and self._table.matches(name)):
             return Formula(self._table, signal.expression, purpose)
         unit = signal.unit if signal.scale is None else None
-        return self._find(signal.column or name, name, unit, purpose)
+        column = self._table.column_of(signal.column or name, name, False)
+        return self._find(column, name, unit, purpose)
 
     def _find(self, column: str | int, name: str, unit: str | None, purpose: str) -> int:
         """Return a column's index. Refuse it if the table gives it another unit than the task."""

@@ -6,15 +6,16 @@ from itertools import chain
 
 import numpy as np
 
-from rigloop_protocol.common.arrays import Flags, Vector
+from rigloop_protocol.common.arrays import Flags, Matrix, Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.cleaning import cleaned
 from rigloop_trainer.data.recording import Recording
+from rigloop_trainer.data.tables.joining import Join, is_sparse
 from rigloop_trainer.data.tables.plan import Plan
 from rigloop_trainer.data.tables.table import Block, Table
 from rigloop_trainer.data.tables.thinning import thinned
-from rigloop_trainer.data.tables.timing import Timing, timing_of
+from rigloop_trainer.data.tables.timing import Cadence, Timing, seconds_per_unit, timing_of
 from rigloop_trainer.parallel.threads import read_ahead
 
 _SLICE_NUMBERS = 320_000
@@ -26,15 +27,57 @@ def table_recordings(task: Task, table: Table) -> Iterator[Recording]:
     blocks = read_ahead(table.blocks(plan.wanted))
     if (first := next(blocks, None)) is None:
         raise InputError(f"{table.name} has no rows. Log some first.")
-    timing = Timing(np.inf, 1)
-    if plan.time is not None:
-        times = first.columns[plan.time]
-        timing = timing_of(table, plan.time, times, task.period, plan.time_unit)
-    pieces = _pieces(table.name, plan, timing, _in_slices(chain([first], blocks)))
+    timing, rows, notes = _timed(task, table, plan, first, chain([first], blocks))
+    pieces: Iterator[Recording] = (
+        replace(p, notes=[*notes]) for p in _pieces(table.name, plan, timing, _in_slices(rows))
+    )
     pieces = cleaned(task, pieces)
     if plan.commands_late:
         pieces = _commands_moved_up(pieces)
     yield from pieces if timing.stride == 1 else thinned(task, pieces, timing.stride)
+
+
+def _timed(
+    task: Task, table: Table, plan: Plan, first: Block, blocks: Iterator[Block]
+) -> tuple[Timing, Iterator[Block], list[str]]:
+    """Return how rows make ticks; the rows, joined by time if they are sparse; and notes."""
+    signals = {i: first.columns[i] for i in (*plan.reading_columns, *plan.command_columns)}
+    # A bag's first rows may be of one topic only.
+    sparse = plan.tick is None and (table.clock is not None or is_sparse(signals.values()))
+    if plan.time is None:
+        if sparse and np.isnan(list(signals.values())).any(axis=0).all():
+            raise InputError(
+                f"every row of {table.name} has an empty cell in one of the columns "
+                f"{', '.join(map(table.title, signals))}. To join such rows by time, name the "
+                "clock in episode.time_column."
+            )
+        return Timing(Cadence(np.inf)), blocks, []
+    time, times = plan.time, first.columns[plan.time]
+    if not sparse:
+        timing = timing_of(table, time, times, task.period, plan.time_unit)
+        _check_steps_take_time(table, timing, times, plan.commands(first.columns))
+        return timing, blocks, []
+    sampled = times[~np.isnan(first.columns[[*plan.reading_columns, time][0]])]
+    size = seconds_per_unit(table, time, plan.time_unit, sampled, task.period)
+    labels = [] if plan.episode is None else [plan.episode]
+    join = Join(table, task.period, time, plan.reading_columns, plan.command_columns, labels)
+    in_seconds = (b._replace(columns=b.columns | {time: b.columns[time] * size}) for b in blocks)
+    return Timing(Cadence(task.period), 1, table.name), join.blocks(in_seconds), join.notes
+
+
+def _check_steps_take_time(table: Table, timing: Timing, times: Vector, commands: Matrix) -> None:
+    """Refuse a step test whose other command is on no row but one that the next supersedes."""
+    instant = np.append(np.diff(times) == 0, False)
+    if timing.cadence.wait or not instant.any():
+        return
+    held = commands[:, ~instant]
+    if (held == held[:, :1]).all() and (commands[:, instant] != held[:, :1]).any():
+        row = int(np.argmax(instant & (commands != held[:, :1]).any(axis=0)))
+        raise InputError(
+            f"in {table.name}, the command differs only on row {row + 1:,}, which shares its time, "
+            f"{times[row]:.12g}, with the next row. So it is never held, and the log cannot show "
+            "what it does. Log some ticks of it before the step."
+        )
 
 
 def _in_slices(blocks: Iterator[Block]) -> Iterator[Block]:

@@ -47,17 +47,31 @@ class Block(NamedTuple):
 
 
 class Table(ABC):
-    """A table, opened. `kinds` is what its columns seem to hold."""
+    """A table, opened.
+
+    Attributes:
+        kinds: what its columns seem to hold.
+        clock: the column of seconds, if the format itself has one.
+    """
 
     name: str
     headings: Sequence[Heading]
     kinds: Sequence[Kind]
     options: TableOptions
     why_no_header = ""
+    clock: int | None = None
 
     @abstractmethod
     def blocks(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
         """Yield some columns from the first row to the last, in bounded memory."""
+
+    def column_of(self, column: str | int, name: str, command: bool) -> str | int:
+        """Return what this table calls the `column` of a task's signal or command `name`."""
+        return column
+
+    def kind_of_time(self, index: int) -> Kind:
+        dated = self.kinds[index] is Kind.DATE or self.options.time_format
+        return Kind.DATE if dated and index != self.clock else Kind.NUMBER
 
     def title(self, index: int) -> str:
         """Return what a message calls a column."""

@@ -11,28 +11,64 @@ from rigloop_protocol.task.units import TIME_UNITS
 from rigloop_trainer.data.tables.table import Kind, Table
 
 TOLERANCE = 0.05  # How far a period may be from a whole number of rows.
+_SAMPLE = 20_000  # rows
 _GAP = 1.5  # In rows. Less than this is jitter.
-_BURST = 0.1  # Rows this close waited in a buffer, and were stamped as they came out.
+_BURST = 0.25  # Rows this close, as a share of the usual wait, left a buffer together.
+_LONGEST_WAIT = 0.25  # Seconds in a buffer. A longer pause is a person's.
 _PACED, _OTHER_RATE = 256, 0.2  # So many rows, so far off the step on average, have another rate.
 
 
-class Timing(NamedTuple):
-    """`step` is from one row to the next in the column's own unit; `stride` rows make a tick."""
+class Cadence(NamedTuple):
+    """How rows follow one another, in the unit of their times.
+
+    Attributes:
+        step: the mean time from one row to the next, gaps left out; NaN if they do not advance.
+        wait: from one burst to the next, where a PC stamped rows as they left a buffer; else 0.
+    """
 
     step: float
-    stride: int
+    wait: float = 0.0
+
+    def follows(self, steps: Vector) -> Flags:
+        """Return the steps that are neither gaps nor restarts."""
+        if self.wait:  # A burst may come a whole turn late.
+            return (steps > -_BURST * self.wait) & (steps <= (1 + _GAP) * self.wait)
+        return (steps > 0) & (steps <= _GAP * self.step)
+
+
+def cadence_of(times: Vector) -> Cadence:
+    steps = np.diff(times[:_SAMPLE])
+    steps = steps[np.isfinite(steps)]
+    forward = np.sort(steps[steps > 0])
+    if not len(forward) or np.median(steps) < -_BURST * np.median(forward):
+        return Cadence(np.nan)
+    middle = forward[(len(forward) - 1) // 2]
+    # The step in which most of the time passes: a row's own, or the wait between bursts.
+    waits = forward[forward < max(1.75 * middle, _LONGEST_WAIT)]
+    wait = float(waits[np.searchsorted(waits.cumsum(), waits.sum() / 2)])
+    if np.count_nonzero(np.abs(steps) < _BURST * wait) > 2 + len(steps) / 20:
+        return Cadence(float(steps[Cadence(0.0, wait).follows(steps)].mean()), wait)
+    return Cadence(float(forward[forward < 1.75 * middle].mean()))
+
+
+class Timing(NamedTuple):
+    """`stride` rows make a tick."""
+
+    cadence: Cadence
+    stride: int = 1
     column: str = ""
 
     def breaks(self, times: Vector) -> Flags:
         """Return, for each row but the first, whether it comes after a gap or a restart."""
-        steps = np.diff(times)
-        breaks: Flags = ~((steps > 0) & (steps <= _GAP * self.step))
-        steps[breaks | (steps < _BURST * self.step)] = self.step
-        # Jitter averages out over a few hundred rows. A change of rate does not.
-        paces = steps[: len(steps) // _PACED * _PACED].reshape(-1, _PACED).mean(axis=1) / self.step
+        steps, (step, wait) = np.diff(times), self.cadence
+        breaks = ~self.cadence.follows(steps)
+        steps[breaks if wait else breaks | (steps < _BURST * step)] = step
+        # Jitter averages out over a few hundred rows, or a few bursts. A change of rate does not.
+        size = max(_PACED, int(16 * wait / step))
+        paces = steps[: len(steps) // size * size].reshape(-1, size).mean(axis=1) / step
         if (odd := np.flatnonzero(np.abs(paces - 1) > _OTHER_RATE)).size:
             raise InputError(
-                f"{self.column} changes its rate: near {times[odd[0] * _PACED + 1]:.12g}, rows are "
+                f"{self.column} changes its rate: near {times[odd[0] * size + 1]:.12g}, rows are "
                 f"{paces[odd[0]]:.2g} times as far apart as usual. Save each rate as a file of its "
                 "own, or remove episode.time_column if the rows were in truth evenly spaced."
             )
@@ -41,49 +77,52 @@ class Timing(NamedTuple):
 
 def timing_of(table: Table, index: int, times: Vector, period: float, unit: str | None) -> Timing:
     """Return how a table's rows make up ticks, or refuse a period that they cannot."""
-    step = usual_step(table, index, times)
-    if np.isnan(step):
-        return Timing(np.inf, 1)
-    size = stated_unit(table, index, unit)
-    if size is None:  # Only a step of exactly one period is proof of a smaller unit.
-        fitting = [s for s in (1e-3, 1e-6, 1e-9) if abs(step * s / period - 1) <= TOLERANCE]
-        size = fitting[0] if fitting else 1.0
-    seconds, column = step * size, f"column {table.title(index)} of {table.name}"
-    stride = max(1, round(period / seconds))
-    timing = Timing(step, stride, column)
-    if abs(stride * seconds / period - 1) > TOLERANCE:
+    if np.isnan(step := usual_step(table, index, times)):
+        return Timing(Cadence(np.inf))
+    seconds = step * seconds_per_unit(table, index, unit, times, period)
+    column = f"column {table.title(index)} of {table.name}"
+    timing = Timing(cadence_of(times), max(1, round(period / seconds)), column)
+    if abs(timing.stride * seconds / period - 1) > TOLERANCE:
         timing.breaks(times)  # The step may be the mean of two rates, and then that is the fault.
-        raise InputError(
-            f"the task's period is {period:g} s, but {column} has a row every {seconds:.4g} s. Set "
-            "period to that or a whole multiple of it. If the column is not in seconds, set "
-            'table.time_unit, as in "ms". If its clock is too coarse to time a row, remove '
-            "episode.time_column."
-        )
+        raise wrong_period(period, f"{column} has a row", seconds)
     return timing
+
+
+def wrong_period(period: float, what: str, seconds: float) -> InputError:
+    return InputError(
+        f"the task's period is {period:g} s, but {what} every {seconds:.4g} s. Set period to that "
+        "or a whole multiple of it. If the time is not in seconds, set table.time_unit, as in "
+        '"ms".'
+    )
 
 
 def usual_step(table: Table, index: int, times: Vector) -> float:
     """Return the mean time from one row to the next, gaps left out; NaN if there is one row."""
-    steps = np.diff(times[:20_000])
-    steps = steps[np.isfinite(steps)]
-    if not len(steps):
-        return np.nan
-    forward = steps[steps > 0]
-    if 2 * len(forward) < np.count_nonzero(steps >= 0) or not len(forward):
+    step = cadence_of(times).step
+    if not step > 0 and np.isfinite(np.diff(times[:_SAMPLE])).any():
         raise InputError(
             f"column {table.title(index)} of {table.name} does not advance from most rows to the "
             "next. Sort the rows by time, name a finer clock in episode.time_column, or remove "
             "that key if the rows are evenly spaced."
         )
-    middle = np.quantile(forward, 0.5, method="lower")
-    return float(forward[forward < 1.75 * middle].mean())
+    return step
 
 
 def stated_unit(table: Table, index: int, unit: str | None = None) -> float | None:
     """Return the seconds in one unit of a time column, if the task or the table says."""
-    if table.kinds[index] is Kind.DATE:
+    if table.kinds[index] is Kind.DATE or index == table.clock:
         return 1.0
     heading = table.headings[index]
     *rest, last_word = re.split(r"[\W_]+", heading.name.lower())
     suffix = last_word if rest or len(last_word) > 1 else ""
     return TIME_UNITS.get(unit or heading.unit.lower() or suffix)
+
+
+def seconds_per_unit(
+    table: Table, index: int, unit: str | None, times: Vector, period: float
+) -> float:
+    """Return the stated unit; else one in which a row lasts a period, or the times are dates."""
+    sizes, step = (1.0, 1e-3, 1e-6, 1e-9), cadence_of(times).step
+    fitting = [size for size in sizes if abs(step * size / period - 1) <= TOLERANCE]
+    dated = [size for size in sizes if 1e9 < np.fmax.reduce(times, initial=0) * size < 5e9]
+    return stated_unit(table, index, unit) or [*fitting, *dated, 1.0][0]

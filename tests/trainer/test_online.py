@@ -165,7 +165,7 @@ def test_a_live_learner_is_saved_as_it_goes_and_the_output_only_at_the_end(pendu
         with pytest.raises(rigloop.RunError, match="without bound"):
             tick(4, 1.0)
     with pytest.raises(rigloop.RunError, match="without bound"):
-        agent.finish()
+        agent.finish(output)
     assert output.read_text() == "an older policy"
     np.testing.assert_array_equal(rigloop.load_policy(draft).weights, saved)
 

@@ -92,7 +92,7 @@ class Regression:
         if self._too_few(rows, ticks):
             return 0.0
         known = np.hstack([self._powers[rows], self._causes(rows, command[rows + 1])])
-        return self._clearest(rows, ticks, self._causes(rows, command[rows]), known)
+        return self._clearest(rows, ticks, self._causes(rows, command[rows]), known, robust=False)
 
     def early_answer(self, command: Vector, *, beyond_feedback: bool = False) -> float:
         """Return the answer to the next row's command, beyond the row's own.
@@ -105,7 +105,7 @@ class Regression:
             return 0.0
         states = self._powers[rows + 1 if beyond_feedback else rows]
         known = np.hstack([states, self._causes(rows, command[rows])])
-        return self._clearest(rows, 1, self._causes(rows, command[rows + 1]), known)
+        return self._clearest(rows, 1, self._causes(rows, command[rows + 1]), known, robust=False)
 
     def _too_few(self, rows: Indices, ticks: int) -> bool:
         return len(rows) < max(3 * self._powers.shape[1], 13 * ticks)
@@ -116,8 +116,14 @@ class Regression:
         causes = [u, u**2, *(u * _standard(signal) for signal in self._data.states[rows].T)]
         return np.column_stack([_standard(cause) for cause in causes])
 
-    def _clearest(self, rows: Indices, ticks: int, causes: Matrix, known: Matrix) -> float:
-        """Return the best score of any cause with any signal's change, beyond what is `known`."""
+    def _clearest(
+        self, rows: Indices, ticks: int, causes: Matrix, known: Matrix, robust: bool = True
+    ) -> float:
+        """Return the best score of any cause with any signal's change, beyond what is `known`.
+
+        Args:
+            robust: use sandwich errors. Those can show nothing from a few changes of command.
+        """
         states, reached = self._data.states[rows], self._data.next_states[rows + ticks - 1]
         changes = [_standard(change) for change in _changes(self._task, states, reached).T]
         table = _beyond(known, np.column_stack([causes, *changes]))
@@ -127,7 +133,9 @@ class Regression:
             # Summed in blocks, since runs overlap. The error then allows for uneven noise too.
             products = cause[:, None] * table[:, causes.shape[1] :]
             blocks = np.add.reduceat(products, np.arange(0, len(rows), ticks))
-            scores = np.abs(blocks.sum(axis=0)) / (np.linalg.norm(blocks, axis=0) + 1e-300)
+            even = cause.std() * np.linalg.norm(table[:, causes.shape[1] :], axis=0)
+            errors = np.linalg.norm(blocks, axis=0) if robust else even * math.sqrt(ticks)
+            scores = np.abs(blocks.sum(axis=0)) / (errors + 1e-300)
             best = max(best, float(scores.max()))
         return best
 

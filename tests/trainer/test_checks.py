@@ -124,8 +124,9 @@ def test_a_gain_may_change_its_sign_from_one_region_to_another():
     check(CART, [here, there | {"x": there["x"] + 10}], coverage=False)
 
 
-def test_commands_a_row_late_are_refused_in_a_short_log():
-    columns = cart_log(at_random, rows=90, noise=0.005)
+@pytest.mark.parametrize("controller", [at_random, holding(4)])
+def test_commands_a_row_late_are_refused_in_a_short_log(controller):
+    columns = cart_log(controller, rows=90, noise=0.005)
     assert not check(CART, columns)
     with pytest.raises(rigloop.InputError, match="commands_late"):
         check(CART, columns | {"u": np.roll(columns["u"], 1)})

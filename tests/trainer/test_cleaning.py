@@ -95,6 +95,46 @@ def test_an_error_code_is_left_out_however_often_it_comes(rows):
     np.testing.assert_array_equal(found, log["x"] == 8190)
 
 
+@pytest.mark.parametrize("usual", [np.full(600, 21.5), np.repeat([20.0, 50, 30], 200)])
+def test_a_bad_cell_is_found_in_a_signal_that_stands_still(usual):
+    log = {k: column[:600] for k, column in ball_log().items()} | {"earned": usual.copy()}
+    log["earned"][row := np.flatnonzero(np.diff(log["run"]))[3] + 6] = 8190
+    assert np.isnan(rigloop.read_logs(BALL, log).recordings[0].rows[1]).nonzero()[0].tolist() == [
+        row
+    ]
+
+
+def test_a_stretch_of_frozen_readings_is_left_out():
+    random = np.random.default_rng(0)
+    u = random.choice([-1, 1], 600)
+    x = np.convolve(u, 0.9 ** np.arange(50))[:600] + random.normal(0, 0.5, 600)
+    x[201:320] = x[200]
+    data = rigloop.read_logs(task_of({"x": {}}), {"x": x, "u": np.roll(u, -1)})
+    np.testing.assert_array_equal(
+        np.isnan(data.recordings[0].rows[0]).nonzero()[0], range(201, 320)
+    )
+    assert "frozen" in notes_of(data)[0]
+
+
+def test_resets_are_found_in_a_plant_that_only_runs_away():
+    """Each of its signals grows like the other's rate."""
+    u = np.random.default_rng(0).choice([-1, 1], 800)
+    x = np.concatenate([sign * 0.01 * 1.05 ** np.arange(40) for sign in u[:20]])
+    v = 0.5 * x + 1e-4 * np.roll(u, 1)
+    for signals in {"x": x}, {"x": x, "v": v}:
+        data = rigloop.read_logs(task_of({name: {} for name in signals}), signals | {"u": u})
+        np.testing.assert_array_equal(data.recordings[0].starts, np.arange(800) % 40 == 0)
+
+
+def test_a_bad_command_between_ticks_is_not_averaged_in():
+    ticks = np.arange(800)
+    log = {"t": ticks / 40, "x": np.sin(ticks / 50), "u": np.where(ticks // 8 % 2, 1.0, -1.0)}
+    log["u"][401] = 5
+    data = rigloop.read_logs(task_of({"x": {}}, **{"episode.time_column": "t"}), log)
+    assert set(np.nan_to_num(data.recordings[0].commands[0], nan=1)) == {-1, 1}
+    assert 'row 402, column "u" (5)' in notes_of(data)[0]
+
+
 def test_pieces_are_repaired_as_the_whole_is(monkeypatch):
     log = pole_log(1000).select("x", "v", "u")
     log[[99, 200], "v"] = 500.0
@@ -162,6 +202,9 @@ def sound_logs():
         "a resting encoder": {"x": np.round(np.cumsum(0.05 * u)), "u": u},
         "a quick, late answer to rare steps": {"x": np.roll(steps, 3) + noise, "u": steps},
         "a burst of motion": {"x": noise * np.where(abs(ticks - 900) < 80, 100, 1), "u": u},
+        "a set point": {"x": np.repeat([20.0, 50, 20, 21], 500), "v": noise, "u": u},
+        "a bumper": {"x": 1.0 * (ticks == 700), "v": noise, "u": u},
+        "dead time": {"x": np.cumsum(np.roll(u, 60) * (1 + noise) * (ticks > 60)), "u": u},
         "a runaway": {"x": noise + np.exp((ticks - 1950) / 8), "u": u},
     }
 

@@ -42,12 +42,17 @@ def discontinuities(steps: Vector, commands: Matrix) -> Indices:
     them, so an encoder that rests, or a signal that moves by rare steps, sets its own scale.
     """
     sizes, sample = np.abs(steps), thin_out(np.arange(1, len(steps)))
-    usual = float(_quantile(sizes[sample], 0.75, 0))
+    if np.count_nonzero(sizes[sample] > 0) < _SAMPLE / 10:
+        sample = thin_out(np.flatnonzero(sizes > 0))
+    # The two largest may be one bad cell's. With no others, a step of 1 is usual, as for a flag.
+    moves = np.sort(sizes[sample][sizes[sample] > 0])
+    usual = moves[min(len(moves) * 3 // 4, len(moves) - 3)] if len(moves) > 2 else 1.0
     found = np.flatnonzero(sizes > LARGE * usual)
     if not len(found):
         return found
     rounding = 1e-6 * usual
-    usual_bend = _quantile(np.abs(steps[sample] - steps[sample - 1]), 0.5, rounding)
+    others = sample[sizes[sample] <= LARGE * usual]
+    usual_bend = _median(np.append(np.abs(steps[others] - steps[others - 1]), 0), rounding)
     padded = np.pad(steps, NEARBY, constant_values=np.nan)
     bends = np.fmin(*(np.abs(steps[found] - padded[found + NEARBY + side]) for side in (-1, 1)))
     sudden = ~(bends < np.fmax(SUDDEN * usual_bend, sizes[found] / 2))
@@ -55,20 +60,28 @@ def discontinuities(steps: Vector, commands: Matrix) -> Indices:
     if not len(found):
         return found
     sides = padded[found[:, None] + np.delete(np.arange(2 * NEARBY + 1), NEARBY).reshape(2, 1, -1)]
-    nearby, nearby_bend = (np.fmax(*_quantile(np.abs(s), 0.5, -1)) for s in (sides, np.diff(sides)))
+    nearby, nearby_bend = (np.fmax(*_median(np.abs(s), -1)) for s in (sides, np.diff(sides)))
     found = found[~(sizes[found] < LARGE * nearby) & ~(bends < SUDDEN * nearby_bend)]
     return found.compress(~_commanded(steps, commands, found)) if len(found) else found
 
 
-def is_rate(values: Vector, signals: Matrix, starts: Flags) -> bool:
-    """Return whether some signal's steps have this one's sign. A rate may leap, in an impact."""
+def is_rate(index: int, signals: Matrix, starts: Flags) -> bool:
+    """Return whether a signal is the rate of another, by rank correlation. It may leap, on impact.
+
+    A position is also much like the rate of its speed, so the closer of the two ways counts.
+    """
     rows = thin_out(np.flatnonzero(~starts[1:]))
-    mean = values[rows] + values[rows + 1]
-    for steps in signals[:, rows + 1] - signals[:, rows]:
-        both = np.isfinite(steps * mean) & (steps != 0)
-        if both.sum() > 5 and abs(np.corrcoef(_ranks(steps[both]), _ranks(mean[both]))[0, 1]) > 0.7:
-            return True
-    return False
+    before, after = signals[:, rows], signals[:, rows + 1]
+
+    def drives(rate: int, position: int) -> float:
+        mean, steps = before[rate] + after[rate], after[position] - before[position]
+        both = np.isfinite(mean + steps) & (steps != 0)
+        ranks = _ranks(steps[both]), _ranks(mean[both])
+        return float(np.nan_to_num(abs(np.corrcoef(*ranks)[0, 1]))) if both.sum() > 5 else 0.0
+
+    return any(
+        drives(index, other) > max(0.7, drives(other, index)) for other in range(len(signals))
+    )
 
 
 def is_fine(steps: Vector) -> bool:
@@ -95,10 +108,10 @@ def _commanded(steps: Vector, commands: Matrix, rows: Indices) -> Flags:
     return explained
 
 
-def _quantile(sizes: Matrix, share: float, above: float) -> Vector:
-    """Return a quantile along the last axis of the sizes above a floor; NaN if there are none."""
+def _median(sizes: Matrix, above: float) -> Vector:
+    """Return the median along the last axis of the sizes above a floor; NaN if there are none."""
     ordered = np.sort(np.where(sizes > above, sizes, np.nan))
-    place = (np.count_nonzero(sizes > above, axis=-1, keepdims=True) * share).astype(np.int64)
+    place = np.count_nonzero(sizes > above, axis=-1, keepdims=True) // 2
     return np.take_along_axis(ordered, place, -1)[..., 0]
 
 

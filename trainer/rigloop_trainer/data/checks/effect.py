@@ -15,11 +15,17 @@ from rigloop_protocol.task.consistency import origin_of
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.checks.findings import Finding, Refusal, Remark
 from rigloop_trainer.data.checks.reading import GLANCE, by_source
-from rigloop_trainer.data.checks.regression import PREDICTABLE, Regression, factors, linear_scores
+from rigloop_trainer.data.checks.regression import (
+    PREDICTABLE,
+    Regression,
+    factors,
+    is_held,
+    linear_scores,
+)
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.data.transitions import Transitions
 
-FEWEST = 30  # transitions, to judge anything
+FEWEST = 50  # transitions, to judge anything
 ENOUGH = 100  # With fewer, even a real effect may not stand out.
 CERTAIN, PLAIN = 3.5, 5.0  # standard errors
 LASTING = 8  # ticks
@@ -77,8 +83,7 @@ def _check_answer(
     fit: Regression, command: Vector, name: str, remembered: bool
 ) -> Iterator[Finding]:
     # The state shows which command is being held, though no controller chose it.
-    held = np.count_nonzero(np.diff(command)) < 0.25 * len(command)
-    explained = 0 if held else fit.explained(command)
+    explained = 0 if is_held(command) else fit.explained(command)
     # Even slight feedback makes the mean of later commands follow the change.
     feedback, slight = explained >= PREDICTABLE, explained * len(command) > _CHANCE
     horizons = (1, 2, 4, 8, 16, 32, 64)

@@ -32,6 +32,11 @@ def linear_scores(task: Task, data: Transitions, commands: Matrix) -> tuple[Matr
     return scores * math.sqrt(len(data)), variances[:parts] > free
 
 
+def is_held(command: Vector) -> bool:
+    """Return whether a command changes on few ticks."""
+    return bool(np.count_nonzero(np.diff(command)) < 0.25 * len(command))
+
+
 class Regression:
     """Runs of transitions, and a generous model of what the plant does by itself."""
 
@@ -92,7 +97,9 @@ class Regression:
         if self._too_few(rows, ticks):
             return 0.0
         known = np.hstack([self._powers[rows], self._causes(rows, command[rows + 1])])
-        return self._clearest(rows, ticks, self._causes(rows, command[rows]), known, robust=False)
+        return self._clearest(
+            rows, ticks, self._causes(rows, command[rows]), known, not is_held(command)
+        )
 
     def early_answer(self, command: Vector, *, beyond_feedback: bool = False) -> float:
         """Return the answer to the next row's command, beyond the row's own.
@@ -105,7 +112,9 @@ class Regression:
             return 0.0
         states = self._powers[rows + 1 if beyond_feedback else rows]
         known = np.hstack([states, self._causes(rows, command[rows])])
-        return self._clearest(rows, 1, self._causes(rows, command[rows + 1]), known, robust=False)
+        return self._clearest(
+            rows, 1, self._causes(rows, command[rows + 1]), known, not is_held(command)
+        )
 
     def _too_few(self, rows: Indices, ticks: int) -> bool:
         return len(rows) < max(3 * self._powers.shape[1], 13 * ticks)

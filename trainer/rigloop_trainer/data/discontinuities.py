@@ -62,7 +62,7 @@ def discontinuities(steps: Vector, commands: Matrix) -> Indices:
     sides = padded[found[:, None] + np.delete(np.arange(2 * NEARBY + 1), NEARBY).reshape(2, 1, -1)]
     nearby, nearby_bend = (np.fmax(*_median(np.abs(s), -1)) for s in (sides, np.diff(sides)))
     found = found[~(sizes[found] < LARGE * nearby) & ~(bends < SUDDEN * nearby_bend)]
-    return found.compress(~_commanded(steps, commands, found)) if len(found) else found
+    return np.delete(found, _commanded(steps, commands, found)) if len(found) else found
 
 
 def is_rate(index: int, signals: Matrix, starts: Flags) -> bool:

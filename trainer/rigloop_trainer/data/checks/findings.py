@@ -112,4 +112,4 @@ class Finding:
 
     @property
     def words(self) -> str:
-        return self.cause.value.format(**self.facts)
+        return str(self.cause.value).format(**self.facts)

@@ -80,7 +80,7 @@ def check_frozen(task: Task, data: Transitions, glance: Transitions) -> Iterator
     for source, first, count in by_source(data):
         log = glance if count == len(data) else glance_at(data, first, count)
         steps = (log.next_states - log.states)[:, measured]
-        still = ~steps.any(axis=1)
+        still = np.count_nonzero(steps, axis=1) == 0
         if len(log) < 50 or still.mean() <= 0.5 or not (still.all() or any(map(is_fine, steps.T))):
             continue
         ends = [(u >= np.quantile(u, 0.9), u <= np.quantile(u, 0.1)) for u in log.commands(task).T]

@@ -41,14 +41,14 @@ def test_a_policy_with_a_fitted_plant():
 
 def test_files_from_a_newer_release_say_so(tmp_path, pendulum):
     task, policy, log = (tmp_path / name for name in ("task.toml", "policy.json", "log.mcap"))
-    task.write_text("format = 2\nnew_key = 1")
-    policy.write_text('{"kind": "rigloop policy", "format": 2, "new_key": 1}')
+    task.write_text("format = 9\nnew_key = 1")
+    policy.write_text('{"kind": "rigloop policy", "format": 9, "new_key": 1}')
     with log.open("wb") as file:
-        LogWriter(file, RunHeader(2, "run", {}, 0, False), []).finish(None)
+        LogWriter(file, RunHeader(9, "run", {}, 0, False), []).finish(None)
     for opening in (
         lambda: rigloop.load_task(task),
         lambda: rigloop.load_policy(policy),
         lambda: rigloop.read_logs(pendulum, log),
     ):
-        with pytest.raises(rigloop.InputError, match=r"format 2.*Upgrade rigloop"):
+        with pytest.raises(rigloop.InputError, match=r"format 9.*Upgrade rigloop"):
             opening()

@@ -7,7 +7,7 @@ from cases import heading, row
 from msgspec.structs import replace
 
 import rigloop
-from rigloop_trainer.synthesis.verdict import READY
+from rigloop_trainer.evaluation.assessment import READY
 
 
 @click.group()
@@ -78,7 +78,10 @@ def bicycle(chosen):
     for case, seeds in chosen:
         shares = []
         for seed in seeds:
-            policies = case.train(seed)[0], rigloop.train(case.task, case.log(seed), check=False)
+            policies = (
+                case.train(seed)[0],
+                rigloop.train(case.task, case.log(seed), "recipe", check=False),
+            )
             shares.append([case.judge(policy, seed).success_rate for policy in policies])
         row(case.logged_episodes, *(f"{share:.0%}" for share in np.mean(shares, axis=0)))
 

@@ -18,9 +18,14 @@ from scipy.linalg import solve_discrete_are
 
 import rigloop
 from rigloop.tasks import changed
+from rigloop_controller.coordinates import Coordinate
 from rigloop_controller.exploration import GREEDY
+from rigloop_controller.law import Proposal
+from rigloop_controller.laws.greedy import Greedy
+from rigloop_controller.laws.linear import Linear
 from rigloop_protocol.common.arrays import wrapped
 from rigloop_protocol.program.maths import dot, maximum
+from rigloop_protocol.task.spaces import argmax
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.evaluation.episodes import run_episodes
 
@@ -48,7 +53,8 @@ def lqr(task, data):
         with suppress(np.linalg.LinAlgError):
             p = solve_discrete_are(a, b, np.diag(1 / data.states.var(axis=0)), [[effort]])
             gain = -(b.T @ p @ a)[0] / (effort + b.T @ p @ b).item()
-            yield lambda s, k=gain: [dot(2 * u * k, s, -u * u - 2 * u * k @ rest) for u in centred]
+            signals = dict(zip(task.state, map(Coordinate, rest), strict=True))
+            yield Linear(signals, [commands.mean()], [(-gain).tolist()]).control
 
 
 def lspi(task, data):
@@ -56,7 +62,8 @@ def lspi(task, data):
     angles = [name for name, signal in task.state.items() if signal.wrap]
     fourier = {"kind": "fourier", "count": 50, "scale": scale, "angles": angles, "ridge": 1e-3}
     for basis in ({"kind": "polynomial", "degree": 2}, fourier, fourier | {"width": 2.5}):
-        yield rigloop.train(replace(task, basis=basis), data, "lspi", check=False).q_function
+        weights = rigloop.train(replace(task, basis=basis), data, "lspi", check=False).weights
+        yield Greedy(weights.tolist(), basis).control
 
 
 def dqn(task, data):
@@ -71,18 +78,19 @@ def dqn(task, data):
         )
         layers = list(np.load(files[1]).values())
 
-    def q_values(state):
+    def control(now):
+        state = [now.signals[name] for name in task.state]
         units = [(x - m) / s for x, m, s in zip(state, mean, spread, strict=True)]
         for layer in layers:
             sums = [dot(row[:-1], units, float(row[-1])) for row in layer]
             units = [maximum(x, 0) for x in sums]
-        return sums
+        return Proposal(task.action.space.command_of(argmax(sums, now.allowed)), sums)
 
-    yield q_values
+    yield control
 
 
-def result(case, true, q_function):
-    each = run_episodes(true, q_function, GREEDY, min(case.episodes, 20), 10**6 + SEED)
+def result(case, true, control):
+    each = run_episodes(true, control, GREEDY, min(case.episodes, 20), 10**6 + SEED)
     return (each.steps if case.logged_episodes else each.returns).mean()
 
 
@@ -92,7 +100,7 @@ for name, case in cases.classics().items():
         true = changed(case.true, HELP_FOR_ENCODERS if name == "cart-pole-encoders" else {})
         data = transitions_from(true, case.log(SEED).recordings[0])
         policy, _ = case.train(SEED)
-        results = [result(case, policy.task_on(case.true), policy.q_function)]
+        results = [result(case, policy.task_on(case.true), policy.law.control)]
         for peer in (lqr, lspi, dqn):
-            results.append(max(result(case, true, q_function) for q_function in peer(true, data)))
+            results.append(max(result(case, true, control) for control in peer(true, data)))
         cases.row(case.label, *(f"{each:,.0f}" for each in results))

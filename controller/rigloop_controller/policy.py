@@ -1,8 +1,5 @@
-"""A policy: a task, a basis and weights."""
+"""A policy: a task and a control law."""
 
-import struct
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,9 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from rigloop_controller import greedy
-from rigloop_controller.basis import Basis, basis_of
+from rigloop_controller.acting import Actor
+from rigloop_controller.basis import Basis
 from rigloop_controller.decision import standalone
+from rigloop_controller.law import Law, law_from, law_table
+from rigloop_controller.laws.greedy import Greedy
 from rigloop_controller.policy_file import PolicyFile, read_policy_file, write_policy_file
 from rigloop_controller.report import Report
 from rigloop_protocol.common.arrays import Matrix
@@ -21,73 +20,81 @@ from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.common.files import PathLike
 from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.compiler import Program, compile_program
-from rigloop_protocol.program.graph import Value, inputs
-from rigloop_protocol.program.runner import Runner, run_on_columns
+from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.file import task_from_tables, task_tables
 from rigloop_protocol.task.schema import Command, Task
 
 
-@dataclass(eq=False)
 class Policy:
-    """Chooses the action with the highest Q(s, a) = φ(s)·w_a.
+    """A control law, with the task that says what its signals and commands are.
+
+    Args:
+        weights: a control law; or, for one that is greedy in Q on the task's `[basis]`, its weights
+            with one row for each action, shape (actions, basis size).
 
     Attributes:
-        task: the task, whose `[basis]` gives φ. Read-only.
-        weights: one row per action, shape (actions, basis size). Read-only.
+        task, law: read-only.
         report: how it was trained, and on what.
-        exploration_only: it failed in rehearsal, and is good only for collecting a better log.
-        fitted_plant: the `[plant]` table of the plant that it was rehearsed in, if any.
+        exploration_only: it failed its forecast, and is good only for collecting a better log.
+        fitted_plant: the `[plant]` table of the model that it was forecast in, if any.
     """
 
-    task: Task
-    weights: Matrix
-    report: Report = field(default_factory=Report)
-    exploration_only: bool = False
-    fitted_plant: dict[str, Any] | None = field(default=None, repr=False)
-
-    def __post_init__(self) -> None:
-        basis = basis_of(self.task)
-        shape = (len(self.task.action.commands), basis.size(list(self.task.state)))
-        if [len(row) for row in self.weights] != [shape[1]] * shape[0]:
-            raise InputError(
-                f"the weights must be {shape[0]} rows, one for each action, of {shape[1]} numbers, "
-                "one for each feature. Train the policy again."
-            )
-        self.weights = np.array(self.weights, dtype=np.float64)
-        self.weights.flags.writeable = False  # Programs hold copies, which would not follow.
-        if not np.isfinite(self.weights).all():
+    def __init__(
+        self,
+        task: Task,
+        weights: Law | ArrayLike,
+        report: Report | None = None,
+        exploration_only: bool = False,
+        fitted_plant: dict[str, Any] | None = None,
+    ) -> None:
+        self.task = task
+        self.law = weights if isinstance(weights, Law) else _greedy(weights)
+        self.law.check(task)
+        if not np.isfinite(self.law.parameters()).all():
             raise InputError("the weights are not all finite. Train the policy again.")
-        self.basis: Basis = basis
-        self.reset()
+        self.report = report or Report()
+        self.exploration_only, self.fitted_plant = exploration_only, fitted_plant
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("task", "weights") and hasattr(self, "basis"):
+        if name in ("task", "law", "weights") and "law" in vars(self):
             raise AttributeError(f"a policy keeps its {name}. Make a new Policy(task, weights).")
         super().__setattr__(name, value)
 
+    def __repr__(self) -> str:
+        return f'<{type(self.law).__name__.lower()} policy for "{self.task.name}">'
+
     def reset(self) -> None:
         """Forget past readings and commands. Call it at the start of an episode."""
-        self._first = True
+        if "_actor" in vars(self):
+            self._actor.reset()
 
-    def act(self, reading: Sequence[float]) -> float | Command:
+    def act(self, reading: Any) -> float | Command:
         """Return the command for one reading: a number, or a tuple if it has several parts.
 
-        The command is the safe one if the reading is not finite or the task has failed. A reading
-        has no `[extra]` signal, so any part of `fails_when` that uses one is for you to watch.
+        The command is the safe one if the reading is not finite or the task has failed.
+
+        Args:
+            reading: the measured signals of `[state]`, then any of `[extra]` that `fails_when`
+                needs, in their declared units. A mapping, a series or a one-row data frame is read
+                by name.
         """
-        try:
-            command = self._actor(self._first, *reading)
-        except (struct.error, TypeError):
-            names = list(self.task.measured)[: self.task.reading_size]
-            raise InputError(
-                f"a reading is {len(names)} numbers ({', '.join(names)}), not {reading!r}."
-            ) from None
-        if self._first:  # Assigning on every tick would be a fifth of its cost.
-            self._first = False
-        return command if len(command) > 1 else command[0]
+        return self._actor.act(reading)
+
+    @property
+    def weights(self) -> Matrix:
+        """A greedy policy's, with one row for each action."""
+        weights = np.array(self._greedy_law.weights)
+        weights.flags.writeable = False  # The policy would not follow a change.
+        return weights
+
+    @property
+    def basis(self) -> Basis:
+        """A greedy policy's."""
+        return self._greedy_law.basis_for(self.task)
 
     def q_values(self, states: ArrayLike) -> Matrix:
-        """Return Q for observed states in SI units: (n, state size) -> (n, actions)."""
+        """Return a greedy policy's Q for states in SI units: (n, state size) -> (n, actions)."""
         rows = np.atleast_2d(np.asarray(states, dtype=np.float64))
         if rows.shape[1:] != (len(self.task.state),):
             raise InputError(
@@ -100,7 +107,7 @@ class Policy:
         """Write the policy as JSON. The file is replaced whole or not at all."""
         rest = (self.report, self.exploration_only, self.fitted_plant)
         write_policy_file(
-            Path(path), PolicyFile(task_tables(self.task), self.weights.tolist(), *rest)
+            Path(path), PolicyFile(task_tables(self.task), law_table(self.law), *rest)
         )
 
     def check_ready(self) -> None:
@@ -111,10 +118,6 @@ class Policy:
                 "it (`rigloop collect --policy`), and train again on all the logs."
             )
 
-    def q_function(self, state: Sequence[Value]) -> list[Value]:
-        """Return Q for each action, as part of a program."""
-        return greedy.q_values(self.task, self.basis, self.weights, state)
-
     def task_on(self, other: Task) -> Task:
         """Return another task for the same plant, with its state observed as this policy's is."""
         unseen = {name: s for name, s in other.signals.items() if name not in self.task.state}
@@ -122,30 +125,45 @@ class Policy:
         for name in state.keys() & other.measured.keys():  # That plant has its own columns.
             theirs = other.measured[name]
             state[name] = replace(state[name], column=theirs.column, expression=theirs.expression)
-        return replace(other, state=state, extra=unseen, action=self.task.action)
+        action, basis = self.task.action, self.task.basis
+        return replace(other, state=state, extra=unseen, action=action, basis=basis)
+
+    @property
+    def _greedy_law(self) -> Greedy:
+        if not isinstance(self.law, Greedy):
+            raise InputError(
+                f"the policy's law is {type(self.law).__name__.lower()}, which has no Q values, "
+                "basis or weights. Its gains are in policy.law. For Q, train with a [basis]."
+            )
+        return self.law
 
     @cached_property
-    def _actor(self) -> Runner:
-        first, reading, _, decision = standalone(self.task, self.q_function)
-        return Runner(compile_program([first, *reading], decision.command))
+    def _actor(self) -> Actor:
+        return Actor(self.task, self.law.control)
 
     @cached_property
     def _q_program(self) -> Program:
-        state = inputs(len(self.task.state))
-        return compile_program(state, self.q_function(state))
+        law, state = self._greedy_law, inputs(len(self.task.state))
+        signals = dict(zip(self.task.state, state, strict=True))
+        return compile_program(state, law.q_values(self.task, signals, law.parameters()))
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, or a worker, gets no compiled programs, and so no past readings either."""
-        kept = {k: v for k, v in vars(self).items() if k not in ("_actor", "_q_program")}
-        return kept | {"_first": True}
+        return {k: v for k, v in vars(self).items() if k not in ("_actor", "_q_program")}
+
+
+def _greedy(weights: Any) -> Greedy:
+    try:
+        return Greedy([np.asarray(row, np.float64).tolist()[:] for row in weights])
+    except (TypeError, ValueError):
+        raise InputError("the weights must be rows of numbers, one for each action.") from None
 
 
 def load_policy(path: PathLike) -> Policy:
     """Return the policy that `Policy.save` wrote."""
     contents = read_policy_file(Path(path))
     with located(path):
-        weights: Any = contents.weights  # Perhaps ragged, until Policy has checked it.
         rest = (contents.report, contents.exploration_only, contents.fitted_plant)
-        policy = Policy(task_from_tables(contents.task), weights, *rest)
-        policy.q_function(inputs(len(policy.task.state)))
+        policy = Policy(task_from_tables(contents.task), law_from(contents.law), *rest)
+        standalone(policy.task, policy.law.control)  # Tracing checks a basis's expressions.
     return policy

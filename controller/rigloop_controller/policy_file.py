@@ -11,13 +11,13 @@ from rigloop_protocol.common.files import read_text, replacing
 from rigloop_protocol.common.validation import located, validate
 
 POLICY_KIND = "rigloop policy"
-POLICY_FORMAT = 1
+POLICY_FORMAT = 2
 MAX_POLICY_BYTES = 20_000_000
 
 
 class PolicyFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     task: dict[str, Any]
-    weights: list[list[float]]
+    law: dict[str, Any]
     report: Report = msgspec.field(default_factory=Report)
     exploration_only: bool = False
     fitted_plant: dict[str, Any] | None = None
@@ -37,7 +37,9 @@ def read_policy_file(path: Path) -> PolicyFile:
         raise InputError(f"{path} is not a policy file, or is cut off: {error}. {remedy}") from None
     if not isinstance(tables, dict) or tables.pop("kind", None) != POLICY_KIND:
         raise InputError(f"{path} is JSON, but not a policy file. {remedy}")
-    if (version := tables.pop("format", None)) != POLICY_FORMAT:
+    if (version := tables.pop("format", None)) == 1:  # Every law was greedy in Q.
+        tables["law"] = {"kind": "greedy", "weights": tables.pop("weights", None)}
+    elif version != POLICY_FORMAT:
         raise InputError(
             f"{path} has policy format {version}, and this rigloop reads up to {POLICY_FORMAT}. "
             "Upgrade rigloop."

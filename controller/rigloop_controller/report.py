@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from rigloop_protocol.common.errors import InputError, RunError
+
 
 class Source(msgspec.Struct, frozen=True):
     """One log or table, with every row of it accounted for."""
@@ -64,3 +66,19 @@ class Report(msgspec.Struct, frozen=True):
     details: dict[str, Any] = {}
     """Figures that only one method has."""
     forecast: Forecast | None = None
+
+
+class Refusal(Exception):
+    """Training gave no policy. `report` has what it had found."""
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report or Report()
+
+
+class UnfitLogError(Refusal, InputError):
+    """No model that can be believed fits the log."""
+
+
+class UnfitError(Refusal, RunError):
+    """The policy failed its forecast."""

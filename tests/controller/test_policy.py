@@ -1,8 +1,11 @@
 import copy
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import rigloop
@@ -50,10 +53,42 @@ def following(fails_when=None):
     return rigloop.Policy(task, [[-1], [1]])
 
 
-@pytest.mark.parametrize("unseen", ["heat > 9", "heat", "heat != 0", "not warming < 9"])
-def test_act_judges_the_parts_of_a_failure_that_a_reading_shows(unseen):
-    policy = following(f"x > 3 or ({unseen} or old < 0)")
-    assert [policy.act([x]) for x in (1, 2, 4, -1, 1)] == [-1, 1, 0, -1, 0]
+@pytest.mark.parametrize("limit", ["heat > 9", "not warming < 9"])
+def test_act_is_given_the_extra_signal_of_a_limit_or_refuses(limit):
+    policy = following(f"x > 3 or {limit}")
+    assert [policy.act(row) for row in ([1, 0], [2, 0], [4, 0], [1, 10])] == [-1, 1, 0, 0]
+    with pytest.raises(rigloop.InputError, match=r"needs heat, from \[extra\]"):
+        policy.act([1])
+
+
+def test_act_reads_labelled_numbers_by_name(pendulum_policy):
+    named = {"angle_rate": -0.1, "angle": 0.6, "time": 3.0}
+    assert pendulum_policy.act([0.6, -0.1]) == 50 != pendulum_policy.act([-0.1, -0.6])
+    row = {name: [value] for name, value in named.items()}
+    for reading in (named, pd.Series(named), pd.DataFrame(row), pl.DataFrame(row)):
+        assert pendulum_policy.act(reading) == 50
+    assert pendulum_policy.act(pd.DataFrame([[0.6, -0.1]])) == 50
+    assert pendulum_policy.act(pd.DataFrame([[math.nan, math.nan]])) == 0
+    for reading in ({"angle": 0.6}, pd.DataFrame([named, named]), {0.6, -0.1}, "12", b"12"):
+        with pytest.raises(rigloop.InputError, match="angle, angle_rate"):
+            pendulum_policy.act(reading)
+
+
+def test_threads_that_share_a_policy_get_their_own_commands(pendulum_policy):
+    def commands(angle):
+        return {pendulum_policy.act([angle, 0]) for _ in range(20_000)}
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(commands, [-0.6, 0.6])) == [{-50}, {50}]
+
+
+def test_a_second_thread_cannot_join_an_episode_that_has_a_history():
+    policy = following()
+    policy.act([1])
+    with ThreadPoolExecutor(1) as pool:
+        assert "another thread" in str(pool.submit(policy.act, [2]).exception())
+        assert pool.submit(copy.copy(policy).act, [2]).result() == -1
+    assert policy.act([2]) == 1
 
 
 @pytest.mark.parametrize(
@@ -99,8 +134,9 @@ def test_a_policy_file_is_whole(bicycle_policy, tmp_path):
     ("change", "message"),
     [
         ({"kind": "other"}, "not a policy"),
-        ({"weights": [[1, 2]]}, "3 rows"),
-        ({"weights": [[None] * 10] * 3}, "weights"),
+        ({"law": {"kind": "greedy", "weights": [[1, 2]]}}, "3 rows"),
+        ({"law": {"kind": "greedy", "weights": [[None] * 10] * 3}}, "weights"),
+        ({"law": {"kind": "pid"}}, "no control law"),
     ],
 )
 def test_a_wrong_policy_file_is_refused(pendulum_policy_file, tmp_path, change, message):

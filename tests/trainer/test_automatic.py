@@ -8,8 +8,9 @@ from helpers import cli, cli_json, refusal, write_log
 from rigloop.tasks import changed
 from rigloop_controller.report import Estimate
 from rigloop_protocol.task.file import task_from_tables
-from rigloop_trainer.synthesis.candidates import search, values
-from rigloop_trainer.synthesis.verdict import objection_to_policy
+from rigloop_trainer.evaluation.assessment import Assessment, Shortcoming
+from rigloop_trainer.synthesis import settings
+from rigloop_trainer.verdict import objection_to_policy
 
 UNKNOWN = """
 period = 0.02
@@ -40,9 +41,9 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def briefly(monkeypatch):
     """A heater of one signal needs few candidates."""
-    monkeypatch.setattr(search, "MAX_GENERATIONS", 10)
-    monkeypatch.setattr(values, "FEATURES", 20)
-    monkeypatch.setattr(values, "SAMPLES", 1000)
+    monkeypatch.setattr(settings, "MAX_GENERATIONS", 10)
+    monkeypatch.setattr(settings, "FEATURES", 20)
+    monkeypatch.setattr(settings, "Q_SAMPLES", 1000)
 
 
 def heater(goal, gain=1.0):
@@ -88,20 +89,23 @@ def test_evaluate_and_run_rehearse_in_the_fitted_plant_and_say_so(folder):
 def test_a_rehearsal_for_hardware_has_the_defects_that_were_set_since_training(folder):
     trained = rigloop.load_policy(folder / "policy.json")
     rig = changed(trained.task, {"plant": {"kind": "serial", "port": "none"}, "defects.delay": 15})
-    policy = rigloop.Policy(rig, trained.weights, fitted_plant=trained.fitted_plant)
+    policy = rigloop.Policy(rig, trained.law, fitted_plant=trained.fitted_plant)
     assert rigloop.evaluate(policy, 20).success_rate == 1  # The log would have shown that delay.
     assert rigloop.evaluate(policy, 20, task=changed(rig, {"defects.delay": 16})).success_rate == 0
 
 
 def test_notes_name_only_a_few_signals(folder):
     policy = rigloop.load_policy(folder / "policy.json")
-    assert "observes the rate of x and angle, and its last 2 commands." in policy.report.notes[-1]
+    assert "observes the rate of x and angle, and its last 2 commands." in "".join(
+        policy.report.notes
+    )
     lost = replace(
         policy.report.forecast,
         success_rate=Estimate(0, 0, 0),
         unlogged={f"x{n}": n / 100 for n in range(48)},
     )
-    assert "x45 (45% of the time) and 40 other signals." in objection_to_policy(lost, 0)
+    objection = objection_to_policy(Assessment(lost, Shortcoming.UNRELIABLE), automatic=True)
+    assert "x45 (45% of the time) and 40 other signals." in objection
 
 
 def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch, briefly):
@@ -110,7 +114,7 @@ def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch, 
     policy = rigloop.train(task, data, progress=lambda done, _: heard.append(done))
     assert heard == list(range(1, 13))
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
-    np.testing.assert_array_equal(rigloop.train(task, data).weights, policy.weights)
+    assert rigloop.train(task, data).law == policy.law
     t = 20.0
     for _ in range(60):
         t += 0.1 * (20 + 10 * (power := policy.act([t])) - t)
@@ -124,7 +128,7 @@ def test_a_cluster_gives_the_policy_that_local_cores_give():
     local = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     with LocalCluster(n_workers=1, host="127.0.0.1", **local) as cluster:
         remote = rigloop.train(*heater(27), cluster=cluster.scheduler_address)
-    np.testing.assert_array_equal(remote.weights, rigloop.train(*heater(27)).weights)
+    assert remote.law == rigloop.train(*heater(27)).law
 
 
 def test_a_task_that_cannot_be_done_fails_or_gives_a_policy_for_exploring_only(tmp_path, briefly):
@@ -157,11 +161,3 @@ def test_too_little_data_and_contrary_options_are_refused():
         rigloop.train(task, data[:10])
     with pytest.raises(rigloop.InputError, match="chooses its own method"):
         rigloop.train(task, data, "lspi", auto=True)
-
-
-def test_the_search_finds_the_bottom_of_a_narrow_slanted_valley():
-    random = np.random.default_rng(0)
-    strategy, shape = search.Strategy(5, random), random.normal(size=(5, 5)) * [1, 3, 10, 30, 100]
-    for _ in range(120):
-        strategy.tell(list(np.argsort(np.sum(((strategy.ask() - 7) @ shape) ** 2, axis=1))))
-    np.testing.assert_allclose(strategy.mean, 7, atol=1e-3)

@@ -133,7 +133,7 @@ def test_a_solve_in_the_background_arrives_on_a_later_tick(pendulum):
             agent.answer(0, tick, tick > 0, (0.0,), Step((angle, 0.0), 0, 0, False))
         assert not learner.policy().weights.any()
         background.submit(int).result()
-        learner.reflect()
+        learner.solve_if_due()
     assert learner.policy().weights.any()
 
 
@@ -155,10 +155,10 @@ def test_a_live_learner_is_saved_as_it_goes_and_the_output_only_at_the_end(pendu
         tick(2, 2.0)
         saved = rigloop.load_policy(draft).weights
         assert saved.any()
-        np.testing.assert_array_equal(saved, learner.mind.weights)
+        np.testing.assert_array_equal(saved, learner.state.weights)
 
         # Weights that run away end the run, and spoil neither file.
-        learner.mind.weights[:] = 1e200
+        learner.state.weights[:] = 1e200
         now += INTERVAL
         tick(3, 1.0)
         now += INTERVAL
@@ -169,7 +169,7 @@ def test_a_live_learner_is_saved_as_it_goes_and_the_output_only_at_the_end(pendu
     assert output.read_text() == "an older policy"
     np.testing.assert_array_equal(rigloop.load_policy(draft).weights, saved)
 
-    learner.mind.weights[:] = saved
+    learner.state.weights[:] = saved
     agent.finish()
     assert list(tmp_path.iterdir()) == [output]
     np.testing.assert_array_equal(rigloop.load_policy(output).weights, saved)

@@ -4,7 +4,7 @@ import pytest
 
 import rigloop
 from rigloop.tasks import changed
-from rigloop_trainer.evaluation import episodes
+from rigloop_trainer.evaluation import rollouts
 
 
 @pytest.mark.parametrize(("threads", "lanes", "ticks"), [(2, 128, 10**7), (5, 8, 1), (1, 24, 900)])
@@ -20,8 +20,8 @@ def test_an_episode_does_not_depend_on_what_runs_beside_it(
     whole = run(150)
     assert whole.steps.min() < whole.steps.max()
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-    monkeypatch.setattr(episodes, "LANES", lanes)
-    monkeypatch.setattr(episodes, "TICKS_AT_A_TIME", ticks)
+    monkeypatch.setattr(rollouts, "LANES", lanes)
+    monkeypatch.setattr(rollouts, "TICKS_AT_A_TIME", ticks)
     for count in (1, 2, 3, 13, 150):
         some = run(count)
         np.testing.assert_array_equal(some.steps, whole.steps[:count])

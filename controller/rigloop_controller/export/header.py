@@ -5,7 +5,7 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
-from rigloop_controller.decision import standalone, unseen_limits
+from rigloop_controller.decision import signals_needed, standalone
 from rigloop_controller.export.helpers import HELPERS
 from rigloop_controller.export.precision import ENOUGH, agreement_in_floats
 from rigloop_controller.export.rearranged import rearranged
@@ -82,7 +82,7 @@ class Export(NamedTuple):
 def export(policy: Policy, path: PathLike) -> Export:
     """Write a policy as a C header, which computes in doubles only if floats are too coarse."""
     policy.check_ready()
-    if unseen := unseen_limits(policy.task):
+    if unseen := signals_needed(policy.task)[policy.task.reading_size :]:
         raise InputError(
             f'episode.fails_when uses "{unseen[0]}", which is not part of a reading, so the board '
             "would drive on past that limit. Move the signal from [extra] to [state], or write "
@@ -144,8 +144,9 @@ def _header(policy: Policy, name: str, real: Real) -> str:
 
 
 def _translated(policy: Policy, name: str, real: Real) -> Translation:
-    task, q_function, zeros = rearranged(policy)
-    first, reading, signals, decision = standalone(task, q_function)
+    task, law, zeros = rearranged(policy)
+    first, reading, decision = standalone(task, law.control)
+    signals = decision.signals
     given = {first: Expression("!state->started", flag=True)}
     for place, (value, zero) in enumerate(zip(reading, zeros, strict=True)):
         read = Expression("(double)" * (real == "double") + f"reading[{place}]")

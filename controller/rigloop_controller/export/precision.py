@@ -5,17 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rigloop_controller.decision import QFunction, decide
-from rigloop_controller.exploration import GREEDY
+from rigloop_controller.decision import decide
 from rigloop_controller.export.rearranged import nearest_floats, rearranged
+from rigloop_controller.laws.greedy import Greedy
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Vector
-from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import compile_program, needed_by
-from rigloop_protocol.program.graph import FALSE, Op, Value, as_value, inputs
+from rigloop_protocol.program.graph import TRUE, Op, Value, as_value, inputs
 from rigloop_protocol.program.runner import run_on_columns
-from rigloop_protocol.task.observation import observe, state_of
-from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 
 SAMPLES = 20_000
@@ -30,14 +27,17 @@ def agreement_in_floats(policy: Policy) -> float:
     Where the best two actions tie, rounding decides in doubles too, so either one will do.
     """
     samples, exported = _Samples(policy), rearranged(policy)
-    wanted = _command(policy.task, policy.q_function, samples)
-    q = policy.q_function(state_of(policy.task, observe(policy.task, samples)))
+    task, law = policy.task, policy.law
+    wanted, _, signals = decide(task, law.control, samples, TRUE)
+    q = law.q_values(task, signals, law.parameters()) if isinstance(law, Greedy) else []
     samples.zeros = exported.zeros
-    given = _in_floats(_command(exported.task, exported.q_function, samples))
+    given = _in_floats(decide(exported.task, exported.law.control, samples, TRUE).command)
     program = compile_program(list(samples.columns), [*q, *map(Value.__sub__, wanted, given)])
     values, errors = np.split(run_on_columns(program, list(samples.columns.values())), [len(q)])
-    second, best = np.sort(values, axis=0)[-2:]
-    tied = np.isclose(best, second, rtol=_TIE, atol=_TIE * np.nan_to_num(np.abs(best).mean()))
+    tied = np.zeros(SAMPLES, np.bool_)
+    if q:
+        second, best = np.sort(values, axis=0)[-2:]
+        tied = np.isclose(best, second, rtol=_TIE, atol=_TIE * np.nan_to_num(np.abs(best).mean()))
     tolerance = _SAME_COMMAND * np.diff(policy.task.action.ranges)
     return float(np.mean((np.abs(errors) <= tolerance).all(axis=0) | tied))
 
@@ -66,7 +66,7 @@ class _Samples:
 
     def command(self, lag: int) -> Sequence[Value]:
         if lag not in self._commands:
-            parts = self._random.choice(self._task.action.commands, SAMPLES).T
+            parts = [self._random.uniform(*span, SAMPLES) for span in self._task.action.ranges]
             self._commands[lag] = [self._input(part) for part in parts]
         return self._commands[lag]
 
@@ -85,11 +85,6 @@ class _Samples:
         (value,) = inputs(1)
         self.columns[value] = nearest_floats(column)
         return value
-
-
-def _command(task: Task, q_function: QFunction, samples: _Samples) -> list[Value]:
-    clock = Clock(FALSE, FALSE, FALSE)
-    return decide(task, q_function, GREEDY, clock, observe(task, samples)).command
 
 
 def _in_floats(results: list[Value]) -> list[Value]:

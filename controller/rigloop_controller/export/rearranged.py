@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rigloop_controller.decision import QFunction
-from rigloop_controller.greedy import q_values
+from rigloop_controller.law import Law, law_table
+from rigloop_controller.laws.greedy import Greedy
+from rigloop_controller.laws.switch import Switch
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Vector
-from rigloop_protocol.program.graph import FALSE
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 
@@ -19,7 +19,7 @@ class Rearranged(NamedTuple):
     """Gives the policy's command, for a reading from which `zeros` have been subtracted."""
 
     task: Task
-    q_function: QFunction
+    law: Law
     zeros: list[float]
 
 
@@ -30,13 +30,17 @@ def rearranged(policy: Policy) -> Rearranged:
         scale, offset = conversion(state[name])
         zeros.append(float(nearest_floats([-offset / scale])[0]))
         state[name] = replace(state[name], offset=offset + zeros[-1] * scale)
-    # Only Q's differences matter. They are far smaller than Q, and take one row of weights less.
-    weights = policy.weights[1:] - policy.weights[0]
-    return Rearranged(
-        replace(task, state=state),
-        lambda observed: [FALSE, *q_values(task, policy.basis, weights, observed)],
-        zeros,
-    )
+    return Rearranged(replace(task, state=state), _advantages(policy.law), zeros)
+
+
+def _advantages(law: Law) -> Law:
+    """Only Q's differences matter. They are far smaller than Q, and take a row of weights less."""
+    if isinstance(law, Switch):
+        inside, outside = (law_table(_advantages(each)) for each in law.laws)
+        return replace(law, inside=inside, outside=outside)
+    if isinstance(law, Greedy):
+        return replace(law, weights=np.subtract(law.weights, law.weights[0]).tolist())
+    return law
 
 
 def nearest_floats(numbers: Sequence[float] | Vector) -> Vector:

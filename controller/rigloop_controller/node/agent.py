@@ -24,14 +24,14 @@ class Agent(Protocol):
 
 
 class PolicyAgent:
-    """Greedy, ε-greedy or, with no policy, random."""
+    """A policy's law, with a share ε of random commands; or with no policy, all random."""
 
     def __init__(
         self, plant: Task, policy: Policy | None, exploration: Exploration, seed: int
     ) -> None:
         task = plant if policy is None else task_seen_by(policy, plant)
-        q_function = None if policy is None else policy.q_function
-        self._run = Runner(controller_program(task, q_function, exploration))
+        control = None if policy is None else policy.law.control
+        self._run = Runner(controller_program(task, control, exploration))
         self._seed = seed
 
     def decide(self, state: State, follows: bool) -> Sequence[float]:

@@ -1,6 +1,6 @@
 """How a run, a training or a spell of learning went, in words."""
 
-from rigloop_controller.report import Estimate, Forecast, Report
+from rigloop_controller.report import Estimate, Forecast, Report, Source
 from rigloop_protocol.wire.messages import Spread, Summary
 
 FITTED = "This is a rehearsal: the plant is one fitted to a log, not the real one."
@@ -23,18 +23,27 @@ def describe_run(summary: Summary) -> str:
     return "\n".join(lines)
 
 
-def describe_training(report: Report) -> str:
+def describe_sources(sources: list[Source]) -> list[str]:
     lines = []
-    for source in report.sources:
+    for source in sources:
         lines.append(f"{source.name}: {source.transitions:,} transitions from {source.rows:,} rows")
         lines += [f"  {count:,} not used: {reason}" for reason, count in source.unused.items()]
+    return lines
+
+
+def describe_training(report: Report) -> str:
+    lines = describe_sources(report.sources)
+    if report.method != "auto":
+        iterations = f"{report.iterations} iteration" + "s" * (report.iterations != 1)
+        outcome = "converged in" if report.converged else "stopped after"
+        lines.append(f"{report.method} {outcome} {iterations}.")
     if report.forecast is not None:
-        lines.append(f"Fitted a plant, and rehearsed in it ({report.seconds:.1f} s).")
-        return "\n".join([*lines, *_forecast(report.forecast), *report.notes])
-    iterations = f"{report.iterations} iteration" + "s" * (report.iterations != 1)
-    outcome = "converged in" if report.converged else "stopped after"
-    lines.append(f"{report.method} {outcome} {iterations} ({report.seconds:.2f} s).")
-    return "\n".join(lines + report.notes)
+        lines += ["Fitted a plant, and rehearsed in it.", *_forecast(report.forecast)]
+    lines += report.notes
+    if report.seconds:
+        untested = " With no forecast, the policy is untested." * (report.forecast is None)
+        lines.append(f"Training took {report.seconds:.2f} s.{untested}")
+    return "\n".join(lines)
 
 
 def describe_learning(report: Report) -> str:

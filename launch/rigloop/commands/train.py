@@ -9,6 +9,7 @@ import rigloop
 from rigloop.cli import options
 from rigloop.cli.console import progress, say, show_result
 from rigloop_protocol.common.catalogue import names_in
+from rigloop_protocol.common.errors import InputError, RunError
 from rigloop_protocol.common.files import check_output, kind_of, replacing, unused
 
 METHODS = names_in("rigloop_trainer.methods")
@@ -18,9 +19,9 @@ METHODS = names_in("rigloop_trainer.methods")
 @options.task
 @click.argument("logs", metavar="LOG...", type=options.PATH, nargs=-1, required=True)
 @options.policy_output
-@click.option("--method", help=f"How to learn: {', '.join(METHODS)}. The default is recipe.")
+@click.option("--method", help=f"How to learn: {', '.join(METHODS)}. Its policy is untested.")
 @click.option("--auto", is_flag=True, help="Fit a plant and choose; the default with no basis.")
-@click.option("--explore", is_flag=True, help="With --auto: save even an unfit policy, to collect.")
+@click.option("--explore", is_flag=True, help="Save even an unfit policy, to collect with.")
 @click.option("--doubled", is_flag=True, help="Draw second next states from the plant, for brm.")
 @options.start
 @click.option("--max-iterations", type=options.whole(1, 100_000), help="Stop after this many.")
@@ -50,7 +51,8 @@ def command(
     """Learn a policy from logs or tables (CSV, Parquet, NumPy)."""
     import msgspec
 
-    from rigloop.cli.summaries import describe_training
+    from rigloop.cli.summaries import describe_sources, describe_training
+    from rigloop_controller.report import Refusal
 
     if doubled and (method or "").lower() != "brm":
         raise click.UsageError("only --method brm uses --doubled. Add that, or leave this out.")
@@ -66,20 +68,25 @@ def command(
     if doubled:
         data = rigloop.doubled(task, data, seed)
     say(f"Training on {len(data):,} transitions.")
-    with progress("Training") as show:
-        policy = rigloop.train(
-            task,
-            data,
-            method,
-            auto=auto or None,
-            explore=explore,
-            cluster=cluster,
-            start=first,
-            max_iterations=max_iterations,
-            seed=seed,
-            progress=lambda iteration, _: show(iteration),
-            check=not no_check,
-        )
+    try:
+        with progress("Training") as show:
+            policy = rigloop.train(
+                task,
+                data,
+                method,
+                auto=auto or None,
+                explore=explore,
+                cluster=cluster,
+                start=first,
+                max_iterations=max_iterations,
+                seed=seed,
+                progress=lambda iteration, _: show(iteration),
+                check=not no_check,
+            )
+    except (InputError, RunError) as error:
+        found = [describe_training(error.report)] if isinstance(error, Refusal) else []
+        say("\n".join([*describe_sources(data.sources), *found]))
+        raise
     text = describe_training(policy.report)
     if (doubt := _doubt(policy)) and kind_of(output):
         text += f"\nThis policy {doubt}, so {output} is as it was."

@@ -45,7 +45,7 @@ def command(
 
     def make_agent(plant: "rigloop.Task", policy: "rigloop.Policy | None") -> PolicyAgent:
         check_ready(policy)
-        return PolicyAgent(plant, policy, Exploration(epsilon, hold or plant.collect.hold), seed)
+        return PolicyAgent(plant, policy, Exploration(epsilon, hold), seed)
 
     policy = None if policy_file is None else rigloop.load_policy(policy_file)
     check_ready(policy)

@@ -10,9 +10,14 @@ from matplotlib.patches import Patch
 
 from rigloop.plots.forecast import draw_candidates, draw_predictions
 from rigloop.plots.pictures import check_picture, label, paler, save_picture, si_label, use_style
+from rigloop_controller.law import Situation
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Indices, Matrix
 from rigloop_protocol.common.files import PathLike
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import TRUE, as_value, inputs
+from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.outcome import allowed_actions
 from rigloop_trainer.data.conversion import transitions_from
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.identification.series import recordings_of
@@ -55,12 +60,13 @@ def training_figure(policy: Policy, data: Transitions) -> Figure:
     )
     _draw_coverage(coverage, policy, sample, sorted(ranked[:2]), colours)
     _draw_policy(choice, policy, sample.states, sorted(ranked[:2]), colours)
-    if report.forecast is None:
-        _draw_convergence(convergence, report.changes, report.converged)
-    else:
+    if "candidates" in report.details:
         draw_candidates(convergence, report)
+    else:
+        _draw_convergence(convergence, report.changes, report.converged)
+    if report.forecast is not None:
         draw_predictions(figure.add_subfigure(rows[2]), report.forecast, task)
-    shown, reach = sorted(ranked[:_HISTOGRAMS]), policy.basis.reach()
+    shown, reach = sorted(ranked[:_HISTOGRAMS]), policy.basis.reach() if task.basis else {}
     for axes, column in zip(np.ravel(bottom.subplots(1, len(shown))), shown, strict=True):
         name = list(task.state)[column]
         by_action = [sample.states[sample.actions == action, column] for action in range(count)]
@@ -90,7 +96,15 @@ def _by_influence(policy: Policy, states: Matrix) -> list[int]:
 
 
 def _choices(policy: Policy, states: Matrix) -> Indices:
-    chosen: Indices = policy.q_values(states).argmax(axis=1)
+    task, state = policy.task, inputs(len(policy.task.state))
+    safe, signals = (
+        map(as_value, task.action.safe_command),
+        dict(zip(task.state, state, strict=True)),
+    )
+    now = Situation(task, signals, TRUE, list(safe), allowed_actions(task, state))
+    commands = run_on_columns(compile_program(state, policy.law.control(now).command), states.T)
+    distances = np.abs(commands - np.array(task.action.commands)[:, :, None]).sum(axis=1)
+    chosen: Indices = distances.argmin(axis=0)
     return chosen
 
 
@@ -114,6 +128,10 @@ def _draw_policy(
     spans = [np.linspace(states[:, c].min(), states[:, c].max(), 150) for c in columns]
     grid = np.tile(np.median(states, axis=0), (150 ** len(columns), 1))
     grid[:, columns] = np.reshape(np.meshgrid(*spans), (len(columns), -1)).T
+    if len(columns) == 1 and not policy.task.basis:
+        axes.plot(spans[0], np.array(policy.task.action.commands)[_choices(policy, grid)])
+        axes.set(title="Policy", xlabel=names[0], ylabel="command")
+        return
     if len(columns) == 1:
         for values, colour in zip(policy.q_values(grid).T, colours, strict=True):
             axes.plot(spans[0], values, color=colour)

@@ -10,7 +10,7 @@ import math
 import operator
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache, reduce
 from typing import TypeAlias
@@ -93,17 +93,6 @@ def names_in(text: str) -> list[str]:
     called = {node.func for node in nodes if isinstance(node, ast.Call)}
     names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
     return [name for name in dict.fromkeys(names) if name != "pi"]
-
-
-def alternatives_without(text: str, unknown: Collection[str]) -> str:
-    """Return the condition `a or b or ...`, less each part that uses an unknown name."""
-    if not any(name in unknown for name in names_in(text)):
-        return text
-    match parse(text):
-        case ast.BoolOp(ast.Or(), parts):
-            kept = (alternatives_without(ast.unparse(part), unknown) for part in parts)
-            return " or ".join(f"({part})" for part in kept)
-    return "0"
 
 
 @contextmanager

@@ -58,7 +58,7 @@ def task_from_tables(tables: dict[str, Any], *, trusted: bool = False) -> Task:
         )
     task = validated_task(tables)
     check_task(task)
-    return task
+    return msgspec.structs.replace(task, format=TASK_FORMAT)  # Format 2 only adds keys.
 
 
 def task_tables(task: Task) -> dict[str, Any]:

@@ -180,7 +180,7 @@ class Collecting(Settings, frozen=True):
 
     episodes: Count = 100
     max_steps: Count | None = None
-    hold: Count = 1
+    hold: Count | None = None
     start: dict[str, Number | Range] | None = None
 
 

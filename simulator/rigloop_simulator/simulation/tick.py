@@ -15,7 +15,14 @@ from rigloop_simulator.simulation.defects import actuate, mean_drive, sense
 
 
 def simulate(task: Task, model: Model, clock: Clock, last_command: Sequence[Value]) -> list[Value]:
-    """Return this tick's row: a fresh start at tick 0, else the result of the last command."""
+    """Return this tick's row."""
+    return sensed_row(task, model, clock, next_state(task, model, clock, last_command))
+
+
+def next_state(
+    task: Task, model: Model, clock: Clock, last_command: Sequence[Value]
+) -> list[Value]:
+    """Return a fresh start at tick 0, and else where the last command has led."""
     if model.command_parts not in (None, len(last_command)):
         raise InputError(
             f"the plant takes commands of {model.command_parts} parts, and action.column has "
@@ -30,7 +37,11 @@ def simulate(task: Task, model: Model, clock: Clock, last_command: Sequence[Valu
     state = choose(clock.first, fresh, state)
     for cell, value in zip(memory, state, strict=True):
         cell.next = value
+    return state
 
+
+def sensed_row(task: Task, model: Model, clock: Clock, state: Sequence[Value]) -> list[Value]:
+    """Return the measured signals in their declared units, with the sensors' defects."""
     true_row = []
     for signal, value in zip(
         task.measured.values(), pick_row(task, model.columns(state)), strict=True

@@ -1,1 +1,1 @@
-"""Closed loops in one process, for collecting and for evaluating."""
+"""The closed loop, and what is made of it: evaluation, collection, scores and forecasts."""

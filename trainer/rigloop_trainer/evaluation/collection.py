@@ -31,8 +31,8 @@ def collect(
         check_policy_fits(policy.task, task)
     result = run_episodes(
         for_collecting(task if policy is None else policy.task_on(task)),
-        None if policy is None else policy.q_function,
-        Exploration(epsilon, task.collect.hold if hold is None else hold),
+        None if policy is None else policy.law.control,
+        Exploration(epsilon, hold),
         task.collect.episodes if episodes is None else episodes,
         seed,
         record=True,

@@ -3,18 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
 from msgspec.structs import asdict, replace
 
 from rigloop_controller.exploration import GREEDY
 from rigloop_controller.policy import Policy
-from rigloop_protocol.common.arrays import Flags
 from rigloop_protocol.task.interface import check_policy_fits
-from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plant import plant_of
 from rigloop_simulator.plants.fitted import is_fitted, on_fitted_plant
-from rigloop_trainer.evaluation.episodes import Episodes, run_episodes
+from rigloop_trainer.evaluation.episodes import run_episodes
+from rigloop_trainer.evaluation.rollouts import Episodes
 
 
 @dataclass(frozen=True)
@@ -56,13 +54,13 @@ def evaluate(
     task = policy.task if task is None else policy.task_on(task)
     if fitted or (policy.fitted_plant is not None and not _can_simulate(task)):
         task = _in_rehearsal(task, policy)
-    each = run_episodes(task, policy.q_function, GREEDY, episodes, seed, record, progress)
+    each = run_episodes(task, policy.law.control, GREEDY, episodes, seed, record, progress)
     return Evaluation(
         episodes=episodes,
         mean_steps=float(each.steps.mean()),
         mean_return=float(each.returns.mean()),
-        success_rate=float(successes(task, each).mean()),
-        failure_rate=float(np.mean(each.endings == Ending.FAILED)),
+        success_rate=float(each.succeeded(task).mean()),
+        failure_rate=float(each.failed.mean()),
         fitted_plant=is_fitted(task),
         each=each,
     )
@@ -81,12 +79,3 @@ def _in_rehearsal(task: Task, policy: Policy) -> Task:
 def _can_simulate(task: Task) -> bool:
     plant = None if task.plant is None else plant_of(task)
     return plant is not None and not plant.hardware
-
-
-def successes(task: Task, each: Episodes) -> Flags:
-    """Return which episodes count as a success."""
-    arrived: Flags = each.endings == Ending.SUCCEEDED
-    lasted: Flags = each.endings == Ending.TRUNCATED
-    if task.episode.holds_when is not None:
-        return arrived | (lasted & (each.last_lapse <= 0.75 * each.steps))
-    return lasted if task.episode.succeeds_when is None else arrived

@@ -13,7 +13,7 @@ MAX_WINDOW = 12
 RATE_NOISE = 0.12  # of the rate's own spread
 
 
-def observed(task: Task, model: Model, states: Matrix) -> Task:
+def observed(task: Task, model: Model, states: Matrix, added_delay: int = 0) -> Task:
     """Return the task with a rate for each rate in the model, and the commands still to act."""
     wanted: dict[str, Signal] = {}
     noise, lag = np.sqrt(model.reading_variances()), 0
@@ -27,7 +27,7 @@ def observed(task: Task, model: Model, states: Matrix) -> Task:
             lag = max(lag, window // 2)  # A rate is that of the middle of its window.
     best = model.weight_of()
     oldest = max((factor.source.lag for term in best for factor in term.factors), default=0)
-    for ticks in range(1, min(oldest + lag, MAX_HISTORY) + 1):
+    for ticks in range(1, min(oldest + added_delay + lag, MAX_HISTORY) + 1):
         wanted |= {f"{p}_{ticks}_ago": Signal(past=p, ticks=ticks) for p in task.action.names}
 
     state = dict(task.state)

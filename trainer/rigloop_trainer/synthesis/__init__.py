@@ -1,1 +1,1 @@
-"""Train with no basis given: fit a plant, rehearse candidates in it, and forecast the best."""
+"""Controller synthesis: from an identified model to the control law that does best in it."""

@@ -1,61 +1,74 @@
-"""Samples from the fitted plant: the states that a policy visits, and what each action does."""
+"""Samples from the model: what each of a few commands does, as the policy would observe it."""
 
 import numpy as np
+from msgspec.structs import replace
 
-from rigloop_controller.policy import Policy
+from rigloop_controller.law import Proposal, Situation, rows_of
 from rigloop_protocol.common.arrays import Matrix
-from rigloop_protocol.program.graph import FALSE
+from rigloop_protocol.program.graph import Memory, Value, inputs
+from rigloop_protocol.program.maths import choose, lookup, minimum, where
+from rigloop_protocol.task.consistency import origin_of
+from rigloop_protocol.task.observation import state_of
 from rigloop_protocol.task.outcome import Ending
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.synthesis.loop import FORCED, Loop, Tally
-from rigloop_trainer.synthesis.rehearsal import Rehearsal
-from rigloop_trainer.synthesis.trial import loop_for
-
-EPISODES, LOOKS = 64, 100
+from rigloop_trainer.evaluation.closed_loop import Tick
+from rigloop_trainer.evaluation.scenarios import EnsembleLoop
+from rigloop_trainer.synthesis.problem import Problem
 
 
-def visited(rehearsal: Rehearsal, policy: Policy, widely: bool) -> Matrix:
-    """Return hidden states that a policy passes through, one a column."""
-    loop, random = loop_for(rehearsal, policy, watched=True), rehearsal.random(1)
-    registers, seen = _lanes(loop, rehearsal.starts(EPISODES, random, widely), random), []
-    for _ in range(min(LOOKS, rehearsal.horizon)):
-        seen.append(loop.hidden(registers)[:, loop.tallies(registers)[Tally.ENDING] == 0])
-        loop.run(registers, max(1, rehearsal.horizon // LOOKS))
-    return np.hstack(seen)
-
-
-def every_action(
-    rehearsal: Rehearsal, states: Matrix, ticks: int = 1, discount: float = 0.0
+def model_samples(
+    problem: Problem, states: Matrix, commands: Matrix, ticks: int = 1, discount: float = 0.0
 ) -> Transitions:
-    """Return what follows when each action is held for some ticks, from near each hidden state.
+    """Return what follows when each command is held for some ticks, from near each state.
 
-    All actions meet the same disturbances, so that their differences are sharp. Rewards are less
-    the strain, and failing is as bad as the worst reward for ever, at this discount.
+    Random ones of the commands come first, until every observed signal means what it says. All
+    then meet the same noise, so that their differences are sharp. Rewards are the objective's, and
+    failing is as bad as the worst reward for ever, at this discount.
+
+    Args:
+        states: of the model, one a column.
+        commands: shape (actions, parts). The samples' actions are indices into it.
     """
-    task, random = rehearsal.task, rehearsal.random(2)
-    actions = len(task.action.commands)
-    loop = Loop(rehearsal, task, lambda *_: [FALSE] * actions, watched=True)
-    registers = _lanes(loop, states, random)
-    for _ in range(rehearsal.history):
-        registers[FORCED] = random.integers(actions, size=registers.shape[1])
-        loop.run(registers, 1)
-    registers = np.tile(registers[:, loop.tallies(registers)[Tally.ENDING] == 0], actions).copy()
-    registers[FORCED] = taken = np.repeat(np.arange(actions), registers.shape[1] // actions)
+    task, scenarios, random = problem.task, problem.scenarios, problem.scenarios.random(2)
+    history = max(origin_of(task, name)[1] for name in task.state)
+    count, (actions, parts) = states.shape[1], commands.shape
+    taken = np.repeat(np.arange(actions), count)
+    warm_up = np.tile(random.integers(actions, size=(count, history)), (actions, 1))
+    schedules = commands[np.column_stack([warm_up, taken])].transpose(0, 2, 1)
 
-    left, before = loop.observed(registers).T.copy(), loop.tallies(registers).copy()
-    loop.run(registers, ticks)
-    gained = loop.tallies(registers) - before
-    rewards = gained[Tally.RETURN] / rehearsal.reward_spread - gained[Tally.STRAIN]
-    failed = gained[Tally.ENDING] == Ending.FAILED
+    schedule = inputs(parts * (history + 1))
+    loop = EnsembleLoop(
+        scenarios.model,
+        replace(task, action=replace(task.action, max_rate=None)),
+        lambda now: _open_loop(now, rows_of(schedule, history + 1)),
+        schedule,
+        lambda tick: _sample(problem, tick, history),
+    )
+    draw = scenarios.nominal(states, int(random.integers(2**52))).repeated(actions)
+    rollouts = loop.run(draw, history + ticks, schedules.reshape(len(taken), -1))
+
+    kept = rollouts.episodes.steps > history
+    (rewards,), left, reached = np.split(rollouts.metrics[:, kept], [1, 1 + len(task.state)])
+    endings = rollouts.episodes.endings[kept]
+    failed = endings == Ending.FAILED
     rewards += failed * rewards[~failed].min(initial=0) / (1 - discount)
-    reached = np.nan_to_num(loop.observed(registers).T)
-    return Transitions(left, taken, rewards, reached, gained[Tally.ENDING] != 0)
+    terminated = endings != Ending.TRUNCATED
+    return Transitions(left.T, taken[kept], rewards, np.nan_to_num(reached.T), terminated)
 
 
-def _lanes(loop: Loop, states: Matrix, random: np.random.Generator) -> Matrix:
-    """Return a lane of the best-fitting member for each state, after its first reading."""
-    episodes = np.arange(states.shape[1])
-    nothing = np.empty((0, len(episodes)))
-    registers = loop.registers(int(random.integers(2**52)), episodes, states, 0 * episodes, nothing)
-    loop.run(registers, 1)
-    return registers
+def _open_loop(now: Situation, schedule: list[list[Value]]) -> Proposal:
+    """Send each part's row of the schedule in turn, and hold the last."""
+    place = Memory()
+    place.next = where(now.first, 0, minimum(place + 1, len(schedule[0]) - 1))
+    return Proposal([lookup(row, place.next) for row in schedule], [])
+
+
+def _sample(problem: Problem, tick: Tick, history: int) -> list[Value]:
+    """Return the reward since tick `history`, the state then, and the state now."""
+    begun, objective = tick.clock.tick > history, problem.objective
+    reward = tick.outcome.reward * (1 / objective.reward_spread) - objective.penalty(tick)
+    state = state_of(problem.task, tick.signals)
+    left = [Memory() for _ in state]
+    for memory, value in zip(left, choose(begun, left, state), strict=True):
+        memory.next = value
+    return [tick.accumulated(where(begun, reward, 0), Value.__add__), *left, *state]

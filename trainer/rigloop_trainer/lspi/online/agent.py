@@ -11,11 +11,14 @@ from rigloop_trainer.lspi.online.learner import Episode, Learner
 
 class LearningAgent:
     def __init__(self, learner: Learner, seed: int) -> None:
-        program = controller_program(learner.task, learner.q_function, learner.exploration)
-        learner.drive(program)
-        self._learner, self._seed, self._run, self._total = learner, seed, Runner(program), 0.0
+        task, exploration = learner.task, learner.exploration
+        self._run = Runner(
+            controller_program(task, learner.control, exploration, learner.parameters)
+        )
+        learner.drive(self._run.parameters)
+        self._learner, self._seed, self._total = learner, seed, 0.0
         # A tick that is no sample: it loads the kernel before the first real one.
-        learner.hear(0, True, [0.0] * (learner.listener.input_count - 2))
+        learner.update(0, True, [0.0] * (learner.sampler.input_count - 2))
 
     def decide(self, state: State, follows: bool) -> Sequence[float]:
         """Answer a message, as a controller node's agent."""
@@ -27,7 +30,7 @@ class LearningAgent:
     ) -> Sequence[float]:
         """Learn from the tick that led to `step`; return a `Reason`, then the next command."""
         decision = self._run(self._seed, episode, tick, not follows, *last_command, *step.row)
-        self._learner.hear(tick, not follows, (*last_command, *step.row, *decision[1:]))
+        self._learner.update(tick, not follows, (*last_command, *step.row, *decision[1:]))
         self._total = self._total + step.earned if tick else 0.0
         if step.ending:
             self._learner.episodes.append(Episode(tick, self._total, step.ending))

@@ -56,7 +56,7 @@ class Checkpointing:
             if not self._saving.done():
                 return
             self._saving.result()  # Weights that ran away, or a full disk, end the run.
-        weights = self.learner.mind.weights.copy()  # now, while no tick is changing them
+        weights = self.learner.state.weights.copy()  # now, while no tick is changing them
         self._saving = self._background.submit(
             lambda: self.learner.policy(weights).save(self._draft)
         )

@@ -17,7 +17,7 @@ from rigloop_trainer.lspi.online.updates import (
     NEWEST,
     SAMPLES,
     TERMINAL,
-    Mind,
+    LearnerState,
     follow_greedy,
 )
 
@@ -27,91 +27,91 @@ LONGEST_FADE = 1e50  # The sums are rescaled before the emphasis grows past this
 
 
 class Solving:
-    """Keeps a mind's weights up with its sums.
+    """Keeps a learner's weights up with its sums.
 
     Args:
         background: where to solve, so that no tick waits. Without it, that is done at once.
     """
 
-    def __init__(self, task: Task, mind: Mind, background: Executor | None) -> None:
+    def __init__(self, task: Task, state: LearnerState, background: Executor | None) -> None:
         self._ridge, self._background = basis_of(task).ridge, background
         self._survival = bool(task.episode.fails_when) and not task.episode.succeeds_when
-        every = task.learn.solve_every or max(10, mind.weights.size**2 // 2000)
-        fade = -math.log(mind.forgetting)
+        every = task.learn.solve_every or max(10, state.weights.size**2 // 2000)
+        fade = -math.log(state.forgetting)
         self._every = min(every, math.log(LONGEST_FADE) / fade) if fade else every
         self._pending: Future[Matrix | None] | None = None
-        # The mind's matrix gathers only what is new, and is swapped with an empty one at each
+        # The learner's matrix gathers only what is new, and is swapped with an empty one at each
         # solve. So a tick never has to go through a whole matrix.
-        self._matrix, self._spare = np.zeros_like(mind.matrix), np.zeros_like(mind.matrix)
+        self._matrix, self._spare = np.zeros_like(state.matrix), np.zeros_like(state.matrix)
         self.solves = 0
         self.due = float(self._every)
         """The number of samples at which the next solve begins."""
-        follow_greedy(mind)  # Loads the kernel before the first tick.
+        follow_greedy(state)  # Loads the kernel before the first tick.
 
-    def keep_up(self, mind: Mind) -> Mind:
+    def keep_up(self, state: LearnerState) -> LearnerState:
         """Take up a solution that is ready, and begin the next one if it is due."""
         if self._pending is not None:
-            if not self._pending.done() and mind.tally[EMPHASIS] < LONGEST_FADE**2:
-                return mind
-            _adopt(mind, self._pending.result())
+            if not self._pending.done() and state.tally[EMPHASIS] < LONGEST_FADE**2:
+                return state
+            _adopt(state, self._pending.result())
             self._pending = None
-        if mind.tally[SAMPLES] < self.due:
-            return mind
-        self.due = mind.tally[SAMPLES] + self._every
-        work = self._next_solve(mind)
-        empty, self._spare = self._spare, mind.matrix
+        if state.tally[SAMPLES] < self.due:
+            return state
+        self.due = state.tally[SAMPLES] + self._every
+        work = self._next_solve(state)
+        empty, self._spare = self._spare, state.matrix
         if self._background is None:
-            _adopt(mind, work())
+            _adopt(state, work())
         else:
             self._pending = self._background.submit(work)
-        return mind._replace(matrix=empty)
+        return state._replace(matrix=empty)
 
-    def _next_solve(self, mind: Mind) -> Callable[[], Matrix | None]:
-        """Return what adds the mind's matrix to A, and solves (A + δI + D) w = b + D w_last."""
-        wanted = not (self._survival and _uneventful(mind, CALM + math.ceil(self._every)))
+    def _next_solve(self, state: LearnerState) -> Callable[[], Matrix | None]:
+        """Return what adds the learner's matrix to A, and solves (A + δI + D) w = b + D w_last."""
+        wanted = not (self._survival and _uneventful(state, CALM + math.ceil(self._every)))
         if wanted:
-            follow_greedy(mind)
+            follow_greedy(state)
             self.solves += 1
-        fade, mind.tally[EMPHASIS] = 1 / mind.tally[EMPHASIS], 1
-        for sums in (mind.vector, mind.squares, mind.ticks[:, COUNTS]):
+        fade, state.tally[EMPHASIS] = 1 / state.tally[EMPHASIS], 1
+        for sums in (state.vector, state.squares, state.ticks[:, COUNTS]):
             sums *= fade
-        inertia = _inertia(mind)
-        vector = mind.vector + inertia * mind.weights.ravel()
+        inertia = _inertia(state)
+        vector = state.vector + inertia * state.weights.ravel()
         added = inertia + self._ridge
-        squares = mind.squares + added
+        squares = state.squares + added
 
         def work() -> Matrix | None:
-            self._matrix += mind.matrix
+            self._matrix += state.matrix
             self._matrix *= fade
-            mind.matrix.fill(0)
+            state.matrix.fill(0)
             return solve(self._matrix + np.diag(added), vector, squares).weights if wanted else None
 
         return work
 
 
-def _adopt(mind: Mind, solution: Matrix | None) -> None:
+def _adopt(state: LearnerState, solution: Matrix | None) -> None:
     if solution is not None:
-        mind.weights[:] = solution.reshape(mind.weights.shape)
+        state.weights[:] = solution.reshape(state.weights.shape)
 
 
-def _inertia(mind: Mind) -> Vector:
+def _inertia(state: LearnerState) -> Vector:
     """Return D's diagonal: each feature's mean square, so that its unit does not matter."""
-    if mind.sparse:
-        return np.full(mind.weights.size, INERTIA / mind.active)
-    samples, kept = mind.tally[SAMPLES], mind.forgetting
+    if state.sparse:
+        return np.full(state.weights.size, INERTIA / state.active)
+    samples, kept = state.tally[SAMPLES], state.forgetting
     count = samples if kept == 1 else (1 - kept**samples) / (1 - kept)
-    squares = mind.squares.reshape(mind.weights.shape).sum(axis=0) / count
-    return np.tile(INERTIA * squares + 1e-200, len(mind.weights))
+    squares = state.squares.reshape(state.weights.shape).sum(axis=0) / count
+    return np.tile(INERTIA * squares + 1e-200, len(state.weights))
 
 
-def _uneventful(mind: Mind, ticks: int) -> bool:
+def _uneventful(state: LearnerState, ticks: int) -> bool:
     """Return whether the latest samples all earned the same, and none failed.
 
     They then say nothing of which action is better. Solving on would flatten Q, as the memory of
     the last failure fades, until the policy failed again.
     """
-    if ticks > len(mind.ticks):
+    if ticks > len(state.ticks):
         return False
-    latest = mind.ticks[int(mind.tally[NEWEST]) - np.arange(ticks), : TERMINAL + 1]
+    latest = state.ticks[int(state.tally[NEWEST]) - np.arange(ticks), : TERMINAL + 1]
     latest = latest[latest[:, COUNTS] != 0]
     return not latest[:, TERMINAL].any() and bool(np.all(latest[:, EARNED] == latest[:1, EARNED]))

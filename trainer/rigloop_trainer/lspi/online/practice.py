@@ -1,6 +1,6 @@
 """Learn in one process, as fast as the plant can be stepped."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from itertools import count, islice
 from typing import Any
@@ -10,8 +10,8 @@ from rigloop_protocol.common.errors import InputError, RunError
 from rigloop_protocol.program.clock import check_seed
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plant import Model, plant_of
-from rigloop_simulator.stepper import Stepper
-from rigloop_trainer.evaluation.episodes import closed_loop
+from rigloop_simulator.stepper import Step
+from rigloop_trainer.evaluation.closed_loop import closed_loop, stepped_loop
 from rigloop_trainer.evaluation.kernel import EPISODE, SEED, TICK
 from rigloop_trainer.lspi.iteration import check_bounded
 from rigloop_trainer.lspi.online.agent import LearningAgent
@@ -44,7 +44,7 @@ def learn(
     try:
         with one_blas_thread(), closing(practice(learner, learner.task, seed)) as episodes:
             for done, _ in enumerate(islice(episodes, learner.task.learn.episodes), start=1):
-                check_bounded(learner.mind.weights)
+                check_bounded(learner.state.weights)
                 if progress is not None:
                     progress(done)
     except (InputError, RunError):
@@ -61,41 +61,32 @@ def practice(learner: Learner, task: Task, seed: int) -> Generator[Episode, None
     plant = plant_of(task)
     if isinstance(plant, Model):
         return _compiled(learner, task, plant, seed)
-    if plant.hardware:
-        raise InputError(
-            f'the plant of "{task.name}" is hardware, which runs only in real time. '
-            "Use the command `rigloop learn`."
-        )
     return _stepwise(learner, task, seed)
 
 
 def _compiled(
     learner: Learner, task: Task, model: Model, seed: int
 ) -> Generator[Episode, None, None]:
-    program = closed_loop(task, model, learner.q_function, learner.exploration)
-    learner.drive(program)
+    tick = closed_loop(task, model, learner.control, learner.exploration)
+    program = tick.program([*tick.row, *tick.command], parameters=learner.parameters)
     loop, limits = machine_of(program), (len(task.action.names), task.episode.max_steps)
+    learner.drive(program.parameters(loop.registers)[:, 0])
     for episode in count():
         loop.registers[[SEED, EPISODE, TICK], 0] = seed, episode, 0
         ending, total = 0, 0.0
         while not ending:
-            ending, earned = practise(loop, learner.listener, learner.mind, *limits, learner.due)
+            ending, earned = practise(loop, learner.sampler, learner.state, *limits, learner.due)
             total += earned
-            learner.reflect()
+            learner.solve_if_due()
         learner.episodes.append(Episode(int(loop.registers[TICK, 0]), total, ending))
         yield learner.episodes[-1]
 
 
 def _stepwise(learner: Learner, task: Task, seed: int) -> Generator[Episode, None, None]:
     agent = LearningAgent(learner, seed)
-    with closing(Stepper(task, seed)) as plant:
-        while True:
-            step = plant.reset()
-            while step is not None:
-                place = (plant.episode, plant.tick)
-                decision = agent.answer(*place, plant.tick > 0, plant.command, step)
-                if step.ending:
-                    yield learner.episodes[-1]
-                    break
-                plant.accept(decision[1:])
-                step = plant.step()
+
+    def answer(episode: int, tick: int, accepted: Sequence[float], step: Step) -> Sequence[float]:
+        return agent.answer(episode, tick, tick > 0, accepted, step)[1:]
+
+    with closing(stepped_loop(task, answer, seed)) as steps:
+        yield from (learner.episodes[-1] for _, step in steps if step.ending)

@@ -1,51 +1,17 @@
-"""The two programs of a learner: a controller whose weights can change, and what it hears."""
-
-from collections.abc import Sequence
-
-import numpy as np
+"""The program that turns each tick into a sample for a learner."""
 
 from rigloop_controller.basis import Basis
-from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.program.compiler import Program, compile_program
-from rigloop_protocol.program.graph import FALSE, Memory, Value, inputs
-from rigloop_protocol.program.maths import all_finite, equal, lookup, previous, where
+from rigloop_protocol.program.graph import FALSE, Memory, inputs
+from rigloop_protocol.program.maths import all_finite, equal, previous, where
 from rigloop_protocol.task.observation import LiveHistory, observe, state_of
 from rigloop_protocol.task.outcome import allowed_actions
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.conversion import ticks_needed, transition
 from rigloop_trainer.data.snapping import nearest_action
 
-_VACANT = 1.25e308  # No number in a task is this large.
 
-
-class LiveWeights:
-    """Q values that look their weights up, so that those can change without compiling again."""
-
-    def __init__(self, task: Task, basis: Basis) -> None:
-        self._task, self._basis = task, basis
-        self._shape = (len(task.action.commands), basis.size(list(task.state)))
-        self._table = [_VACANT] * (self._shape[0] * self._shape[1])
-
-    def q_function(self, state: Sequence[Value]) -> list[Value]:
-        features = self._basis.features(dict(zip(self._task.state, state, strict=True)))
-
-        def term(first: int, place: int, feature: Value) -> Value:
-            if self._basis.sparse:
-                return lookup(self._table, feature + first)
-            return lookup(self._table, FALSE + (first + place)) * feature
-
-        firsts = range(0, len(self._table), self._shape[1])
-        return [
-            sum((term(first, *pair) for pair in enumerate(features)), FALSE) for first in firsts
-        ]
-
-    def inside(self, program: Program) -> Matrix:
-        """Return the weights of a program that uses `q_function`, as a view to write to."""
-        start = int(np.argmax(program.numbers == _VACANT))
-        return program.numbers[start : start + len(self._table)].reshape(self._shape)
-
-
-def listening_program(task: Task, basis: Basis) -> Program:
+def sampling_program(task: Task, basis: Basis) -> Program:
     """Return the program that turns each tick into a sample, by the rules of batch training.
 
     Inputs: the tick, whether to forget the past, the last accepted command, the row, and the

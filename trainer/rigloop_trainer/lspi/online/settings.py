@@ -10,7 +10,7 @@ from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.validation import validate
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Learning, Task
-from rigloop_trainer.training import first_weights
+from rigloop_trainer.lspi.fitting import first_weights
 
 METHODS = ("sarsa", "differential-sarsa", "lspi")
 

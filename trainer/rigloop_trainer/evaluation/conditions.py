@@ -8,10 +8,8 @@ from rigloop_protocol.program.graph import Op, Value
 from rigloop_protocol.task.expressions import Scope, evaluate
 from rigloop_protocol.task.schema import Task
 
-KEYS = ("fails_when", "succeeds_when", "holds_when")
 
-
-def margins(task: Task, key: str, signals: Scope) -> list[Value]:
+def slacks(task: Task, key: str, signals: Scope) -> list[Value]:
     """Return a number for each comparison in a condition: positive where it makes that true."""
     text = getattr(task.episode, key)
     return [] if text is None else _comparisons(evaluate(text, signals))

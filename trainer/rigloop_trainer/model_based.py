@@ -1,0 +1,119 @@
+"""Training through a model, in three steps: identify, synthesise and assess."""
+
+import math
+from functools import partial
+from itertools import count
+
+import numpy as np
+from msgspec.structs import replace
+
+from rigloop_controller.policy import Policy
+from rigloop_controller.report import Report
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.program.clock import check_seed
+from rigloop_protocol.task.schema import Task
+from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
+from rigloop_trainer import verdict
+from rigloop_trainer.data.checks.checking import check_data
+from rigloop_trainer.data.transitions import Transitions
+from rigloop_trainer.evaluation.assessment import Validation, assess
+from rigloop_trainer.evaluation.objective import objective_of
+from rigloop_trainer.evaluation.scenarios import Scenarios
+from rigloop_trainer.identification import Cause, Identification, identify
+from rigloop_trainer.identification.observing import observed
+from rigloop_trainer.lspi.fitting import by_method
+from rigloop_trainer.lspi.iteration import Progress
+from rigloop_trainer.synthesis.feedback import observed_spans
+from rigloop_trainer.synthesis.fitted_q import suits_q_table
+from rigloop_trainer.synthesis.problem import Problem
+from rigloop_trainer.synthesis.synthesise import synthesise
+
+MAX_ON_LOG = 100_000  # transitions
+ON_LOG = {"LSPI on the log": "lspi", "the default recipe on the log": "recipe"}
+
+
+def with_forecast(
+    policy: Policy, data: Transitions, model: Identification | None, seed: int, explore: bool
+) -> Policy:
+    """Return a policy that was learned on the log, once it has been assessed in a model."""
+    check_seed(seed)
+    identified = model or identify(policy.task, data, seed)
+    if (fatal := identified.fatal) and fatal.cause is Cause.UNFITTABLE:
+        notes = [*policy.report.notes, f"The policy is untested, since {fatal.words}"]
+        policy.report = replace(policy.report, notes=notes)
+        return policy
+    objection = verdict.objection_to_model(identified, policy.report, explore)
+    problem = _problem(policy.task, identified, data, seed)
+    return _assessed(problem, identified, policy, objection, explore)
+
+
+def synthesised(
+    task: Task,
+    data: Transitions,
+    model: Identification | None,
+    seed: int,
+    cluster: str | None,
+    explore: bool,
+    check: bool,
+    progress: Progress | None,
+) -> Policy:
+    """Return the policy that does best in a model, with that model and its forecast."""
+    check_seed(seed)
+    objection = ""
+    try:
+        notes = check_data(task, data, coverage=False, strict=check)
+    except InputError as error:
+        if not explore:
+            raise
+        notes = check_data(task, data, strict=False)
+        objection = str(error)
+    identified = model or identify(task, data, seed)
+    report = Report(method="auto", notes=notes)
+    objection = verdict.objection_to_model(identified, report, explore) or objection
+    problem, done = _problem(task, identified, data, seed), count(1)
+
+    def count_one() -> None:
+        if progress is not None:
+            progress(next(done), np.empty((0, 0)))
+
+    on_log = {}
+    if task.basis is not None or suits_q_table(task):
+        plain = replace(task, basis=task.basis or {"kind": "polynomial", "degree": 2})
+        learn = partial(by_method, plain, data.sample(MAX_ON_LOG)[:])
+        on_log = {name: partial(learn, method) for name, method in ON_LOG.items()}
+    problem, chosen, candidates = synthesise(
+        problem, on_log, task.basis is not None, cluster, count_one
+    )
+    tried = [
+        {"name": name, "success_rate": score.success_rate, "mean_return": score.mean_return}
+        for score, name, _ in candidates
+    ]
+    policy = chosen.policy
+    policy.report = replace(
+        report,
+        iterations=len(candidates),
+        converged=True,
+        notes=[*notes, f"Chose {chosen.name}.", *verdict.observed_too(task, policy.task)],
+        spans=observed_spans(problem, policy),
+        details={"chosen": chosen.name, "candidates": tried},
+    )
+    return _assessed(problem, identified, policy, objection, explore)
+
+
+def _problem(task: Task, identified: Identification, data: Transitions, seed: int) -> Problem:
+    model, states = identified.model, identified.states
+    # A task with no plant of its own may add defects to those that the log had.
+    added_delay = math.ceil(task.defects.delay) if task.plant is None else 0
+    task = observed(task, model, states, added_delay)
+    scenarios = Scenarios(on_fitted_plant(task, table_of(model)), model, states, states, seed)
+    return Problem(task, scenarios, objective_of(scenarios, data.sample(10_000).rewards))
+
+
+def _assessed(
+    problem: Problem, identified: Identification, policy: Policy, objection: str, explore: bool
+) -> Policy:
+    validation = Validation(identified.delay, identified.horizon, identified.predictions)
+    assessment = assess(problem.scenarios, problem.objective, policy, validation)
+    report = verdict.judged(policy, identified, assessment, objection, explore)
+    unfit = bool(objection or assessment.shortcoming)
+    return Policy(policy.task, policy.law, report, unfit, problem.task.plant)

@@ -1,1 +1,0 @@
-"""The ways of making a policy that are tried in a fitted plant."""

@@ -19,7 +19,7 @@ BOX_HOLD = 40  # ticks
 class Exploration:
     """Act at random with probability `epsilon`, keeping each choice for 1 to `hold` ticks.
 
-    With no `hold`, it is the task's `collect.hold`, or else what suits its action space.
+    With no `hold`, it is the `usual_hold`.
     """
 
     epsilon: float = 0.0
@@ -35,16 +35,21 @@ class Exploration:
 GREEDY = Exploration()
 
 
+def usual_hold(task: Task) -> int:
+    """Return the task's `collect.hold`, or else what suits its action space."""
+    return task.collect.hold or (BOX_HOLD if isinstance(task.action.space, Box) else 1)
+
+
 def explore(
     task: Task, exploration: Exploration, clock: Clock, allowed: Sequence[Value]
 ) -> tuple[Value, list[Value]]:
     """Return whether to act at random on this tick, and the command to send if so."""
     epsilon, space = exploration.epsilon, task.action.space
     exploring = TRUE if epsilon == 1 else clock.uniform("controller.explore") < epsilon
-    hold = exploration.hold or task.collect.hold
+    hold = exploration.hold or usual_hold(task)
     if isinstance(space, Box):
-        return _aprbs(space, exploring, hold or BOX_HOLD, clock)
-    exploring, action = _random_action(allowed, exploring, hold or 1, clock)
+        return _aprbs(space, exploring, hold, clock)
+    exploring, action = _random_action(allowed, exploring, hold, clock)
     return exploring, space.command_of(action)
 
 

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from rigloop_controller.exploration import usual_hold
 from rigloop_controller.node.agent import Agent
 from rigloop_controller.node.evidence import check_tested, expectation_of
 from rigloop_controller.policy import Policy, load_policy
@@ -79,7 +80,7 @@ class ControllerLoop:
     ) -> None:
         self._link, self._info, self._make_agent = link, info, make_agent
         self._plant = plant = task_from_tables(info.task)
-        self._hold = hold or plant.collect.hold
+        self._hold = hold or usual_hold(plant)
         self._agent, self._expects = self._prepare(policy, untested)
         size = plant.reading_size
         self._shape = (size, len(plant.measured) - size, len(plant.action.names))

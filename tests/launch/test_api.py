@@ -1,6 +1,7 @@
 """Python's calls take names and paths, and refuse anything else in words."""
 
 import inspect
+import os
 import pickle
 import subprocess
 import sys
@@ -9,7 +10,11 @@ import numpy as np
 import pytest
 
 import rigloop
+from helpers import cli
 from rigloop_protocol.log.reader import Log
+
+LOOP = {}
+LOOP["a"] = LOOP
 
 
 @pytest.fixture
@@ -78,12 +83,27 @@ def test_any_argument_of_a_wrong_type_is_refused_in_words(saved):
         (lambda: rigloop.load_task("pendulum", {"period": {1}}), "period has a wrong value"),
         (lambda: rigloop.load_task("pendulum", {"period": len}), "cannot hold a builtin"),
         (lambda: rigloop.load_task("pendulum", {(1, 2): 3}), "has no key"),
+        (lambda: rigloop.load_task("pendulum", {"name": "caf\udce9"}), "not UTF-8"),
+        (lambda: rigloop.load_task("pendulum", {"start.angle": "1_ deg"}), "start.angle"),
+        (lambda: rigloop.load_task("pendulum", {"plant": LOOP}), "holds itself"),
+        (lambda: rigloop.Transitions(*"abcde"), "arrays of numbers"),
         (lambda: rigloop.learn("pendulum", episodes=object()), "cannot hold|wrong value"),
     ],
 )
 def test_a_slip_is_named(call, message):
     with pytest.raises(rigloop.InputError, match=message):
         call()
+
+
+def test_numpy_numbers_are_numbers():
+    task = rigloop.load_task("pendulum", {"discount": np.longdouble(0.5)})
+    policy = rigloop.learn(task, episodes=np.int64(2), seed=np.uint8(1))
+    assert (policy.task.discount, policy.report.details["episodes"]) == (0.5, 2)
+
+
+def test_output_that_the_terminal_cannot_spell_is_escaped(saved):
+    words = ["evaluate", "policy.json", "--episodes", 1, "--set", "name=θ"]
+    assert "\\u03b8" in cli(*words, env=os.environ | {"PYTHONIOENCODING": "cp1252"}).stdout
 
 
 def test_a_processor_without_avx2_gets_the_remedy(tmp_path):

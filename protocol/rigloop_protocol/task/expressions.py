@@ -25,7 +25,7 @@ MAX_DEPTH = 100
 
 Scope: TypeAlias = Mapping[str, Value]
 
-NUMBER = r"(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+NUMBER = r"(?:\d(?:_?\d)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 # A unit has no spaces and is never called, which tells `2 m/min` from `2 m / h` and `min(a, b)`.
 _TERM = r"(?:°?[^\W\d]+\d?|°)(?![\w(])(?:\*\*-?\d(?![\d.]))?"
 _QUANTITY = re.compile(

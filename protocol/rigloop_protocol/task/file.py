@@ -57,6 +57,10 @@ def task_from_tables(tables: dict[str, Any], *, trusted: bool = False) -> Task:
             "Upgrade rigloop."
         )
     task = validated_task(tables)
+    try:
+        msgspec.msgpack.encode(task, enc_hook=str)
+    except UnicodeEncodeError as error:  # as from a file's name, or an argument, in Latin-1
+        raise InputError(f"{error.object!a} is not UTF-8 text. Write it again.") from None
     check_task(task)
     return msgspec.structs.replace(task, format=TASK_FORMAT)  # Format 2 only adds keys.
 
@@ -78,12 +82,16 @@ def _plain(value: object) -> Any:
         if isinstance(item, Mapping | range):
             return dict(item) if isinstance(item, Mapping) else list(item)
         if hasattr(item, "tolist"):
-            return item.tolist()
+            plain = item.tolist()
+            return float(plain) if hasattr(plain, "tolist") else plain  # A long double stays one.
         raise InputError(
             f"a task cannot hold a {type(item).__name__}. Give numbers, text, lists and dicts."
         )
 
-    return msgspec.to_builtins(value, enc_hook=convert)
+    try:
+        return msgspec.to_builtins(value, enc_hook=convert)
+    except RecursionError:
+        raise InputError("a table holds itself, or is nested too deeply. Flatten it.") from None
 
 
 def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A policy: a task and a control law."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,8 @@ class Policy:
         exploration_only: bool = False,
         fitted_plant: dict[str, Any] | None = None,
     ) -> None:
+        if not isinstance(task, Task):
+            raise InputError(f"task is a {type(task).__name__}. Give what load_task returns.")
         self.task = task
         self.law = weights if isinstance(weights, Law) else _greedy(weights)
         self.law.check(task)
@@ -95,7 +98,10 @@ class Policy:
 
     def q_values(self, states: ArrayLike) -> Matrix:
         """Return a greedy policy's Q for states in SI units: (n, state size) -> (n, actions)."""
-        rows = np.atleast_2d(np.asarray(states, dtype=np.float64))
+        try:
+            rows = np.atleast_2d(np.asarray(states, dtype=np.float64))
+        except (TypeError, ValueError):
+            raise InputError("states must be rows of numbers, one for each state.") from None
         if rows.shape[1:] != (len(self.task.state),):
             raise InputError(
                 f"states have shape {rows.shape}. Give one row a state, with the columns "
@@ -105,6 +111,8 @@ class Policy:
 
     def save(self, path: PathLike) -> None:
         """Write the policy as JSON. The file is replaced whole or not at all."""
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"path is a {type(path).__name__}. Give a file's name.")
         rest = (self.report, self.exploration_only, self.fitted_plant)
         write_policy_file(
             Path(path), PolicyFile(task_tables(self.task), law_table(self.law), *rest)

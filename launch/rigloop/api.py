@@ -45,6 +45,7 @@ _FITS: dict[str, Any] = {
 _WANTED = {
     "Task": "a task, a task file or a built-in task's name",
     "Policy": "a policy or a policy file",
+    "Identification": "what identify gave",
     "PathLike": "a path",
     "Mapping": "a dict",
     "Callable": "a function",
@@ -125,6 +126,8 @@ def polars_guarded() -> Iterator[None]:
 
 def _kinds(annotation: Any) -> list[str]:
     """Return the names of the types in an annotation, so that none need be imported."""
+    if isinstance(annotation, str):
+        return annotation.replace("None", "NoneType").split(" | ")
     members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
     return [getattr(get_origin(each) or each, "__name__", "") for each in members]
 

@@ -95,6 +95,12 @@ def test_a_slip_is_named(call, message):
         call()
 
 
+def test_a_policy_refuses_wrong_types_too(saved):
+    for call in (saved.save, saved.q_values, lambda task: rigloop.Policy(task, saved.weights)):
+        with pytest.raises(rigloop.InputError):
+            call(object())
+
+
 def test_numpy_numbers_are_numbers():
     task = rigloop.load_task("pendulum", {"discount": np.longdouble(0.5)})
     policy = rigloop.learn(task, episodes=np.int64(2), seed=np.uint8(1))

@@ -2,7 +2,7 @@
 
 import time
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,6 +16,9 @@ from rigloop_trainer.lspi.fitting import by_method
 from rigloop_trainer.lspi.iteration import Progress
 from rigloop_trainer.parallel.blas import one_blas_thread
 
+if TYPE_CHECKING:
+    from rigloop_trainer.identification import Identification
+
 DEFAULT_METHOD = "recipe"
 
 
@@ -25,7 +28,7 @@ def train(
     method: str | None = None,
     *,
     auto: bool | None = None,
-    model: Any = None,
+    model: "Identification | None" = None,
     explore: bool = False,
     cluster: str | None = None,
     start: Policy | None = None,

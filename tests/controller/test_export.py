@@ -214,7 +214,8 @@ def test_the_command_and_its_refusals(pendulum_policy, pendulum_policy_file, tmp
     for name in ("my-rig.h", "other.h"):
         rigloop.export(pendulum_policy, tmp_path / name)
     result = cli_json("export", pendulum_policy_file, "-o", tmp_path / "other.h")  # Replaces it.
-    assert result == {"name": "other", "arithmetic": "float", "agreement_in_floats": 1.0}
+    expected = {"name": "other", "arithmetic": "float", "agreement_in_floats": 1.0}
+    assert result == expected | {"untested": True}
     both = tmp_path / "both.c"
     both.write_text('#include "my-rig.h"\n#include "other.h"\nmy_rig_state a; other_state b;\n')
     build("cc", *STRICT, "-fsyntax-only", both)

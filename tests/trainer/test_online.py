@@ -170,7 +170,7 @@ def test_a_live_learner_is_saved_as_it_goes_and_the_output_only_at_the_end(pendu
     np.testing.assert_array_equal(rigloop.load_policy(draft).weights, saved)
 
     learner.state.weights[:] = saved
-    agent.finish()
+    agent.finish(output)
     assert list(tmp_path.iterdir()) == [output]
     np.testing.assert_array_equal(rigloop.load_policy(output).weights, saved)
 

@@ -11,6 +11,7 @@ import rigloop
 from helpers import in_process
 from nodes import alive, descendants, finish, node_id, wait_until
 from rigloop_protocol.wire.address import Address
+from rigloop_protocol.wire.reasons import Reason
 
 RIG = """
 import pathlib
@@ -142,12 +143,21 @@ def test_a_safe_command_that_is_not_confirmed_is_the_last_word(lab, mishap):
 def test_the_plant_stops_without_its_reaper(lab, how):
     lab.launch().drive()
     plant = node_id(lab.launcher, "plant")
+    # Once it has reported the silent controller, it prints no more, so no broken pipe ends it.
+    silent = lab.bench.listener(b"/command")
+    for _ in range(3):
+        silent.next("accepted", lambda told: told["reason"] == Reason.TIMED_OUT)
     lab.launcher.send_signal(signal.SIGSTOP)  # so that the two deaths come as one
-    os.kill(lab.reaper(), signal.SIGKILL)
+    os.kill(reaper := lab.reaper(), signal.SIGKILL)
+    wait_until(lambda: not alive(reaper))
     lab.launcher.send_signal(how)
     lab.launcher.send_signal(signal.SIGCONT)
-    lab.controller.next("end")
-    wait_until(lambda: not alive(plant))
+    try:
+        wait_until(lambda: not alive(plant))
+    finally:
+        if alive(plant):
+            os.kill(plant, signal.SIGKILL)
+    assert lab.controller.next("end")
     assert lab.applied()[-1] == "0"
 
 

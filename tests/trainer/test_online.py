@@ -137,9 +137,11 @@ def test_a_solve_in_the_background_arrives_on_a_later_tick(pendulum):
     assert learner.policy().weights.any()
 
 
-def test_a_live_learner_is_saved_as_it_goes_and_the_output_only_at_the_end(pendulum, tmp_path):
+def test_a_live_learner_is_saved_as_it_goes_and_the_output_only_at_the_end(
+    pendulum, pendulum_policy_file, tmp_path
+):
     output, draft, now = tmp_path / "out.json", tmp_path / "out.unfinished.json", 0.0
-    output.write_text("an older policy")
+    output.write_bytes(older := pendulum_policy_file.read_bytes())
     learner = Learner(task_to_learn(pendulum, None, method="sarsa"))
     with ThreadPoolExecutor(1) as background:
         agent = Checkpointing(LearningAgent(learner, 0), learner, draft, background, lambda: now)
@@ -166,7 +168,7 @@ def test_a_live_learner_is_saved_as_it_goes_and_the_output_only_at_the_end(pendu
             tick(4, 1.0)
     with pytest.raises(rigloop.RunError, match="without bound"):
         agent.finish(output)
-    assert output.read_text() == "an older policy"
+    assert output.read_bytes() == older
     np.testing.assert_array_equal(rigloop.load_policy(draft).weights, saved)
 
     learner.state.weights[:] = saved

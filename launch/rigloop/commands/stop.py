@@ -24,13 +24,15 @@ def command(address: str | None, keys: Path | None, as_json: bool) -> None:
     from rigloop_protocol.wire.stops import post_stop
 
     named = None if address is None else Address(address, keys)
-    post_stop(named)
+    # A loop that is named with keys is left to judge those keys.
+    if posted := named is None or named.keys is None:
+        post_stop(named)
 
     from rigloop.cli.operator import request
     from rigloop_protocol.wire.messages import Stop
 
     def stop(loop: Address) -> None:
-        if loop not in starting:
+        if not (posted and loop in starting):
             request(loop, Stop)
         click.echo(f"Stopped {loop}. The safe command holds until `rigloop release`.", err=as_json)
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import rigloop
 from helpers import task_of
+from rigloop_trainer.data import cleaning
 from rigloop_trainer.data.tables import stretches
 
 TASK = task_of({"x": {"column": "cart_pos"}, "y": {}}, episode={"time_column": "t"})
@@ -290,6 +291,7 @@ def test_any_number_survives_any_dialect_wherever_the_file_is_cut(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stretches, "PIECE_CHARACTERS", size)
         patch.setattr(stretches, "PIECES", 2)
+        patch.setattr(cleaning, "FEWEST", 100)  # Such numbers would be outliers.
         text = end.join([f"x{separator}u", *rows])
         data = read(tmp_path_factory.getbasetemp(), text, task_of({"x": {}}))
     np.testing.assert_array_equal(data.recordings[0].rows[0], numbers)

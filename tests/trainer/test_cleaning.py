@@ -5,6 +5,8 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import rigloop
 from helpers import task_of, write_log
@@ -232,7 +234,22 @@ def test_a_log_counts_once_by_any_name(tmp_path):
     (link := tmp_path / "link.csv").symlink_to(log)
     copy = shutil.copy(log, tmp_path / "copy.csv")
     (other := tmp_path / "other.csv").write_text(log.read_text() + "0,1,1,99\n")
-    data = rigloop.read_logs(BALL, [log, str(log), link, copy, other])
+    data = rigloop.read_logs(BALL, [log, str(log), link, copy, other, tmp_path])
     assert [source.name for source in data.sources] == [str(log), str(other)]
     assert notes_of(data)[0] == f"{log} is named twice, and counts once."
     assert notes_of(data)[2] == f"{copy} is the same as {log}, and counts once."
+
+
+@settings(max_examples=60, derandomize=True)
+@given(
+    st.dictionaries(st.tuples(st.sampled_from("xvu"), st.integers(0, 59)), st.floats(), max_size=40)
+)
+def test_any_cells_are_kept_or_blanked_and_never_changed(cells):
+    log = {name: pole_log()[name].to_numpy()[:60].astype(float) for name in "xvu"}
+    for (name, row), value in cells.items():
+        log[name][row] = value
+    written = np.array(list(log.values()))
+    (recording,) = rigloop.read_logs(POLE, log).recordings
+    read = np.vstack([recording.rows, recording.commands])
+    assert ((read == written) | np.isnan(read)).all()
+    np.testing.assert_array_equal(list(log.values()), written)

@@ -3,44 +3,37 @@
 import filecmp
 import os
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+from rigloop_trainer.data.readers.signatures import bag_files
 
 _HEAD_BYTES = 1 << 12
 
 
-def distinct(sources: Iterable[Any]) -> tuple[list[Any], list[str]]:
-    """Return the sources without repeats, links and copies, and a note for each one left out."""
-    kept, notes = [], []
-    alike: dict[Any, list[Any]] = defaultdict(list)
-    for source in sources:
-        earlier = alike[_mark(source)]
-        first = next((e for e in earlier if e is source or _same_bytes(e, source)), None)
-        if first is None:
-            earlier.append(source)
-            kept.append(source)
-        elif _is_file(source):
-            same = "is named twice" if str(first) == str(source) else f"is the same as {first}"
-            notes.append(f"{source} {same}, and counts once.")
-        else:
-            notes.append(f"A {type(source).__name__} is given twice, and counts once.")
-    return kept, notes
+class Repeats:
+    """The sources met so far, and a note for each one that was met again."""
 
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self._objects: dict[int, Any] = {}
+        self._files: dict[bytes, list[tuple[Any, Path]]] = defaultdict(list)
 
-def _mark(source: Any) -> Any:
-    """Return what copies share and other sources seldom do, so that few pairs are compared."""
-    if not _is_file(source):
-        return id(source)
-    with Path(source).open("rb") as file:
-        return file.read(_HEAD_BYTES)
-
-
-def _same_bytes(one: Any, other: Any) -> bool:
-    return Path(one).samefile(other) or filecmp.cmp(one, other, shallow=False)
-
-
-def _is_file(source: Any) -> bool:
-    """What cannot be read is left for its reader to refuse."""
-    named = isinstance(source, str | os.PathLike)
-    return named and os.path.isfile(source) and os.access(source, os.R_OK)  # noqa: PTH113
+    def has(self, source: Any, *, copies: bool = True) -> bool:
+        """Return whether a readable source came before: itself, by a link, or as a copy."""
+        if not isinstance(source, str | os.PathLike):
+            if known := id(source) in self._objects:
+                self.notes.append(f"A {type(source).__name__} is given twice, and counts once.")
+            self._objects[id(source)] = source
+            return known
+        path = Path(source)
+        path = bag_files(path)[0] if path.is_dir() else path
+        with path.open("rb") as file:
+            alike = self._files[file.read(_HEAD_BYTES)]  # So that few pairs are compared.
+        for first, other in alike:
+            if path.samefile(other) or (copies and filecmp.cmp(path, other, shallow=False)):
+                same = "is named twice" if str(first) == str(source) else f"is the same as {first}"
+                self.notes.append(f"{source} {same}, and counts once.")
+                return True
+        alike.append((source, path))
+        return False

@@ -10,7 +10,7 @@ from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.cleaning import cleaned
-from rigloop_trainer.data.duplicates import distinct
+from rigloop_trainer.data.duplicates import Repeats
 from rigloop_trainer.data.logs import pieces_of
 from rigloop_trainer.data.readers.merged import is_one_topic, merged_by_folder
 from rigloop_trainer.data.readers.signatures import bag_files, is_own_log, tables_in
@@ -29,23 +29,27 @@ def read_logs(task: Task, logs: Any, progress: Callable[[int], None] | None = No
     `progress` is called with the number of transitions so far.
     """
     several = isinstance(logs, list | tuple | set | Iterator)
-    sources, repeats = distinct(logs if several else [logs])
+    sources, repeats = list(logs) if several else [logs], Repeats()
     if not sources:
         raise InputError("no log was given. Name at least one.")
-    data = transitions_in(task, recordings_of(task, sources), progress)
-    data.recordings[0].notes.extend(repeats)
+    data = transitions_in(task, recordings_of(task, sources, repeats), progress)
+    data.recordings[0].notes.extend(repeats.notes)
     return data
 
 
-def recordings_of(task: Task, sources: Iterable[Any]) -> Iterator[Iterator[Recording]]:
+def recordings_of(
+    task: Task, sources: Iterable[Any], repeats: Repeats | None = None
+) -> Iterator[Iterator[Recording]]:
     """Yield each source's consecutive pieces. Files of one topic each come last, joined by time."""
-    topics = []
+    topics, repeats = [], repeats or Repeats()
     for source in (each for given in sources for each in _unfolded(given)):
         if (log := own_log(source)) is not None:
-            yield cleaned(task, pieces_of(task, log))
+            if not repeats.has(source):
+                yield cleaned(task, pieces_of(task, log))
         elif is_one_topic(task, table := open_table(source, task.table, task)) and _is_path(source):
-            topics.append(table)
-        else:
+            if not repeats.has(source, copies=False):  # Two runs may have the same commands.
+                topics.append(table)
+        elif not repeats.has(source):
             yield table_recordings(task, table)
     yield from (table_recordings(task, table) for table in merged_by_folder(task, topics))
 

@@ -3,13 +3,16 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 import rigloop
 from helpers import in_process
 from nodes import alive, descendants, finish, node_id, wait_until
+from rigloop_controller.report import Report
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.reasons import Reason
 
@@ -190,10 +193,10 @@ def test_a_stop_reaches_a_plant_that_is_still_opening_its_rig(lab):
     assert lab.bench.peer().join().next("status")["phase"] == "stopped"
 
 
-def always(pendulum, action, path):
+def always(pendulum, action, path, forecast=None):
     weights = np.zeros((3, 10))
     weights[action, 0] = 1
-    rigloop.Policy(pendulum, weights).save(path)
+    rigloop.Policy(pendulum, weights, Report(forecast=forecast)).save(path)
 
 
 def test_hardware_takes_no_untested_policy_unasked_and_keeps_the_newest(lab, pendulum):
@@ -220,6 +223,17 @@ def test_hardware_takes_no_untested_policy_unasked_and_keeps_the_newest(lab, pen
     before = len(lab.applied())
     lab.bench.start("node", "controller", "left.json", "--untested")
     assert wait_until(lambda: set(lab.applied()[before:]) - {"0"}) == {"50"}
+
+
+def test_a_tested_policy_needs_no_option_and_sets_the_patience_for_frozen_readings(lab, pendulum):
+    stored = rigloop.load_policy(Path(__file__).parents[1] / "fixtures/format-1/automatic.json")
+    forecast = msgspec.structs.replace(stored.report.forecast, delay=1, predictions={})
+    always(pendulum, 2, lab.folder / "push.json", forecast)
+    (lab.folder / "rig.py").write_text(RIG.replace("random.uniform(-0.01, 0.01)", "0"))
+    plant = lab.bench.start("node", "plant", "pendulum", *HARDWARE, "--episodes", 1)
+    lab.bench.start("node", "controller", "push.json")
+    assert "no reading changed in 13 ticks" in finish(plant)[1]
+    assert lab.applied()[-1] == "0"
 
 
 @pytest.mark.parametrize("hardware", ["true", "false"])

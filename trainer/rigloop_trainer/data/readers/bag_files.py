@@ -80,7 +80,7 @@ def _opened(file: Path) -> Iterator[Any]:
                 packed.open("rb") as source,
                 (file := Path(folder, packed.stem)).open("wb") as copy,
             ):
-                _unpack(zstandard.open, source, packed.stat().st_size, copy)
+                _unpack(zstandard.open, source, copy)
         yield stack.enter_context((rosbag1 if file.suffix == ".bag" else rosbag2).Reader(file))
 
 
@@ -110,13 +110,11 @@ def _decoder(reader: Any, connection: Connection) -> Callable[[bytes, str], Any]
     return store.deserialize_cdr if isinstance(reader, rosbag2.Reader) else store.deserialize_ros1
 
 
-def _unpack(
-    opener: Any, source: IO[bytes], size: int, target: IO[bytes], limit: float = float("inf")
-) -> None:
+def _unpack(opener: Any, source: IO[bytes], target: IO[bytes], limit: float = float("inf")) -> None:
     with opener(source, "rb") as stream:
         while piece := stream.read(1 << 20):
             target.write(piece)
-            if too_packed(size, target.tell()) or target.tell() > limit:
+            if too_packed(source.tell(), target.tell()) or target.tell() > limit:
                 raise ValueError(
                     f"a part unpacks to more than {MAX_RATIO} times its size, or a chunk to more "
                     f"than {MAX_CHUNK_BYTES:,} bytes, which are the limits"
@@ -125,7 +123,7 @@ def _unpack(
 
 def _unpacked(opener: Any, data: bytes, _declared_size: int = 0) -> bytes:
     target = io.BytesIO()
-    _unpack(opener, io.BytesIO(data), len(data), target, MAX_CHUNK_BYTES)
+    _unpack(opener, io.BytesIO(data), target, MAX_CHUNK_BYTES)
     return target.getvalue()
 
 

@@ -120,12 +120,12 @@ class _Clock:
         """Yield each topic's times, from a table whose first rows are its arrivals and stamps."""
         stamped = [topic for topic, table in tables.items() if not np.isnan(table[1]).all()]
         self._leader = self._leader or next(iter(stamped), "")
-        self._arrivals, self._offsets = self._arrivals[-1:], self._offsets[-1:]
         if self._leader in stamped:
             table = tables[self._leader]
-            self._arrivals, stamps = table[:2, ~np.isnan(table[1])]
-            latencies = self._arrivals - stamps
-            self._offsets = np.where(_plausible(latencies), 0.0, latencies)
+            arrivals, stamps = table[:2, ~np.isnan(table[1])]
+            offsets = np.where(_plausible(arrivals - stamps), 0.0, arrivals - stamps)
+            self._arrivals = np.append(self._arrivals[self._arrivals > 0][-1:], arrivals)
+            self._offsets = np.append(self._offsets[-1:], offsets)[-len(self._arrivals) :]
         for arrivals, stamps, *_ in tables.values():
             offsets, latencies = (
                 np.interp(arrivals, self._arrivals, self._offsets),

@@ -41,7 +41,8 @@ class Gzipped:
 
 class _Unpacking(io.RawIOBase):
     def __init__(self, path: Path) -> None:
-        self._path, self._file = path, gzip.GzipFile(path)
+        self._path, self._packed = path, path.open("rb")
+        self._file = gzip.GzipFile(fileobj=self._packed)
 
     def readable(self) -> bool:
         return True
@@ -49,11 +50,12 @@ class _Unpacking(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         with reading(self._path, "gzip"):
             size = self._file.readinto(buffer)
-        check_ratio(self._path, self._file.tell())
+        check_ratio(self._path, self._packed.tell(), self._file.tell())
         return size
 
     def close(self) -> None:
         self._file.close()
+        self._packed.close()
         super().close()
 
 
@@ -76,17 +78,18 @@ def too_packed(packed: int, unpacked: int) -> bool:
     return unpacked > max(ANY_RATIO_BYTES, MAX_RATIO * packed)
 
 
-def check_ratio(path: Path, unpacked: int) -> None:
-    if too_packed(path.stat().st_size, unpacked):
+def check_ratio(path: Path, packed: int, unpacked: int) -> None:
+    """Judge the bytes that have been read so far, so that a large bomb is refused as soon."""
+    if too_packed(packed, unpacked):
         raise InputError(
             f"{path} unpacks to more than {MAX_RATIO} times its size, which is the limit. "
             "If it is a log, save it without compression."
         )
 
 
-def check_whole(path: Path, unpacked: int) -> None:
+def check_whole(path: Path, packed: int, unpacked: int) -> None:
     """Refuse a file that has to be held in memory, before it is."""
-    check_ratio(path, unpacked)
+    check_ratio(path, packed, unpacked)
     if unpacked > MAX_WHOLE_BYTES:
         raise InputError(
             f"{path} unpacks to more than {MAX_WHOLE_BYTES:,} bytes, the limit for its format. "
@@ -97,7 +100,7 @@ def check_whole(path: Path, unpacked: int) -> None:
 def zip_members(path: Path) -> list[str]:
     """Return the names in a zip file. Python unpacks no member past the size that it declares."""
     with reading(path, "a zip archive"), zipfile.ZipFile(path) as archive:
-        check_whole(path, sum(entry.file_size for entry in archive.infolist()))
+        check_whole(path, path.stat().st_size, sum(entry.file_size for entry in archive.infolist()))
         return archive.namelist()
 
 

@@ -51,12 +51,13 @@ def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
 
 def _check_unpacked_size(path: Path) -> None:
     """The library would unpack a variable of any size."""
-    check_whole(path, unpacked := path.stat().st_size)
+    check_whole(path, unpacked := path.stat().st_size, unpacked)
     with path.open("rb") as file:
         order = {b"IM": "<", b"MI": ">"}.get(file.read(_HEADER_BYTES)[-2:])
         while order and len(tag := file.read(8)) == 8:
             kind, size = struct.unpack(f"{order}II", tag)
             end, stream = file.tell() + size, zlib.decompressobj()
             while kind == _COMPRESSED and (piece := file.read(min(1 << 14, end - file.tell()))):
-                check_whole(path, unpacked := unpacked + len(stream.decompress(piece)))
+                unpacked += len(stream.decompress(piece))
+                check_whole(path, file.tell(), unpacked)
             file.seek(end)

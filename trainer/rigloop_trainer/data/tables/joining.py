@@ -82,8 +82,9 @@ class Join:
                 if n:
                     yield from self._flushed(np.inf)
                 for index in block.columns.keys() - {self.time}:
-                    signal = self._signals.setdefault(index, Samples())
-                    signal.add(times[first:end], block.columns[index][first:end])
+                    if index not in self._signals:
+                        self._signals[index] = Samples(self._is_measured(block, index))
+                    self._signals[index].add(times[first:end], block.columns[index][first:end])
             unseen -= {index for index in unseen if not np.isnan(block.columns[index]).all()}
             skipped = {
                 why: skipped.get(why, 0) + block.skipped.get(why, 0)
@@ -108,6 +109,11 @@ class Join:
             else {}
         )
         yield Block(dict.fromkeys(block.columns, np.empty(0)), np.empty(0), skipped)
+
+    def _is_measured(self, block: Block, index: int) -> bool:
+        """Return whether a column is a reading, or comes with one, as a board's echo does."""
+        empty = np.isnan(block.columns[index])
+        return any((np.isnan(block.columns[i]) == empty).all() for i in self.readings)
 
     def _restarts(self, block: Block) -> list[int]:
         """Return the rows at which the table shows a break, or its clock starts again."""
@@ -169,7 +175,7 @@ class Join:
                 f"{steps[index]:.3g} s, so each number stands for several ticks."
             )
             self.notes += [] if note in self.notes else [note]
-        paced = [i for i in self.commands if signals[i].regular]
+        paced = [i for i in self.commands if signals[i].regular and not signals[i].cadence.wait]
         slowest = max(quick, key=steps.__getitem__)
         self._clock = next(filter(self._on_beat, [*quick, *paced]), slowest)
         clock = signals[self._clock]

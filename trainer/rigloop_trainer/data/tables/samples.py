@@ -12,11 +12,15 @@ _SETTLED = 100  # samples, from which a cadence is known
 class Samples:
     """The samples that are still needed, in order of time. An index of −1 stands for none.
 
+    Args:
+        buffered: if it comes in bursts, it was taken evenly. Not so a command, as a rule.
+
     Attributes:
         regular: it comes at a steady rate, and not only when it changes.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, buffered: bool = False) -> None:
+        self._buffered = buffered
         self.times: Vector = np.empty(0)
         self.values: Vector = np.empty(0)
         self.cadence, self.regular, self._judged_on = Cadence(np.nan), False, 0
@@ -39,7 +43,7 @@ class Samples:
         if self._judged_on < min(_SETTLED, len(self.times)) and len(self.times) > 1:
             self.cadence, self._judged_on = cadence_of(self.times), len(self.times)
             self.regular = bool(np.mean(self.cadence.follows(np.diff(self.times))) > 0.8)
-        if self.regular and self.cadence.wait:
+        if self._buffered and self.cadence.wait:
             self.times = _unbuffered(self.times, self.cadence)
 
     def forget(self, before: float) -> None:

@@ -47,7 +47,12 @@ def cadence_of(times: Vector) -> Cadence:
     waits = forward[forward < max(1.75 * middle, _LONGEST_WAIT)]
     wait = float(waits[np.searchsorted(waits.cumsum(), waits.sum() / 2)])
     if np.count_nonzero(np.abs(steps) < _BURST * wait) > 2 + len(steps) / 20:
-        return Cadence(float(steps[Cadence(0.0, wait).follows(steps)].mean()), wait)
+        unbroken = steps[Cadence(0.0, wait).follows(steps)]
+        step = float(unbroken.mean())
+        # A steady source makes up for each delay. Rows that are in truth uneven wander off.
+        lags, span = np.cumsum(unbroken - step), min(len(unbroken) // 2, _PACED)
+        if step > 0 and np.median(np.abs(lags[span:] - lags[:-span])) < wait:
+            return Cadence(step, wait)
     return Cadence(float(forward[forward < 1.75 * middle].mean()))
 
 

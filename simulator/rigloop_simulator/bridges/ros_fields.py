@@ -33,10 +33,11 @@ class FieldPath(NamedTuple):
 
     def read(self, message: Any) -> float | None:
         """Return the number, or None if this message does not have that item."""
-        value, joints = message, list[str]()
+        value = message
+        joints: list[str] = []
         for name, item in self.selectors:
             if listed := _joint_list(value):
-                joints = list(getattr(value, listed))
+                joints = getattr(value, listed)
             value = getattr(value, name)
             if item is not None:
                 try:
@@ -140,4 +141,7 @@ def _element_type(declared: str) -> tuple[str, bool]:
 
 def _joint_list(message: Any) -> str | None:
     """Return the field that names a message's joints, if it has one."""
-    return next((n for n in _JOINT_LISTS if isinstance(getattr(message, n, None), list)), None)
+    for name in _JOINT_LISTS:  # No generator: a bag asks this millions of times.
+        if isinstance(getattr(message, name, None), list):
+            return name
+    return None

@@ -1,7 +1,7 @@
 """A bag as a sparse table: a row for each message, and a column `/topic.field` for each number."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -59,22 +59,10 @@ class BagTable(Table):
         for index in sorted(wanted.keys() - {0}):
             topic, _, field = self.headings[index].text.partition(".")
             fields.setdefault(topic, {})[index] = field
-        readers = {t: [parse_path(f).read for f in named.values()] for t, named in fields.items()}
         messages, clock, unseen = self.bag.messages(fields), _Clock(), set(wanted) - {0}
         while True:
-            rows: dict[str, list[list[float | None]]] = {topic: [] for topic in fields}
             size = min(BLOCK_MESSAGES, BLOCK_NUMBERS // len(wanted))
-            for topic, arrival, message in islice(messages, size):
-                stamp = getattr(getattr(message, "header", None), "stamp", None)
-                row = [arrival / 1e9, stamp and (stamp.sec + stamp.nanosec / 1e9 or None)]
-                try:
-                    row += [read(message) for read in readers[topic]]
-                except (AttributeError, TypeError, ValueError):
-                    known = _fields([message])
-                    field = next(f for f in fields[topic].values() if f not in known)
-                    raise self._missing(topic, field, [message]) from None
-                rows[topic].append(row)
-            tables = {topic: np.array(each, float).T for topic, each in rows.items() if each}
+            tables = self._numbers(islice(messages, size), fields)
             if not tables:
                 break
             order = np.argsort(np.concatenate([t[0] for t in tables.values()]), kind="stable")
@@ -90,6 +78,26 @@ class BagTable(Table):
             topic, _, field = self.headings[index].text.partition(".")
             first_few = islice(self.bag.messages([topic]), SURVEYED_MESSAGES)
             raise self._missing(topic, field, [message for _, _, message in first_few])
+
+    def _numbers(
+        self, messages: Iterable[tuple[str, int, Any]], fields: Mapping[str, Mapping[int, str]]
+    ) -> dict[str, Matrix]:
+        """Return each topic's arrivals, stamps and fields, shape (2 + fields, messages)."""
+        readers = {t: [parse_path(f).read for f in named.values()] for t, named in fields.items()}
+        numbers: dict[str, list[float | None]] = {topic: [] for topic in fields}
+        for topic, arrival, message in messages:
+            add, header = numbers[topic].append, getattr(message, "header", None)
+            add(arrival / 1e9)
+            stamp = getattr(header, "stamp", None)
+            add(stamp and (stamp.sec + stamp.nanosec / 1e9 or None))
+            try:
+                for read in readers[topic]:
+                    add(read(message))
+            except (AttributeError, TypeError, ValueError):
+                field = [*fields[topic].values()][readers[topic].index(read)]
+                raise self._missing(topic, field, [message]) from None
+        widths = {topic: 2 + len(fields[topic]) for topic in fields if numbers[topic]}
+        return {t: np.array(numbers[t], float).reshape(-1, width).T for t, width in widths.items()}
 
     def _missing(self, topic: str, field: str, messages: list[Any]) -> InputError:
         if messages:

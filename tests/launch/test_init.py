@@ -1,11 +1,14 @@
 """A draft has each column in its true role, whatever the names and their order."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rosbags.rosbag2 import Writer
+from rosbags.typesys import Stores, get_typestore
 from scipy.signal import lfilter
 
 import rigloop
@@ -13,10 +16,9 @@ from helpers import in_process
 from rigloop.drafting.draft import draft
 from rigloop.drafting.evidence import influence
 from rigloop.drafting.spelling import inward
-from rigloop.drafting.survey import Survey
+from rigloop.drafting.survey import survey_of
 from rigloop.plots.training import training_figure
 from rigloop_protocol.task.schema import TableOptions
-from rigloop_trainer.data.tables.opening import open_table
 
 ROWS = np.arange(400)
 TIME = ROWS / 50
@@ -42,7 +44,7 @@ ANGLE = np.cumsum(lagged(VOLTS - 1.2)) / 50
 def text_of(folder, header, *columns, above=""):
     rows = [",".join(map(str, row)) for row in zip(*columns, strict=True)]
     (folder / "bench.csv").write_text(above + "\n".join([header, *rows, ""]), encoding="utf-8")
-    return draft(Survey(open_table(folder / "bench.csv", TableOptions())), "bench", TableOptions())
+    return draft(survey_of([folder / "bench.csv"], TableOptions()), "bench", TableOptions())
 
 
 def loaded(folder, text):
@@ -210,6 +212,65 @@ def test_a_date_beside_the_time(tmp_path):
     times = [f"10:11:{t:06.3f}" for t in TIME]
     task, data = drafted(tmp_path, "Date,Time,y,u", ["2024-03-04"] * 400, times, SPEED, VOLTS)
     assert (task.period, task.episode.time_column, len(data)) == (0.02, "Time", 399)
+
+
+def test_a_rising_temperature_and_a_coarse_clock(tmp_path):
+    step = 50.0 * (ROWS > 20)
+    columns = ROWS // 50, lagged(step, 0.995, noise=0), lagged(step, 0.999, noise=0), step
+    task, _ = drafted(tmp_path, "time,T1,T2,Q1", *columns)
+    assert (list(task.measured), task.action.columns) == (["t1", "t2"], ("Q1",))
+    assert task.episode.time_column == "time"
+
+
+def test_stamps_that_come_in_bursts_give_the_mean_period(tmp_path):
+    text = text_of(tmp_path, "time,y,u", np.ceil(TIME * 30) / 30 + ROWS * 1e-6, SPEED, VOLTS)
+    assert re.search(r"period = 0.02 +# DECIDE", text)
+
+
+def test_topics_on_rows_of_their_own_and_a_slow_one(tmp_path):
+    rows = [(t, "", y, "") for t, y in zip(TIME, SPEED, strict=True)]
+    rows += [(t + 0.0005, u, "", "") for t, u in zip(TIME, VOLTS, strict=True)]
+    rows += [(t + 0.001, "", "", 12 + np.sin(t)) for t in TIME[::10]]
+    header = "__time,/motor/a/data,/motor/b/data,/battery/data"
+    task, data = drafted(tmp_path, header, *zip(*sorted(rows), strict=True))
+    assert (task.period, list(task.state), task.action.names) == (0.02, ["motor_b"], ("motor_a",))
+    np.testing.assert_allclose(data.states.ravel(), SPEED[:-1])
+
+
+@pytest.mark.parametrize("topics", [True, False])
+def test_several_files_are_topics_or_runs(tmp_path, topics):
+    stamps, files = 1_700_000_000 * 10**9 + 20_000_000 * ROWS, ["a.csv", "b.csv"]
+    for file, late, values in zip(files, (500_000, 0), (VOLTS, SPEED), strict=True):
+        columns = [stamps + late, values] if topics else [TIME + late, SPEED, VOLTS]
+        header = "%time,field.data" if topics else "time,b,a"
+        np.savetxt(tmp_path / file, np.array(columns).T, "%.20g", ",", header=header, comments="")
+    in_process("init", *files, "-o", "rig.toml", cwd=tmp_path)
+    task = rigloop.load_task(tmp_path / "rig.toml")
+    assert (task.period, list(task.state), task.action.names) == (0.02, ["b"], ("a",))
+    data = rigloop.read_logs(task, [tmp_path / file for file in files])
+    np.testing.assert_allclose(data.actions[:399, 0], VOLTS[:-1])
+
+
+def test_a_bags_draft_names_topics_and_fields(tmp_path):
+    store = get_typestore(Stores.LATEST)
+    vector, twist = (store.types[f"geometry_msgs/msg/{name}"] for name in ("Vector3", "Twist"))
+    with Writer(tmp_path / "bag", version=9) as bag:
+        for topic, late, values in [("/wheels", 500_000, VOLTS), ("/odometry", 0, SPEED)]:
+            connection = bag.add_connection(topic, twist.__msgtype__, typestore=store)
+            for n, value in enumerate(values):
+                message = twist(vector(value, 0.0, 0.0), vector(0.0, 0.0, 0.0))
+                raw = store.serialize_cdr(message, twist.__msgtype__)
+                bag.write(connection, 10**18 + 20_000_000 * n + late, raw)
+    in_process("init", "bag", "-o", "rig.toml", cwd=tmp_path)
+    task = rigloop.load_task(tmp_path / "rig.toml")
+    assert task.plant == {
+        "kind": "ros2",
+        "signals": {"odometry_linear_x": {"topic": "/odometry", "field": "linear.x"}},
+        "commands": {"wheels_linear_x": {"topic": "/wheels", "field": "linear.x"}},
+    }
+    data = rigloop.read_logs(task, tmp_path / "bag")
+    np.testing.assert_allclose(data.actions[:, 0], VOLTS[-len(data) - 1 : -1])
+    assert len(data) >= 398
 
 
 def test_a_step_that_shares_its_timestamp_is_named(tmp_path):

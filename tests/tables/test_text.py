@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 import rigloop
 from helpers import task_of
-from rigloop_trainer.data import cleaning
+from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.data.tables import stretches
+from rigloop_trainer.data.tables.opening import open_table
+from rigloop_trainer.data.tables.table import Kind
 
 TASK = task_of({"x": {"column": "cart_pos"}, "y": {}}, episode={"time_column": "t"})
 NUMBERED = task_of(
@@ -51,6 +53,8 @@ ORDINARY = {
     "named, in a capture": "== log 10:11:12 ==\n, 0\nKp: 2\n"
     + named("t={}, cart_pos={}, y={}, u={}"),
     "named, in the monitor": named("12:00:01.123 -> t:{} cart_pos:{} y:{} u:{} mode:run"),
+    "named, in colour, with a remark": named("\x1b[32mt:{},cart_pos:{},OK,y:{},u:{}\x1b[0m"),
+    "named, in another case": named("t:{},cart_pos:{},y:{},u:{}").replace("cart", "CART", 1),
     "printed dictionaries": named("{{'t': {}, 'cart_pos': {}, 'y': {}, 'u': {}}}"),
     "settings in notes": HEADER.replace("\n", ",note\n") + ROWS.replace("\n", ",kp=1 ki=2\n"),
     "semicolons": CLEAN.replace(",", ";"),
@@ -293,6 +297,7 @@ def test_any_number_survives_any_dialect_wherever_the_file_is_cut(
         patch.setattr(stretches, "PIECES", 2)
         patch.setattr(cleaning, "FEWEST", 100)  # Such numbers would be outliers.
         text = end.join([f"x{separator}u", *rows])
-        data = read(tmp_path_factory.getbasetemp(), text, task_of({"x": {}}))
-    np.testing.assert_array_equal(data.recordings[0].rows[0], numbers)
-    assert len(data) == len(numbers) - 1
+        (path := tmp_path_factory.getbasetemp() / "cut.txt").write_bytes(text.encode())
+        blocks = list(open_table(path, TableOptions()).blocks({0: Kind.NUMBER}))
+    np.testing.assert_array_equal(np.concatenate([block.columns[0] for block in blocks]), numbers)
+    assert not any(block.sections.any() for block in blocks)

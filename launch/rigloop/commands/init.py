@@ -13,37 +13,43 @@ from rigloop_protocol.common.files import check_output, replacing
 
 
 @click.command("init")
-@click.argument("table", type=options.PATH)
+@click.argument("tables", metavar="TABLE...", type=options.PATH, nargs=-1, required=True)
 @options.output("TASK", "The task file to write; else it is shown.", required=False)
 @options.overwrite
 @options.settings
 @options.as_json
 def command(
-    table: Path, output: Path | None, overwrite: bool, changes: dict[str, Any], as_json: bool
+    tables: tuple[Path, ...],
+    output: Path | None,
+    overwrite: bool,
+    changes: dict[str, Any],
+    as_json: bool,
 ) -> None:
-    """Draft a task file from a table: CSV, Parquet or NumPy.
+    """Draft a task file from a table, a ROS bag, or one file for each topic.
 
     If the table is ambiguous, settle it as in --set table.decimal=,
     """
-    from rigloop.drafting.draft import draft
-    from rigloop.drafting.survey import Survey
+    from rigloop.drafting.draft import doubts, draft
+    from rigloop.drafting.survey import survey_of
     from rigloop_trainer.data.sources import own_log
-    from rigloop_trainer.data.tables.opening import open_table, table_options
+    from rigloop_trainer.data.tables.opening import table_options
 
     if output is not None:
-        check_output(output, "task file", table, replace=overwrite)
-    if own_log(table):
+        check_output(output, "task file", *tables, replace=overwrite)
+    for table in filter(own_log, tables):
         raise InputError(f"{table} is a log, which has its task already. Give a table.")
     settled = table_options(changes)
-    text = draft(Survey(open_table(table, settled)), (output or table).stem, settled)
+    survey = survey_of(tables, settled)
+    text, unsure = draft(survey, (output or tables[0]).stem, settled), list(doubts(survey))
     if output is None:
-        show_result(as_json, {"text": text}, text.rstrip())
+        show_result(as_json, {"text": text, "doubts": unsure}, text.rstrip())
         return
     with replacing(output) as unfinished:
         unfinished.write_text(text, encoding="utf-8")
-    next_step = shlex.join(["rigloop", "train", str(output), str(table), "-o", "policy.json"])
+    next_step = shlex.join(["rigloop", "train", *map(str, [output, *tables]), "-o", "policy.json"])
     show_result(
         as_json,
-        {"output": str(output), "text": text},
-        f"Saved {output}. Settle the lines marked DECIDE, then run:\n  {next_step}",
+        {"output": str(output), "text": text, "doubts": unsure},
+        "\n".join([*unsure, f"Saved {output}. Settle the lines marked DECIDE, then run:"])
+        + f"\n  {next_step}",
     )

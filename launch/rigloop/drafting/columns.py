@@ -134,6 +134,7 @@ def columns_of(table: Table) -> list[Column]:
         if not name or name in [c.name for c in columns]:
             name = f"{name or 'column'}_{index + 1}"
         values = np.concatenate([block[index] for block in blocks])[:most]
+        values[~(np.abs(values) < 1e100)] = np.nan  # Its square would overflow.
         columns.append(Column(index, key, name, unit, table.kinds[index], values))
     return columns
 

@@ -12,7 +12,8 @@ from rigloop.drafting.spelling import inline, inward, noted, rounded, toml
 from rigloop.drafting.survey import Survey
 from rigloop_protocol.task.schema import MAX_SIGNALS, TableOptions
 from rigloop_protocol.task.units import TIME_UNITS, is_unit, spelled, terms_of
-from rigloop_trainer.data.tables.timing import stated_unit, usual_step
+from rigloop_trainer.data.readers.bags import BagTable
+from rigloop_trainer.data.tables.timing import cadence_of, stated_unit
 
 _MOST_VALUES = 32
 _CONDITIONS = {
@@ -35,10 +36,11 @@ def draft(survey: Survey, name: str, options: TableOptions) -> str:
             noted(f"period = {toml(period)}", period_note),
         ],
         noted("[state]", "DECIDE: keep what the controller will be able to read"): _state(survey),
-        "[action]": _action(survey.commands),
+        "[action]": _action(survey),
         "[reference]": () if survey.fails else _references(survey),
         "[episode]": _episode(survey),
         "[table]": _table(survey, reading),
+        "[plant]": _topics(survey) if isinstance(survey.table, BagTable) else (),
     }
     texts = {title: "\n".join(lines) for title, lines in sections.items()}
     return "\n".join(f"{title}\n{text}\n" for title, text in texts.items() if text).lstrip()
@@ -57,7 +59,7 @@ def doubts(survey: Survey) -> Iterator[str]:
             f"The numbers do not show that {command.name} drives the readings: the log may be "
             "short, or a controller's own. Check action.column."
         )
-    if survey.time is not None:
+    if survey.time is not None and not cadence_of(survey.time.values).wait:
         lasting = np.unique(command.series[:-1][np.diff(survey.time.values) != 0])
         if len(lasting) == 1:
             yield (
@@ -69,32 +71,36 @@ def doubts(survey: Survey) -> Iterator[str]:
 def _period(survey: Survey, options: TableOptions) -> tuple[float | str, str, str | None]:
     """Return the period, a comment on it, and the time's unit if that had to be guessed."""
     time = survey.time
-    step = math.nan if time is None else usual_step(survey.table, time.index, time.values)
-    if time is None or math.isnan(step):
+    step = math.nan if time is None else cadence_of(time.values).step
+    if time is None or not step > 0:
         return "", "DECIDE: the seconds from one row to the next; no column shows it", None
     note = "seconds a tick: the table's own, or a whole multiple of it"
+    slack = 0.004
     if np.mean(np.abs(np.diff(time.values) - step) < step / 4) < 0.75:
+        slack = 0.01
         note = "DECIDE: the mean of uneven steps; give the rig's own period if it differs"
+    if survey.table.clock is not None and step > 1.5:
+        note = "DECIDE: seconds a tick, if the files' times are in s; if not, set table.time_unit"
     if size := stated_unit(survey.table, time.index, options.time_unit):
-        return _plainest(step * size), note, None
+        return _plainest(step * size, slack), note, None
     # Since 1970, or since the rig was switched on.
     dated = [u for u in ("s", "ms", "us", "ns") if 1e9 < time.levels[0] * TIME_UNITS[u] < 5e9]
     unit = dated[0] if dated else "s" if step < 1.5 else "ms" if step < 1500 else "us"
     if not dated and step > 0.5:
         note = f"DECIDE: seconds a tick, if the time is in {unit}; if not, set table.time_unit"
-    return _plainest(step * TIME_UNITS[unit]), note, None if unit == "s" else unit
+    return _plainest(step * TIME_UNITS[unit], slack), note, None if unit == "s" else unit
 
 
-def _plainest(period: float) -> float:
-    """Return two digits if they are as good as three: jitter moves a mean step a little."""
-    return rounded(period, 2 if abs(rounded(period, 2) / period - 1) < 0.004 else 3)
+def _plainest(period: float, slack: float) -> float:
+    """Return three digits, or two if jitter could have moved the mean step that far."""
+    return rounded(period, 2 if abs(rounded(period, 2) / period - 1) < slack else 3)
 
 
 def _state(survey: Survey) -> Iterator[str]:
     names = {column.name for column in [*survey.readings, *survey.commands]}
     for count, column in enumerate(survey.readings):
         mark = "# " if 2 * count >= MAX_SIGNALS else ""
-        yield mark + _signal(column)
+        yield mark + _signal(column, isinstance(survey.table, BagTable))
         if survey.needs_rate(column) and (rate := f"{column.name}_rate") not in names:
             line = mark + inline(rate, rate_of=_name(column))
             yield noted(line, "add window = 4 to smooth it over 4 ticks")
@@ -106,8 +112,8 @@ def _name(reading: Column) -> str:
     return "action_" if reading.name == "action" else reading.name
 
 
-def _signal(column: Column) -> str:
-    keys: dict[str, Any] = {"column": column.key}
+def _signal(column: Column, of_topic: bool) -> str:
+    keys: dict[str, Any] = {} if of_topic else {"column": column.key}
     note, levels = _range(column), column.levels
     if is_unit(column.unit):
         keys["unit"] = column.unit
@@ -122,12 +128,15 @@ def _signal(column: Column) -> str:
     return noted(inline(_name(column), **keys), note)
 
 
-def _action(commands: list[Column]) -> Iterator[str]:
+def _action(survey: Survey) -> Iterator[str]:
+    commands = survey.commands
+    keys = [c.name if isinstance(survey.table, BagTable) else c.key for c in commands]
+
     def one_or_all(parts: Any) -> str:
         return toml(list(parts) if len(commands) > 1 else parts[0])
 
-    yield noted(f"column = {one_or_all([c.key for c in commands])}", "held until the next row")
-    if any(column.name != column.key for column in commands):
+    yield noted(f"column = {one_or_all(keys)}", "held until the next row")
+    if keys != [column.name for column in commands]:
         yield f"name = {one_or_all([c.name for c in commands])}"
     if any(column.unit for column in commands):
         yield f"unit = {one_or_all([c.unit for c in commands])}"
@@ -166,7 +175,7 @@ def _episode(survey: Survey) -> Iterator[str]:
         f"# fails_when = {toml(f'{name} < {low} or {name} > {high}')}",
         "DECIDE: where the controller stops; the log went this far",
     )
-    if survey.time is not None:
+    if survey.time is not None and survey.table.clock is None:
         yield noted(f"time_column = {toml(survey.time.key)}", "finds gaps and restarts")
     if label := survey.marks.get("column"):
         yield noted(f"column = {toml(label.column.key)}", "a change starts an episode")
@@ -179,6 +188,14 @@ def _table(survey: Survey, options: dict[str, Any]) -> Iterator[str]:
             name, index = mark.column.name, mark.column.index
             name = name if survey.table.matches(name) == [index] else f"column_{index + 1}"
             yield noted(f"{key} = {toml(f'{name} == {mark.value:g}')}", note)
+
+
+def _topics(survey: Survey) -> Iterator[str]:
+    yield noted('kind = "ros2"', "the same topics serve the bag and the live rig")
+    named = [("signals", _name(c), c) for c in survey.readings[: MAX_SIGNALS // 2]]
+    for table, name, column in named + [("commands", c.name, c) for c in survey.commands]:
+        topic, _, field = survey.table.headings[column.index].text.partition(".")
+        yield f"{table}.{inline(name, topic=topic, field=field)}"
 
 
 def _range(column: Column) -> str:

@@ -25,8 +25,8 @@ def noted(line: str, note: str) -> str:
 
 
 def inline(name: str, /, **keys: Any) -> str:
-    table = ", ".join(f"{key} = {toml(value)}" for key, value in keys.items())
-    return f"{name if name.isascii() else toml(name)} = {{ {table} }}"
+    table = ",".join(f" {key} = {toml(value)}" for key, value in keys.items())
+    return f"{name if name.isascii() else toml(name)} = {{{table and table + ' '}}}"
 
 
 def toml(value: Any) -> str:

@@ -1,7 +1,9 @@
 """What each column of a table is. The numbers decide, and a name is one more piece of evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -11,12 +13,41 @@ from rigloop.drafting.drive import drive_among, is_error, set_points_among
 from rigloop.drafting.timeline import Mark, clock_among, is_counter, marks_among
 from rigloop_protocol.common.arrays import Flags, Vector
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.task.schema import MAX_SIGNALS
+from rigloop_protocol.task.schema import MAX_SIGNALS, TableOptions
+from rigloop_trainer.data.readers.merged import MergedTable
+from rigloop_trainer.data.readers.signatures import bag_files, tables_in
 from rigloop_trainer.data.tables.flags import DONE, TERMINATED, TRUNCATED, flag_columns
+from rigloop_trainer.data.tables.joining import on_common_rows
+from rigloop_trainer.data.tables.opening import open_table
 from rigloop_trainer.data.tables.table import Kind, Table
 
 _BOOKKEEPING = r"rewards?|return|cost|ending|reason|requested|round|lateness|saturation|stamp"
 _SHIFTED = r"next|new|prev|previous|last|old"
+
+
+def survey_of(paths: Sequence[Path], options: TableOptions) -> "Survey":
+    """Survey the first of several runs, or else all the files joined by time."""
+    files = [file for path in paths for file in ([path] if bag_files(path) else tables_in(path))]
+    first, *others = tables = [open_table(file, options) for file in files]
+    if not others or first.clock is not None:
+        return _paced(first)
+    # Topics of one type have the same headings too.
+    topic = len(first.headings) < 3 or any(h.text.startswith("field.") for h in first.headings)
+    runs = not topic and all(table.headings == first.headings for table in others)
+    return _paced(first if runs else MergedTable(tables, None))
+
+
+def _paced(table: Table) -> "Survey":
+    """Survey a table, and again without its slow topics, which might set the pace of the rows."""
+    columns = columns_of(table)
+    survey, counts = Survey(table, columns), [np.isfinite(c.values).sum() for c in columns]
+    pace = min(max(counts[c.index] for c in part) for part in (survey.readings, survey.commands))
+    kept = [c.index for c in [*survey.commands, *(mark.column for mark in survey.marks.values())]]
+    slow = [c for c in columns if 1.5 * counts[c.index] < pace and c.index not in kept]
+    if slow and survey.rows < len(columns[0].values):
+        survey = Survey(table, [c for c in columns if c not in slow])
+        survey.others |= dict.fromkeys(slow, "comes less often than the command")
+    return survey
 
 
 class Survey:
@@ -29,10 +60,15 @@ class Survey:
         others: the columns that are left out, each with the reason.
     """
 
-    def __init__(self, table: Table) -> None:
-        self.table, columns = table, columns_of(table)
-        self.time, self.rows = clock_among(columns), len(columns[0].values)
-        self.readings = [c for c in columns if c is not self.time]
+    def __init__(self, table: Table, columns: list[Column]) -> None:
+        self.table = table
+        self.time = clock_among(columns) if table.clock is None else columns[table.clock]
+        if (clock := self.time) is not None:
+            times, rows = on_common_rows(clock.values, {c.index: c.values for c in columns})
+            self.time = replace(clock, values=times)
+            columns = [replace(c, values=rows[c.index]) for c in columns if c is not clock]
+        self.rows = len((self.time or columns[0]).values)
+        self.readings = columns
         self.others: dict[Column, str] = {}
         self.marks: dict[str, Mark] = {}
         usable = self._usable = self._part_episodes()

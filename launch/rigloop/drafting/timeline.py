@@ -10,7 +10,8 @@ from rigloop.drafting.columns import Column
 from rigloop_protocol.common.arrays import Flags
 from rigloop_trainer.data.tables.table import Kind
 
-_TIME = r"t|ts|time|times|timestamp|stamp|date|datetime|clock|millis|micros|ms|us|seconds|secs?"
+_TIME = r"time|times|timestamp|stamp|date|datetime|clock|millis|micros|seconds|secs?"
+_SHORT_TIME = r"t|ts|ms|us"  # T may also be a temperature.
 _COUNTER = r"index|idx|row|n|k|i|tick|step|sample|seq|iteration|frame|unnamed"
 _EPISODE = r"episode|trial|run|ep|eps|experiment|attempt|segment"
 
@@ -38,20 +39,30 @@ def clock_among(columns: Sequence[Column]) -> Column | None:
 
     def possible(c: Column) -> bool:
         if named(c):
-            return c.rises and 20 * len(c.levels) > len(c.values)
+            return c.rises
         restarting = _counts_rows(c) and (np.diff(c.values) < 0).any()
         if c.called(_COUNTER) or c.command_odds or restarting:
             return False
-        return c.steadiness > 0.6 if c.index == 0 else c.steadiness > 0.9 and not c.position
+        likely = c.index == 0 or c.called(_SHORT_TIME)
+        return c.steadiness > 0.6 if likely else c.steadiness > 0.9 and not c.position
+
+    def merit(c: Column) -> tuple[float, ...]:
+        filled = np.isfinite(c.values).mean() > 0.9  # One topic's own stamp may not be.
+        return (
+            named(c),
+            bool(filled),
+            round(c.steadiness, 1),
+            c.called(_SHORT_TIME),
+            not _counts_rows(c),
+        )
 
     clocks = [c for c in columns if c.kind is not Kind.LABEL and len(c.levels) > 1 and possible(c)]
-    return max(
-        clocks, key=lambda c: (named(c), not _counts_rows(c), round(c.steadiness, 1)), default=None
-    )
+    return max(clocks, key=merit, default=None)
 
 
 def is_counter(column: Column) -> bool:
-    steady = column.steadiness > (0.5 if column.called(f"{_COUNTER}|{_TIME}") else 0.98)
+    steady = column.steadiness > (0.8 if column.called(_COUNTER) else 0.98)
+    steady |= column.called(_TIME) and column.rises
     return not column.command_odds and not column.position and (steady or _counts_rows(column))
 
 

@@ -8,13 +8,11 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_protocol.task.units import is_unit
-from rigloop_trainer.data.tables.packed import NamedValues, spread, with_lists
 from rigloop_trainer.data.tables.table import Heading, Kind, check_width, heading_of
 
 SEPARATORS = "\t;|, "
@@ -25,7 +23,6 @@ MISSING = (
 )
 SWITCHES = {"true": "1", "false": "0", "on": "1", "off": "0", "high": "1", "low": "0"}
 
-_MONITOR_STAMP = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> ?", re.MULTILINE)  # The Arduino IDE's.
 _NUMBER = re.compile(r"[-+−]?((\d+([.,]\d+|\.)?|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}([ T].*)?|\d+:\d\d[\d:.,]*( ?[AP]M)?")
 _NOTES = re.compile(r"omment|note|remark|event|marker|message|annotation|^$", re.IGNORECASE)
@@ -40,8 +37,8 @@ class Layout(NamedTuple):
         lines_above: how many lines come before the first row.
         cells: how many cells most rows have.
         why_no_header: a clause for a message, if lines stand above the rows and none is a header.
+        days: by column of times of day, the column of their dates.
         rewrites: what makes plain rows of the file's lines, in order.
-        day: by column of times of day, the column of their dates.
     """
 
     separator: str
@@ -51,20 +48,14 @@ class Layout(NamedTuple):
     headings: list[Heading]
     kinds: list[Kind]
     why_no_header: str
-    rewrites: list[Callable[[str], str]]
-    day: dict[int, int]
+    days: dict[int, int]
+    rewrites: Sequence[Callable[[str], str]] = ()
 
 
 def layout_of(name: str, lines: Sequence[str], options: TableOptions) -> Layout:
     """Return the layout that reads the most of `lines` as numbers."""
-    stamped = any(map(_MONITOR_STAMP.match, lines))
-    rewrites: list[Callable[[str], str]] = [partial(_MONITOR_STAMP.sub, "")] if stamped else []
-    top, lines = options.header_line or 0, _rejoined([_MONITOR_STAMP.sub("", s) for s in lines])
-    if (named := NamedValues(name, [] if options.separator else lines[top:])).units:
-        rewrites, lines = [*rewrites, named.plain], list(map(named.plain, lines))
-    # Until the header is found, a list counts as one number.
-    folded = [with_lists(line, lambda _: "0") for line in lines]
-    splits = {mark: [_cells(s, mark) for s in folded] for mark in options.separator or SEPARATORS}
+    top = options.header_line or 0
+    splits = {mark: [cells_of(s, mark) for s in lines] for mark in options.separator or SEPARATORS}
     separator = max(splits, key=lambda mark: _digits_read(splits[mark][top:]))
     rows = splits[separator]
     check_width(name, max(map(len, rows), default=0))
@@ -80,48 +71,26 @@ def layout_of(name: str, lines: Sequence[str], options: TableOptions) -> Layout:
     usual = [row for row in numeric if len(row) == cells]
     kinds = [kind_of(column) for column in zip(*usual, strict=True)]
     first = next(n for n in range(top, len(rows)) if _fits(rows[n], kinds) or rows[n] is usual[-1])
-    sizes = [
-        c.count("\1") for c in _cells(with_lists(lines[first], lambda s: "\1" * len(s)), separator)
-    ]
 
-    needed, why_no_header = max(map(_filled, usual)), ""
-    above = [_uncommented(_cells(line, separator)) for line in lines[:first]]
+    above, needed = list(map(_uncommented, rows[:first])), max(map(_filled, usual))
     at = _header_line(above, needed, rows[first:]) if options.header_line is None else top
     header, units = above[at - 1] if at else [], next(filter(any, above[at:]), [])
     units = units if at and _is_units(units[:needed]) else []
-    if named.units:
-        header, units = list(named.units), list(named.units.values())
-    elif at or options.header_line == 0:  # Below a header, a damaged row is a row all the same.
+    placed = at or options.header_line == 0 or not any(map(any, above))
+    if placed:  # Below a header, a damaged row is a row all the same.
         below = (n for n in range(at, first) if above[n] is not units)
-        first = next((n for n in below if _has_values(rows[n], kinds)), first)
-    elif any(map(any, above)):
-        why_no_header = _why_no_header(above, cells)
+        first = next((n for n in below if _has_numbers(rows[n], kinds)), first)
     width = max(needed, _filled(header))
     headings = list(map(heading_of, (header + [""] * width)[:width], units + [""] * width))
     kinds = (kinds + [Kind.LABEL] * width)[:width]
-    if any(sizes):
-        rewrites.append(partial(with_lists, spell=separator.join))
-        cells += sum(size - 1 for size in sizes if size)
-        check_width(name, cells)
-        headings, kinds = spread(headings, kinds, sizes)
+    dated = {n: ":" in usual[-1][n] for n, kind in enumerate(kinds) if kind is Kind.DATE}
+    days = {time: day for day in dated for time in dated if dated[time] and not dated[day]}
     decimal = options.decimal or _decimal_mark(name, separator, rows[first:])
-    dated = [n for n, cell in enumerate(usual[0]) if _DATE.fullmatch(cell) and not any(sizes)]
-    days = [n for n in dated if ":" not in usual[0][n]]
-    day = {n: days[0] for n in dated if days and n not in days}
-    return Layout(separator, decimal, first, cells, headings, kinds, why_no_header, rewrites, day)
+    why_no_header = "" if placed else _why_no_header(above, cells)
+    return Layout(separator, decimal, first, cells, headings, kinds, why_no_header, days)
 
 
-def _rejoined(lines: Sequence[str]) -> list[str]:
-    """Return the lines, with a quoted cell that spans several moved up to the first of them."""
-    joined = list(lines)
-    for first, line in enumerate(joined):
-        if line.count('"') % 2 and re.search(f'(^|[{SEPARATORS}])"[^"]*$', line):
-            last = next((n for n in range(first + 1, len(lines)) if lines[n].count('"') % 2), first)
-            joined[first : last + 1] = [" ".join(lines[first : last + 1])] + [""] * (last - first)
-    return joined
-
-
-def _cells(line: str, separator: str) -> Row:
+def cells_of(line: str, separator: str) -> Row:
     if separator == " ":  # Columns may be aligned, and `Time (s)` is one heading.
         line = re.sub(r" +(?=[(\[])", "\t", line.strip())
     try:
@@ -141,7 +110,7 @@ def _is_value(cell: str) -> bool:
 
 def begins_with_value(line: str, separator: str) -> bool:
     """Return whether a line's first cell is a number or a date."""
-    return any(map(_is_value, _cells(line, separator)[:1]))
+    return any(map(_is_value, cells_of(line, separator)[:1]))
 
 
 def _digits_read(rows: Sequence[Row]) -> int:
@@ -165,10 +134,10 @@ def kind_of(column: Sequence[str]) -> Kind:
 def _fits(row: Row, kinds: Sequence[Kind]) -> bool:
     """Return whether a line has a value, or none, wherever the rows have values."""
     cells = [cell for cell, kind in zip(row, kinds, strict=False) if kind is not Kind.LABEL]
-    return _has_values(row, kinds) and all(_is_value(c) or c.lower() in MISSING for c in cells)
+    return _has_numbers(row, kinds) and all(_is_value(c) or c.lower() in MISSING for c in cells)
 
 
-def _has_values(row: Row, kinds: Sequence[Kind]) -> bool:
+def _has_numbers(row: Row, kinds: Sequence[Kind]) -> bool:
     cells = [cell for cell, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER]
     return len(cells) == kinds.count(Kind.NUMBER) and any(map(_is_number, cells))
 
@@ -197,12 +166,10 @@ def _header_line(above: list[Row], needed: int, rows: list[Row]) -> int:
 
 def _why_no_header(above: list[Row], cells: int) -> str:
     line, row = max(enumerate(above, start=1), key=lambda item: (_filled(item[1]), item[0]))
-    if len(row) == cells:
-        return f": line {line} is not all names. If it is the header, set table.header_line"
-    return (
-        f": line {line} has {len(row)} cells where the rows have {cells}. Quote any cell that "
-        "holds the separator, as a decimal comma may, or set table.header_line"
-    )
+    misfit = f"has {len(row)} cells where the rows have {cells}. Quote any cell that holds the "
+    misfit += "separator, as a decimal comma may"
+    cause = "is not all names. Name each column" if len(row) == cells else misfit
+    return f": line {line} {cause}, or set table.header_line"
 
 
 def _is_units(row: Row) -> bool:

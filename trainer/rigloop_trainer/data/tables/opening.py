@@ -18,7 +18,7 @@ from rigloop_trainer.data.readers.signatures import (
     refuse_other_formats,
     tables_in,
 )
-from rigloop_trainer.data.tables.layout import layout_of
+from rigloop_trainer.data.tables.packed import unpacked_layout
 from rigloop_trainer.data.tables.table import MAX_BYTES, Table
 
 _HEAD_BYTES = 1 << 18
@@ -104,7 +104,8 @@ def _text_table(source: TextFile, head: bytes, options: TableOptions) -> Table:
     lines = text.split("\n")
     if len(head) == _HEAD_BYTES and len(lines) > 1:
         lines.pop()  # Probably not whole.
-    layout = layout_of(str(source), lines[: _HEAD_LINES + (options.header_line or 0)], options)
+    lines = lines[: _HEAD_LINES + (options.header_line or 0)]
+    layout = unpacked_layout(str(source), lines, options)
 
     from rigloop_trainer.data.tables.text import TextTable
 

@@ -3,11 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
+
+from msgspec.structs import replace
 
 from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.task.schema import TableOptions
 from rigloop_protocol.task.units import is_unit
-from rigloop_trainer.data.tables.table import Heading, Kind, heading_of
+from rigloop_trainer.data.tables.layout import SEPARATORS, Layout, cells_of, layout_of
+from rigloop_trainer.data.tables.table import check_width, heading_of
 
+# What a terminal adds: the Arduino IDE's time of day, and colours.
+_TERMINAL = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> ?|\x1b\[[\d;]*m", re.MULTILINE)
 _PAIR = re.compile(
     r"(?<![\w.])([^\W\d][^\t,;|:=]{0,40}?) *[:=][ \t]*"
     r"((?:[^\s,;|=]{0,40}(?:,\d+)?[^\s,;|:=])?)(?![^\s,;|])"
@@ -17,9 +24,53 @@ _UNQUOTED = str.maketrans("", "", "\"'{}")
 _AROUND = " \t,;|>[]\0"
 # In round brackets, one number is an accountant's negative, and no list.
 _LIST = re.compile(
-    r'(?<![^\n\t,;|])"?(?:(?:array\(|tensor\()?\[|\((?=[^)]*,[ )]))'
+    r'(?<![^\n\t,;|])"?(?:(?:array\(|tensor\()?\[|\((?=[^)]{0,40},[ )]))'
     r'((?=\s*[-+]?(?:\d|nan|inf))[-+\d\s.,eEnaif]+)[\])](?:[\w ,=.]{0,30}\))?"?'
 )
+
+
+def unpacked_layout(name: str, lines: Sequence[str], options: TableOptions) -> Layout:
+    """Return the layout of a file's lines as plain rows, with the way to make them so."""
+    marked = any(map(_TERMINAL.search, lines))
+    rewrites: list[Callable[[str], str]] = [partial(_TERMINAL.sub, "")] if marked else []
+    lines = _rejoined([_TERMINAL.sub("", line) for line in lines])
+    named = NamedValues(name, [] if options.separator else lines[options.header_line or 0 :])
+    if named.units:
+        layout = layout_of(name, list(map(named.plain, lines)), replace(options, separator="\t"))
+        headings = list(map(heading_of, named.units, named.units.values()))[: len(layout.kinds)]
+        return layout._replace(
+            headings=headings, why_no_header="", rewrites=[*rewrites, named.plain]
+        )
+
+    # Until the header is found, a list counts as one number.
+    layout = layout_of(name, [_with_lists(line, lambda _: "0") for line in lines], options)
+    tallies = _with_lists(lines[layout.lines_above], lambda numbers: "\1" * len(numbers))
+    sizes = dict(enumerate(cell.count("\1") for cell in cells_of(tallies, layout.separator)))
+    if not any(sizes.values()):
+        return layout._replace(rewrites=rewrites)
+    check_width(name, sum(sizes.values()))
+    columns = [
+        (heading_of(f"{head.name}_{n}", head.unit) if n and head.text else head, layout.kinds[i])
+        for i, head in enumerate(layout.headings)
+        for n in range(1, sizes.get(i, 0) + 1) or [0]
+    ]
+    return layout._replace(
+        cells=layout.cells + len(columns) - len(layout.headings),
+        headings=[heading for heading, _ in columns],
+        kinds=[kind for _, kind in columns],
+        days={},
+        rewrites=[*rewrites, partial(_with_lists, spell=layout.separator.join)],
+    )
+
+
+def _rejoined(lines: Sequence[str]) -> list[str]:
+    """Return the lines, with a quoted cell that spans several moved up to the first of them."""
+    joined = list(lines)
+    for first, line in enumerate(joined):
+        if line.count('"') % 2 and re.search(f'(^|[{SEPARATORS}])"[^"]*$', line):
+            last = next((n for n in range(first + 1, len(lines)) if lines[n].count('"') % 2), first)
+            joined[first : last + 1] = [" ".join(lines[first : last + 1])] + [""] * (last - first)
+    return joined
 
 
 class NamedValues:
@@ -52,8 +103,13 @@ class NamedValues:
         """Return the lines with tabs between their values. Any that is no row stays as it is."""
         return "\n".join(map(self._row, text.split("\n")))
 
+    def _known(self, key: str) -> str:
+        alike = (known for known in self.units if known.lower() == key.lower())
+        return key if key in self.units else next(alike, key)
+
     def _row(self, line: str) -> str:
-        pairs = [(key, value) for key, value in _pairs(line) if key in self.units]
+        pairs = [(self._known(key), value) for key, value in _pairs(line)]
+        pairs = [(key, value) for key, value in pairs if key in self.units]
         if not any(key for key, _ in pairs):
             return line
         values = dict(pairs)
@@ -71,22 +127,11 @@ def _pairs(line: str) -> list[tuple[str, str]]:
         unit, _, rest = key.partition(" ")
         if pairs and rest and is_unit(unit) and pairs[-1][1][-1:].isdigit():  # `5 rpm volts: 3`
             key, pairs[-1] = rest.strip(), (pairs[-1][0], pairs[-1][1] + unit)
-        pairs.append((key, value + after.rstrip(_AROUND)))
+        # A word in a cell of its own is a remark. Anything else stays, to be refused.
+        pairs.append((key, value + re.sub(r"[\t,;|]\D{0,200}$", "", after).rstrip(_AROUND)))
     return pairs
 
 
-def with_lists(text: str, spell: Callable[[list[str]], str]) -> str:
+def _with_lists(text: str, spell: Callable[[list[str]], str]) -> str:
     """Return the text with each cell such as `[0.1, 0.2]` replaced by a spelling of its numbers."""
     return _LIST.sub(lambda found: spell(found[1].replace(",", " ").split()), text)
-
-
-def spread(
-    headings: list[Heading], kinds: list[Kind], sizes: list[int]
-) -> tuple[list[Heading], list[Kind]]:
-    """Return a heading and a kind for each number of the lists. Any other cell has the size 0."""
-    columns = [
-        (heading_of(f"{head.name}_{n + 1}", head.unit) if size and head.text else head, kind)
-        for head, kind, size in zip(headings, kinds, sizes + [0] * len(kinds), strict=False)
-        for n in range(size or 1)
-    ]
-    return [heading for heading, _ in columns], [kind for _, kind in columns]

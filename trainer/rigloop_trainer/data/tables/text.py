@@ -46,7 +46,7 @@ class TextTable(Table):
 
     def blocks(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
         # A new date is a day later. That spans midnight, whether the day or the month comes first.
-        days = {i: day for i, day in self._layout.day.items() if wanted.get(i) is Kind.DATE}
+        days = {i: day for i, day in self._layout.days.items() if wanted.get(i) is Kind.DATE}
         last, passed = np.nan, 0
         for block in self._blocks({**wanted, **dict.fromkeys(days.values(), Kind.LABEL)}):
             if days and len(dates := block.columns[min(days.values())]):

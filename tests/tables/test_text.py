@@ -124,8 +124,8 @@ def test_columns_by_number_need_no_header(tmp_path, above):
 
 @pytest.mark.parametrize("units", ["", "second,Volt,Volt,Volt\n"])
 def test_channels_may_be_named_by_numbers(tmp_path, units):
-    task = task_of({"x": {"column": "1"}, "y": {"column": "2"}}, action={"column": "3"})
-    assert_clean(read(tmp_path, "x-axis,1,2,3\n" + units + ROWS, task))
+    task = task_of({"x": {"column": "1"}, "y": {"column": "2"}}, action={"column": "101"})
+    assert_clean(read(tmp_path, "x-axis,1,2,101\n" + units + ROWS, task))
 
 
 def test_lines_that_are_neither_header_nor_rows_are_counted(tmp_path):
@@ -172,7 +172,7 @@ REFUSED = {
     r'line 3, column "y": "7m"': named("t:{} cart_pos:{} y:{}V u:{}").replace("7V", "7mV"),
     r'in "mm", but the task takes the signal "x"': named("t: {} cart_pos: {} mm y: {} u: {}"),
     r"line 1 has 5 cells where the rows have 4. Quote": CLEAN.replace("y,", "current,y,"),
-    r"line 1 is not all names.*header_line": "t,0.5,y,u\n" + ROWS,
+    r"line 1 is not all names.*header_line": "t,0.5,1.5,u\n" + ROWS,
     r'line 2, column "t": "boot"': HEADER + "boot,1,2,3\n" + ROWS,
     r'line 3, column "cart_pos": "\(3\)"': CLEAN.replace("-3", "(3)"),
     r"compressed with xz. Unpack it": lzma.compress(CLEAN.encode()),
@@ -295,7 +295,6 @@ def test_any_number_survives_any_dialect_wherever_the_file_is_cut(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stretches, "PIECE_CHARACTERS", size)
         patch.setattr(stretches, "PIECES", 2)
-        patch.setattr(cleaning, "FEWEST", 100)  # Such numbers would be outliers.
         text = end.join([f"x{separator}u", *rows])
         (path := tmp_path_factory.getbasetemp() / "cut.txt").write_bytes(text.encode())
         blocks = list(open_table(path, TableOptions()).blocks({0: Kind.NUMBER}))

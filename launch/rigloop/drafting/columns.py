@@ -130,7 +130,8 @@ def columns_of(table: Table) -> list[Column]:
         for spelling in (heading.text, heading.name):
             key = spelling if spelling and table.matches(spelling) == [index] else key
         stem, unit = (heading.name, heading.unit) if heading.unit else unit_at_end(heading.name)
-        name = _identifier(stem)
+        indexed = re.search(r"[(\[]\d+[)\]]$", heading.text)
+        name = _identifier(heading.text if indexed else stem)
         if not name or name in [c.name for c in columns]:
             name = f"{name or 'column'}_{index + 1}"
         values = np.concatenate([block[index] for block in blocks])[:most]

@@ -149,14 +149,18 @@ def _uncommented(row: Row) -> Row:
 
 def _header_line(above: list[Row], needed: int, rows: list[Row]) -> int:
     """Return the header's line, from 1, or 0 if there is none."""
-    widest, channels = max(map(len, rows)), {str(n) for n in range(needed + 1)}
+    widest = max(map(len, rows))
     # Headings past the rows' end could also mean that a cell is missing from their middle.
+    # Numbers are headings if they are few, or count up as channels do.
     fitting = {
         line: values
         for line, row in enumerate(above, start=1)
         if needed <= len(row) and needed <= 2 * sum(map(bool, row))
         if all(map(_NOTES.search, row[widest:]))
-        if (values := {c for c in row[:needed] if _is_value(c) and c[-1].isdigit()}) <= channels
+        if 2 * len(values := [c for c in row[:needed] if _is_value(c) and c[-1].isdigit()]) < needed
+        or (
+            values == sorted({c for c in row[1:] if c.isdecimal()}, key=float) and ":" not in row[0]
+        )
     }
     *others, last = [0, *fitting]
     if others[1:] and _is_units(above[last - 1]):

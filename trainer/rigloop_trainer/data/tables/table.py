@@ -116,9 +116,9 @@ class Table(ABC):
 def heading_of(text: str, unit: str = "") -> Heading:
     """Return a heading. `unit` is from a row of units, if the table has one."""
     text = " ".join(text.split())
-    # `gyro[0]` has an index, where `Gain [1]` has a unit.
-    if marked := re.fullmatch(r"(.+?)(?: |(?!.\d+.$))[(\[（]([^()\[\]]*)[)\]）]", text):
-        return Heading(text, marked[1], marked[2].strip())
+    if marked := re.fullmatch(r"(.+?) ?[(\[（]([^()\[\]]*)[)\]）]", text):
+        indexed = marked[2].isdigit()  # As `gyro[0]` is.
+        return Heading(text, marked[1], unit if indexed else marked[2].strip())
     return Heading(text, text, unit.strip(" ()[]-"))
 
 

@@ -19,14 +19,17 @@ from rigloop_protocol.task.file import builtin_tasks
 from rigloop_protocol.task.observation import LiveHistory, observe, state_of
 from rigloop_protocol.task.outcome import Ending, allowed_actions
 from rigloop_protocol.task.schema import Task
+from rigloop_protocol.task.spaces import Box
 from rigloop_simulator.plant import plant_of
 from rigloop_simulator.stepper import Step, Stepper
 
 _FAR = 1e30  # States have no bounds, but Gymnasium asks for finite ones.
 
 
-class Environment(gymnasium.Env[Vector, np.int64]):
-    """Observations are observed states in SI units, and actions are indices into the values.
+class Environment(gymnasium.Env[Vector, Any]):
+    """Observations are observed states in SI units.
+
+    Actions are indices into the task's `values`; or commands, clipped to its `range`.
 
     `info` has `reading`, for `policy.act`, and `action_mask`, with 1 for each allowed action.
     """
@@ -38,7 +41,11 @@ class Environment(gymnasium.Env[Vector, np.int64]):
         if plant_of(task).hardware:
             raise InputError(f'the plant of "{task.name}" is hardware. Use `rigloop learn`.')
         self.observation_space = gymnasium.spaces.Box(-_FAR, _FAR, (len(task.state),), np.float64)
-        self.action_space = gymnasium.spaces.Discrete(len(task.action.commands))
+        if isinstance(space := task.action.space, Box):
+            low, high = np.transpose(space.bounds)
+            self.action_space = gymnasium.spaces.Box(low, high, dtype=np.float64)
+        else:
+            self.action_space = gymnasium.spaces.Discrete(len(space.commands))
         (first,), command, row = map(inputs, (1, len(task.action.names), len(task.measured)))
         state = state_of(task, observe(task, LiveHistory(task, first, row, command)))
         outputs = [*state, *allowed_actions(task, state)]
@@ -57,12 +64,10 @@ class Environment(gymnasium.Env[Vector, np.int64]):
             pass
         return self._seen(self._stepper, step)
 
-    def step(self, action: np.int64) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         if self._stepper is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
-        if not 0 <= action < len(self.task.action.commands):
-            raise InputError(f"the action {action} is not in {self.action_space}.")
-        self._stepper.accept(self.task.action.commands[action])
+        self._stepper.accept(self._command_of(action))
         step = self._stepper.step()
         state, info = self._seen(self._stepper, step)
         terminated = step.ending in (Ending.FAILED, Ending.SUCCEEDED)
@@ -72,6 +77,14 @@ class Environment(gymnasium.Env[Vector, np.int64]):
         if self._stepper is not None:
             self._stepper.close()
         self._stepper = None
+
+    def _command_of(self, action: Any) -> list[float]:
+        space = self.task.action.space
+        if isinstance(space, Box) and np.size(action) == len(space.bounds):
+            return list(np.clip(np.ravel(action), *np.transpose(space.bounds)))
+        if not isinstance(space, Box) and action in range(len(space.commands)):
+            return list(space.commands[int(action)])
+        raise InputError(f"the action {action} is not in {self.action_space}.")
 
     def _seen(self, stepper: Stepper, step: Step) -> tuple[Vector, dict[str, Any]]:
         outputs = self._observe(not stepper.tick, *stepper.command, *step.row)

@@ -8,6 +8,7 @@ import pytest
 import rigloop
 from compilers import STRICT, build, needs_c
 from helpers import cli, cli_json, refusal
+from laws import example_policy
 from rigloop.tasks import changed
 from rigloop_controller.basis import basis_of
 from rigloop_controller.report import Report
@@ -129,6 +130,46 @@ def test_units_rates_wrapping_and_past_commands(tmp_path):
     walk = np.add([170.25, 8e6], steps.cumsum(axis=0))
     for episode in np.split(walk, 2):
         assert compiled.differences(episode).mean() <= 0.001
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "abs(x) >= {0}",
+        "x > {0}",
+        "not x < {0}",
+        "y > 9 or (x - 0.1 >= {0} - 0.1 and y < 9)",
+        "x * x >= {0} ** 2",
+    ],
+)
+def test_c_is_never_bolder_than_python_at_a_limit(limit, tmp_path):
+    level = 35 if limit == "x > {0}" else 30  # where doubles round up, and floats down
+    policy = random_policy({"x": {"unit": "cm"}, "y": {}}, {"kind": "polynomial", "degree": 1})
+    task = changed(policy.task, {"episode.fails_when": limit.format(level / 100)})
+    compiled = Compiled(policy := rigloop.Policy(task, policy.weights), tmp_path)
+    near = np.float32(level) + np.arange(-3, 4) * np.spacing(np.float32(level))
+    readings = np.column_stack([[*near, level - 1e-3], np.zeros(8)])
+    safe_in_python = np.array([policy.act(reading) == 0.5 for reading in readings])
+    safe_in_c = compiled.act(readings)[:, 0] == 0.5
+    assert safe_in_python.any()
+    assert safe_in_c[safe_in_python].all()
+    assert not safe_in_c[-1]
+
+
+def test_a_limit_that_floats_judge_exactly_is_left_as_it_is(tmp_path):
+    basis, allowed = {"kind": "polynomial", "degree": 0}, ["n >= 1", "0", "0"]
+    policy = random_policy({"n": {}}, basis, allowed_when=allowed)
+    task = changed(policy.task, {"episode.fails_when": "n > 10"})
+    compiled = Compiled(rigloop.Policy(task, policy.weights), tmp_path)
+    assert compiled.act([[0], [1], [10], [11]])[:, 0].tolist() == [0.5, -1, -1, 0.5]
+
+
+@pytest.mark.parametrize("kind", names_in("rigloop_controller.laws"))
+def test_every_law_gives_pythons_command(kind, tmp_path):
+    compiled = Compiled(example_policy(kind), tmp_path)
+    assert compiled.result.arithmetic == "float"
+    steps = np.random.default_rng(2).normal(0, 0.05, (2000, 2))
+    assert compiled.differences(4 * np.sin(steps.cumsum(axis=0))).mean() <= 0.002
 
 
 def test_smooth_commands(tmp_path):

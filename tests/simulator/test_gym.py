@@ -78,3 +78,19 @@ def test_commands_that_the_environment_would_clip_are_refused(action):
     task = rigloop.load_task("pendulum", {"plant": plant, "action": action})
     with pytest.raises(rigloop.InputError, match="would act as"):
         rigloop.collect(task, 1)
+
+
+def test_a_box_goes_both_ways(tmp_path):
+    task = task_of(tmp_path, SWING, {"action.values": None, "action.range": [-2, 2]})
+    data = rigloop.collect(task, episodes=1)
+    assert len(np.unique(data.actions)) > 10
+    theirs, ours = (
+        gymnasium.make("Pendulum-v1"),
+        importlib.import_module("rigloop.gym").Environment(task),
+    )
+    assert ours.action_space == gymnasium.spaces.Box(-2, 2, (1,), np.float64)
+    theirs.reset(seed=0), ours.reset(seed=0)
+    for action, reward in zip(data.actions[:50], data.rewards, strict=False):
+        assert theirs.step(np.float32(action))[1] == pytest.approx(reward) == ours.step(action)[1]
+    with pytest.raises(rigloop.InputError, match="is not in"):
+        ours.step([0, 0])

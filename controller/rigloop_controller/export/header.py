@@ -6,6 +6,7 @@ from string import Template
 from typing import NamedTuple
 
 from rigloop_controller.decision import signals_needed, standalone
+from rigloop_controller.export.caution import cautious
 from rigloop_controller.export.helpers import HELPERS
 from rigloop_controller.export.precision import ENOUGH, agreement_in_floats
 from rigloop_controller.export.rearranged import rearranged
@@ -146,6 +147,7 @@ def _header(policy: Policy, name: str, real: Real) -> str:
 def _translated(policy: Policy, name: str, real: Real) -> Translation:
     task, law, zeros = rearranged(policy)
     first, reading, decision = standalone(task, law.control)
+    decision = cautious(task, decision)
     signals = decision.signals
     given = {first: Expression("!state->started", flag=True)}
     for place, (value, zero) in enumerate(zip(reading, zeros, strict=True)):

@@ -10,14 +10,16 @@ from rigloop_controller.export.rearranged import nearest_floats, rearranged
 from rigloop_controller.laws.greedy import Greedy
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Vector
-from rigloop_protocol.program.compiler import compile_program, needed_by
-from rigloop_protocol.program.graph import TRUE, Op, Value, as_value, inputs
+from rigloop_protocol.program.compiler import compile_program, needed_by, rewritten
+from rigloop_protocol.program.graph import FALSE, Memory, Op, Value, as_value, inputs
+from rigloop_protocol.program.machine import execute
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.units import conversion
 
 SAMPLES = 20_000
 ENOUGH = 0.9995  # Half of the promised 0.1% is left for what samples miss.
-_SAME_COMMAND = 1e-3  # Of the command's range, which matters only to smooth commands.
+_SETTLING = 100  # ticks
+_SAME_COMMAND = 1e-3  # Of the command's range, which matters only to continuous commands.
 _TIE = 1e-11  # Of Q: as close as solving for the weights leaves two equal values.
 
 
@@ -28,13 +30,24 @@ def agreement_in_floats(policy: Policy) -> float:
     """
     samples, exported = _Samples(policy), rearranged(policy)
     task, law = policy.task, policy.law
-    wanted, _, signals = decide(task, law.control, samples, TRUE)
+    first = Memory(1)
+    first.next = FALSE
+    wanted, _, signals = decide(task, law.control, samples, first)
     q = law.q_values(task, signals, law.parameters()) if isinstance(law, Greedy) else []
     samples.zeros = exported.zeros
-    given = _in_floats(decide(exported.task, exported.law.control, samples, TRUE).command)
+    given = _in_floats(decide(exported.task, exported.law.control, samples, first).command)
     program = compile_program(list(samples.columns), [*q, *map(Value.__sub__, wanted, given)])
-    values, errors = np.split(run_on_columns(program, list(samples.columns.values())), [len(q)])
-    tied = np.zeros(SAMPLES, np.bool_)
+    columns = np.array(list(samples.columns.values()))
+    if first in needed_by(wanted):  # An observer's errors build up, so it is left to settle.
+        registers = program.registers(SAMPLES // _SETTLING)
+        registers[: len(columns)] = columns[:, : registers.shape[1]]
+        for _ in range(_SETTLING):
+            execute(program.code, program.numbers, registers, registers.shape[1])
+        results = program.outputs(registers)
+    else:
+        results = run_on_columns(program, columns)
+    values, errors = np.split(results, [len(q)])
+    tied = np.zeros(results.shape[1], np.bool_)
     if q:
         second, best = np.sort(values, axis=0)[-2:]
         tied = np.isclose(best, second, rtol=_TIE, atol=_TIE * np.nan_to_num(np.abs(best).mean()))
@@ -89,21 +102,21 @@ class _Samples:
 
 def _in_floats(results: list[Value]) -> list[Value]:
     """Return the same computation, with every number in it rounded to a float."""
-    copy: dict[Value, Value] = {}
     tables: dict[int, list[float]] = {}
-    for value in needed_by(results):
+
+    def change(value: Value, copy: Value) -> Value:
         number = float(nearest_floats([value.number])[0]) if value.number else 0.0
-        arguments = [copy[argument] for argument in value.arguments]
-        if value.op is Op.INPUT:
-            copy[value] = value
-        elif value.op is Op.CONSTANT:
-            copy[value] = as_value(number)
-        elif value.op is Op.SCALE_ADD:
-            copy[value] = _rounded(_rounded(arguments[0] * number) + arguments[1])
-        else:
+        if value.op is Op.CONSTANT:
+            return as_value(number)
+        if value.op is Op.SCALE_ADD:
+            return _rounded(_rounded(copy.arguments[0] * number) + copy.arguments[1])
+        if value.table:
             if id(value.table) not in tables:
                 tables[id(value.table)] = nearest_floats(value.table).tolist()
-            copy[value] = _rounded(Value(value.op, *arguments, table=tables[id(value.table)]))
+            copy.table = tables[id(value.table)]
+        return _rounded(copy) if value.arguments else copy
+
+    copy = rewritten(results, change)
     return [copy[result] for result in results]
 
 

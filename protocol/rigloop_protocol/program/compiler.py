@@ -1,6 +1,6 @@
 """Turn a graph of values into instructions over numbered registers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -113,6 +113,25 @@ def needed_by(results: list[Value]) -> list[Value]:
             seen.add(value)
             waiting += [value.next] if isinstance(value, Memory) else value.arguments
     return sorted(seen, key=lambda value: value.serial)
+
+
+def rewritten(
+    results: Sequence[Value], change: Callable[[Value, Value], Value]
+) -> dict[Value, Value]:
+    """Map each value that the results need to a copy, which `change(value, copy)` may replace."""
+    copy: dict[Value, Value] = {}
+    memories: dict[Memory, Memory] = {}
+    for value in needed_by(list(results)):
+        fresh = value
+        if isinstance(value, Memory):
+            fresh = memories[value] = Memory(value.number)
+        elif value.arguments:
+            arguments = (copy[argument] for argument in value.arguments)
+            fresh = Value(value.op, *arguments, number=value.number, table=value.table)
+        copy[value] = change(value, fresh)
+    for memory, twin in memories.items():
+        twin.next = copy[memory.next]
+    return copy
 
 
 def common_subexpressions(values: list[Value]) -> dict[Value, Value]:

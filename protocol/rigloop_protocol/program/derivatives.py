@@ -58,6 +58,13 @@ def gradient(
     return [adjoint.get(x, FALSE) for x in wrt]
 
 
+def partials(value: Value) -> Sequence[Value | None]:
+    """Return the derivative of one operation by each of its arguments, where it has one."""
+    if value.op not in _RULES:
+        return [None] * len(value.arguments)
+    return _RULES[value.op](TRUE, value, *value.arguments)
+
+
 def jacobian(outputs: Sequence[Value], wrt: Sequence[Value]) -> list[list[Value]]:
     """Return ∂output/∂x, with one row for each output."""
     return [gradient([output], wrt) for output in outputs]

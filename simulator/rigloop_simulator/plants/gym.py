@@ -92,8 +92,8 @@ def _translation(space: Any, task: Task) -> Callable[[Command], Any]:
                 actions, key=lambda action: abs(values[action - actions[0]] - command[0])
             )
     raise InputError(
-        f"the environment takes actions from {space}, which action.values does not fit. For a "
-        "Discrete space, list its actions, or one value for each in order. For a Box, give one "
+        f"the environment takes actions from {space}, which [action] does not fit. For a "
+        "Discrete space, give values: its actions, or one for each in order. For a Box, give one "
         "part for each of its numbers."
     )
 

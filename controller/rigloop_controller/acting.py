@@ -1,5 +1,6 @@
 """A policy's controller in the user's own Python loop."""
 
+import math
 import struct
 import threading
 from collections.abc import Mapping, Set
@@ -13,6 +14,7 @@ from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.compiler import compile_program, needed_by
 from rigloop_protocol.program.graph import Memory
 from rigloop_protocol.program.runner import Runner
+from rigloop_protocol.task.references import check_given, checked_references
 from rigloop_protocol.task.schema import Command, Task
 
 _IN_ORDER = (list, tuple, np.ndarray)
@@ -22,9 +24,10 @@ class Actor:
     """The compiled controller, with its memory of one episode."""
 
     def __init__(self, task: Task, control: Control) -> None:
-        first, reading, decision = standalone(task, control)
+        first, reading, decision, reference = standalone(task, control)
         self._task, self._names = task, signals_needed(task)
-        self._run = Runner(compile_program([first, *reading], decision.command))
+        self._run = Runner(compile_program([first, *reading, *reference], decision.command))
+        self._asked: dict[str, float] = {}
         self._remembers = any(isinstance(value, Memory) for value in needed_by(decision.command))
         self._lock = threading.Lock()  # The program has one set of registers.
         self._owner: int | None = None
@@ -33,7 +36,8 @@ class Actor:
         with self._lock:
             self._owner = None
 
-    def act(self, reading: Any) -> float | Command:
+    def act(self, reading: Any, reference: Any = None) -> float | Command:
+        asked = self._references(reference) if self._task.reference or reference is not None else {}
         numbers = reading if type(reading) in _IN_ORDER else self._by_name(reading)
         thread = threading.get_ident()
         with self._lock:
@@ -44,11 +48,29 @@ class Actor:
                     "copy.copy(policy)."
                 )
             try:
-                command = self._run(self._owner is None, *numbers)
+                command = self._run(self._owner is None, *numbers, *asked.values())
             except (struct.error, TypeError):
                 raise self._misshapen(reading) from None
-            self._owner = thread
+            self._owner, self._asked = thread, asked
         return command if len(command) > 1 else command[0]
+
+    def _references(self, given: Any) -> dict[str, float]:
+        """Return every reference, with those given in place of the last. One never set is NaN."""
+        task, names = self._task, list(self._task.reference)
+        if given is None:
+            given = {}
+        elif not hasattr(given, "keys"):
+            values = np.ravel(np.asarray(given, object)).tolist()
+            if len(values) != len(names):
+                raise InputError(
+                    f"the task has {len(names)} references ({', '.join(names) or 'none'}). Give "
+                    f"them in that order or by name, not as {given!r:.200}."
+                )
+            given = dict(zip(names, values, strict=True))
+        known = self._asked | checked_references(task, dict(given))
+        if not self._asked:
+            check_given(task, known, "Pass it, as in policy.act(reading, reference)")
+        return {name: known.get(name, math.nan) for name in names}
 
     def _by_name(self, reading: Any) -> Any:
         """Return the numbers of a mapping, a series or a one-row data frame, in the right order."""

@@ -50,7 +50,7 @@ def basis_of(task: Task) -> Basis:
     if task.basis is None:
         raise InputError(f'the task "{task.name}" has no basis. Add a [basis] table to it.')
     basis = basis_from(task.basis)
-    weights = basis.size(list(task.state)) * len(task.action.commands)
+    weights = basis.size(list(task.observed)) * len(task.action.commands)
     if weights > MAX_WEIGHTS:
         raise InputError(
             f"the basis has {weights:,} weights over all actions, and the limit is "
@@ -76,9 +76,9 @@ def basis_table(basis: Basis) -> dict[str, Any]:
 
 def feature_program(task: Task, basis: Basis) -> Program:
     """Return the program from a state to its features, then a flag for each allowed action."""
-    state = inputs(len(task.state))
-    features = basis.features(dict(zip(task.state, state, strict=True)))
-    if not basis.sparse and len(features) != (size := basis.size(list(task.state))):
+    state = inputs(len(task.observed))
+    features = basis.features(dict(zip(task.observed, state, strict=True)))
+    if not basis.sparse and len(features) != (size := basis.size(list(task.observed))):
         raise InputError(f"the basis gives {len(features)} features, but its size is {size}.")
     return compile_program(state, [*features, *allowed_actions(task, state)])
 

@@ -44,6 +44,6 @@ def from_unit_range(task: Task, command: Sequence[Value]) -> list[Value]:
 
 def check_coordinates(coordinates: Mapping[str, Coordinate], task: Task) -> None:
     for name in coordinates:
-        if name not in task.state:
-            listing = choices(name, task.state, "The state's signals are")
+        if name not in task.observed:
+            listing = choices(name, task.observed, "The state's signals are")
             raise InputError(f'the law feeds back "{name}", which is not in the state. {listing}')

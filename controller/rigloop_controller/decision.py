@@ -15,6 +15,12 @@ from rigloop_protocol.task.consistency import origin_of
 from rigloop_protocol.task.expressions import names_in
 from rigloop_protocol.task.observation import History, LiveHistory, observe, state_of
 from rigloop_protocol.task.outcome import allowed_actions, fails
+from rigloop_protocol.task.references import (
+    last_in_range,
+    references_in_si,
+    resting_references,
+    unless_set,
+)
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire.reasons import Reason
 
@@ -35,13 +41,16 @@ def decide(
     first: Value,
     exploration: Exploration = GREEDY,
     clock: Clock = NO_CLOCK,
+    reference: Sequence[Value] = (),
 ) -> Decision:
     """Return the law's command, a random one or the safe one. With no law, it is never the first.
 
     Args:
         first: whether the tick before is unknown, as at a start or after a gap.
+        reference: those in force, in their declared units.
     """
-    signals, accepted = observe(task, history), history.command(1)
+    signals = observe(task, history) | references_in_si(task, reference)
+    accepted = history.command(1)
     state = state_of(task, signals)
     allowed, was_unsound = allowed_actions(task, state), Memory()
     exploring, command = explore(task, exploration, clock, allowed)
@@ -72,20 +81,23 @@ def live_decision(
     accepted: Sequence[Value],
     exploration: Exploration = GREEDY,
     clock: Clock = NO_CLOCK,
+    reference: Sequence[Value] = (),
 ) -> Decision:
     """Return `decide` for a controller that is given one row a tick, and remembers the rest."""
-    # Wrapping, or a bounded basis, would hide an overload.
-    credible = [where(abs(measured) < OVERLOAD, measured, math.nan) for measured in row]
-    history = LiveHistory(task, first, credible, accepted)
-    return decide(task, control, history, first, exploration, clock)
+    history = LiveHistory(task, first, _credible(row), accepted)
+    return decide(task, control, history, first, exploration, clock, reference)
 
 
 class Standalone(NamedTuple):
-    """A controller with no plant node, which takes its own commands as accepted."""
+    """A controller with no plant node, which takes its own commands as accepted.
+
+    A `reference` that is NaN or out of range leaves the last one in force.
+    """
 
     first: Value
     reading: list[Value]
     decision: Decision
+    reference: list[Value]
 
 
 def standalone(task: Task, control: Control) -> Standalone:
@@ -95,10 +107,13 @@ def standalone(task: Task, control: Control) -> Standalone:
     given = dict(zip(needed, reading, strict=True))
     row = [given.get(name, as_value(math.nan)) for name in task.measured]
     sent = [Memory() for _ in safe]
-    decision = live_decision(task, control, first, row, choose(first, safe, sent))
+    asked, accepted = inputs(len(task.reference)), choose(first, safe, sent)
+    resting = resting_references(task, first, _credible(row))
+    reference = unless_set(last_in_range(task, asked), resting)
+    decision = live_decision(task, control, first, row, accepted, reference=reference)
     for memory, part in zip(sent, decision.command, strict=True):
         memory.next = part
-    return Standalone(first, reading, decision)
+    return Standalone(first, reading, decision, asked)
 
 
 def signals_needed(task: Task) -> list[str]:
@@ -112,14 +127,23 @@ def controller_program(
 ) -> Program:
     """Return the program that a controller runs on each state message.
 
-    Inputs: seed, episode, tick, whether to forget the past, the last accepted command, the row.
+    Inputs: seed, episode, tick, whether to forget the past, the last accepted command, the row,
+    and the references.
     Outputs: the `Reason` for a safe command, then the command.
     """
     clock, (forget,) = Clock.from_inputs(), inputs(1)
     accepted, row = inputs(len(task.action.names)), inputs(len(task.measured))
-    command, reason, _ = live_decision(task, control, forget, row, accepted, exploration, clock)
-    given = [*clock.values, forget, *accepted, *row]
+    reference = inputs(len(task.reference))
+    command, reason, _ = live_decision(
+        task, control, forget, row, accepted, exploration, clock, reference
+    )
+    given = [*clock.values, forget, *accepted, *row, *reference]
     return compile_program(given, [reason, *command], parameters)
+
+
+def _credible(row: Sequence[Value]) -> list[Value]:
+    """Wrapping, or a bounded basis, would hide an overload."""
+    return [where(abs(measured) < OVERLOAD, measured, math.nan) for measured in row]
 
 
 def _rate_limited(task: Task, command: list[Value], accepted: Sequence[Value]) -> list[Value]:

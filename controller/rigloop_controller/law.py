@@ -19,7 +19,7 @@ class Situation(NamedTuple):
     """What a law knows on one tick.
 
     Attributes:
-        signals: by name, in SI units.
+        signals: by name, in SI units, and the references too.
         first: whether its memory is to be set afresh: at a start, or after a gap or a bad reading.
         accepted: the command that the plant accepted for the tick before, which a limit, a stop or
             a late answer may have made another than the one asked for.

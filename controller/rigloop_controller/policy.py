@@ -72,7 +72,7 @@ class Policy:
         if "_actor" in vars(self):
             self._actor.reset()
 
-    def act(self, reading: Any) -> float | Command:
+    def act(self, reading: Any, reference: Any = None) -> float | Command:
         """Return the command for one reading: a number, or a tuple if it has several parts.
 
         The command is the safe one if the reading is not finite or the task has failed.
@@ -81,8 +81,10 @@ class Policy:
             reading: the measured signals of `[state]`, then any of `[extra]` that `fails_when`
                 needs, in their declared units. A mapping, a series or a one-row data frame is read
                 by name.
+            reference: the task's references in their declared units, in order or by name. Any
+                that is left out stays as it was, through `reset` too.
         """
-        return self._actor.act(reading)
+        return self._actor.act(reading, reference)
 
     @property
     def weights(self) -> Matrix:
@@ -102,10 +104,10 @@ class Policy:
             rows = np.atleast_2d(np.asarray(states, dtype=np.float64))
         except (TypeError, ValueError):
             raise InputError("states must be rows of numbers, one for each state.") from None
-        if rows.shape[1:] != (len(self.task.state),):
+        if rows.shape[1:] != (len(self.task.observed),):
             raise InputError(
                 f"states have shape {rows.shape}. Give one row a state, with the columns "
-                f"{', '.join(self.task.state)}."
+                f"{', '.join(self.task.observed)}."
             )
         return run_on_columns(self._q_program, rows.T).T
 
@@ -151,8 +153,8 @@ class Policy:
 
     @cached_property
     def _q_program(self) -> Program:
-        law, state = self._greedy_law, inputs(len(self.task.state))
-        signals = dict(zip(self.task.state, state, strict=True))
+        law, state = self._greedy_law, inputs(len(self.task.observed))
+        signals = dict(zip(self.task.observed, state, strict=True))
         return compile_program(state, law.q_values(self.task, signals, law.parameters()))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Any plant, one tick at a time, behind its safety gate and its defects."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,6 +14,12 @@ from rigloop_protocol.program.graph import Value, inputs
 from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import Ending, fails, judge_live
+from rigloop_protocol.task.references import (
+    checked_references,
+    drawn_references,
+    references_in_si,
+    unless_set,
+)
 from rigloop_protocol.task.schema import Command, Defects, Task
 from rigloop_protocol.wire.messages import Expectation
 from rigloop_protocol.wire.reasons import MAY_BE_LIVE, Reason
@@ -32,6 +38,7 @@ class Step(NamedTuple):
     reward: float
     ending: int
     holding: bool
+    reference: tuple[float, ...] = ()
 
     @property
     def earned(self) -> float:
@@ -40,7 +47,10 @@ class Step(NamedTuple):
 
 
 class Stepper:
-    """Call `reset`, then `accept` and `step` in turn until an episode ends; `close` at last."""
+    """Call `reset`, then `accept` and `step` in turn until an episode ends; `close` at last.
+
+    References are drawn for each episode, but for those that `set_references` has given.
+    """
 
     def __init__(self, task: Task, seed: int, max_steps: float | None = None) -> None:
         kind = plant_of(task)
@@ -55,6 +65,8 @@ class Stepper:
         self.command: Command = task.action.safe_command
         self._may_hold = self._past_limit = False
         self._no_command = (math.nan,) * len(self.command)
+        self._row_end = 4 + len(task.measured)
+        self._asked = dict.fromkeys(task.reference, math.nan)
 
         clock, command = Clock.from_inputs(), inputs(len(self.command))
         flags = inputs(2)
@@ -120,6 +132,10 @@ class Stepper:
             return step._replace(ending=Ending.TRUNCATED)
         return step
 
+    def set_references(self, values: Mapping[str, float]) -> None:
+        """Put these in force from the next reading on, or refuse them all."""
+        self._asked |= checked_references(self.task, values)
+
     def expect(self, expectation: Expectation) -> None:
         """Hear from the controller how soon a rig's readings must answer to its commands."""
         if isinstance(self.plant, Rig):
@@ -151,20 +167,24 @@ class Stepper:
             plant.close()
 
     def _measure(self, columns: Sequence[float]) -> Step:
-        results = self._advance(self._seed, self.episode, self.tick, *self.command, *columns)
+        given = (*self.command, *columns, *self._asked.values())
+        results, end = self._advance(self._seed, self.episode, self.tick, *given), self._row_end
         ending = int(results[1]) or (Ending.TRUNCATED if self.tick >= self._max_steps else 0)
         self._past_limit = bool(results[3])
-        return Step(results[4:], results[0], ending, bool(results[2]))
+        return Step(results[4:end], results[0], ending, bool(results[2]), results[end:])
 
 
 def _judge(
     task: Task, clock: Clock, command: list[Value], columns: list[Value], row: list[Value]
 ) -> Runner:
-    """Return the program from (clock, command, columns) to (outcome, past a limit?, row)."""
+    """Return the program from (clock, command, columns, references asked for) to a step."""
+    asked = inputs(len(task.reference))
+    reference = unless_set(asked, drawn_references(task, clock))
     signals = observe(task, LiveHistory(task, clock.first, row, command))
+    signals |= references_in_si(task, reference)
     outcome = judge_live(task, clock.first, command, signals)
-    outputs = [*outcome, fails(task, signals), *row]
-    return Runner(compile_program([*clock.values, *command, *columns], outputs))
+    outputs = [*outcome, fails(task, signals), *row, *reference]
+    return Runner(compile_program([*clock.values, *command, *columns, *asked], outputs))
 
 
 def _episode_seed(seed: int, episode: int) -> int:

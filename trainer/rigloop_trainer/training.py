@@ -97,7 +97,7 @@ def _check_request(
     for_a_forecast: bool,
     cluster: str | None,
 ) -> None:
-    if task.episode.reward is None and not any(each.tracks for each in task.reference.values()):
+    if task.episode.reward is None and not task.tracked:
         raise InputError(
             f'the task "{task.name}" does not say what is good. Give it episode.reward, or a '
             "[reference] that tracks a signal."

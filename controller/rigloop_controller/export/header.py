@@ -146,7 +146,7 @@ def _header(policy: Policy, name: str, real: Real) -> str:
 
 def _translated(policy: Policy, name: str, real: Real) -> Translation:
     task, law, zeros = rearranged(policy)
-    first, reading, decision = standalone(task, law.control)
+    first, reading, decision, _ = standalone(task, law.control)
     decision = cautious(task, decision)
     signals = decision.signals
     given = {first: Expression("!state->started", flag=True)}

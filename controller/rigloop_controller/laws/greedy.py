@@ -34,7 +34,7 @@ class Greedy(Law, frozen=True):
         return basis_of(task if self.basis is None else replace(task, basis=self.basis))
 
     def check(self, task: Task) -> None:
-        size = self.basis_for(task).size(list(task.state))
+        size = self.basis_for(task).size(list(task.observed))
         check_shape("weights", self.weights, len(task.action.commands), size)
 
     def q_values(
@@ -42,7 +42,7 @@ class Greedy(Law, frozen=True):
     ) -> list[Value]:
         """Return Q(s, a) for each action."""
         basis, rows = self.basis_for(task), rows_of(parameters, len(self.weights[0]))
-        features = basis.features({name: signals[name] for name in task.state})
+        features = basis.features({name: signals[name] for name in task.observed})
 
         def q(row: list[Operand]) -> Value:
             if not isinstance(row[0], Value) and not any(row):

@@ -11,7 +11,7 @@ from rigloop_protocol.task.bounds import check_bounds
 from rigloop_protocol.task.dimensions import check_dimensions
 from rigloop_protocol.task.expressions import evaluate, names_in
 from rigloop_protocol.task.outcome import allowed_actions, judge
-from rigloop_protocol.task.schema import MAX_HISTORY, MAX_PARTS, Action, Signal, Task
+from rigloop_protocol.task.schema import MAX_HISTORY, MAX_PARTS, Action, Reference, Signal, Task
 from rigloop_protocol.task.spaces import Box
 from rigloop_protocol.task.units import TIME_UNITS, conversion
 
@@ -28,6 +28,10 @@ def check_task(task: Task) -> None:
                 _check_signal(task, signal, task.state if table == "state" else task.signals)
     for name in task.signals:
         origin_of(task, name)
+    for name, reference in task.reference.items():
+        with located(f"reference.{name}"):
+            _check_name(task, name)
+            _check_reference(task, reference)
     if not task.reading_size:
         raise InputError("state has no measured signal. Add one, with a column.")
     _check_defects(task)
@@ -36,15 +40,16 @@ def check_task(task: Task) -> None:
     for key in ("starts_when", "terminated_when", "truncated_when"):
         with located(f"table.{key}"):
             _check_formula(getattr(task.table, key))
+    names = [*task.signals, *task.reference]
     if task.symmetry is not None:
-        _check_known("symmetry.negate", task.symmetry.negate, [*task.signals, *task.action.names])
+        _check_known("symmetry.negate", task.symmetry.negate, [*names, *task.action.names])
     check_bounds(task)
     for table, start in (("start", task.start), ("collect.start", task.collect.start or {})):
         for name, span in start.items():
             _check_order(f"{table}.{name}", span)
-    scope = dict(zip(task.signals, inputs(len(task.signals)), strict=True))
+    scope = dict(zip(names, inputs(len(names)), strict=True))
     judge(task, scope, inputs(len(task.action.names)), scope)
-    allowed_actions(task, inputs(len(task.state)))
+    allowed_actions(task, inputs(len(task.observed)))
     check_dimensions(task)
 
 
@@ -69,8 +74,31 @@ def _check_name(task: Task, name: str) -> None:
             "expressions could not use this name. Choose one of letters, digits and _, other than "
             f"{', '.join(RESERVED)} or a Python keyword, and put the table's own name in `column`."
         )
-    if name in task.action.names or (name in task.state and name in task.extra):
-        raise InputError("another signal or the command has the same name. Rename one.")
+    if sum(name in t for t in (task.state, task.extra, task.reference, task.action.names)) > 1:
+        raise InputError("another signal, a reference or the command has this name. Rename one.")
+
+
+def _check_reference(task: Task, reference: Reference) -> None:
+    (low, high), tracks = reference.range, reference.tracks
+    if not high - low > 1e-100:
+        raise InputError("range is empty, or runs backwards. Write it as [low, high].")
+    if reference.initial is not None and not low <= reference.initial <= high:
+        raise InputError(f"initial is outside the range. Give a number from {low:g} to {high:g}.")
+    if tracks is None:
+        conversion(Signal(unit=reference.unit))
+        if reference.tolerance is not None:
+            raise InputError("tolerance applies only to a tracked signal. Add tracks, or drop it.")
+        return
+    if tracks in task.extra:
+        raise InputError(f'it tracks "{tracks}", which the policy cannot see. Move it to [state].')
+    _check_known("tracks", [tracks], task.state)
+    if list(task.tracked.values()).count(tracks) > 1:
+        raise InputError(f'another reference tracks "{tracks}" too. Keep one.')
+    if reference.unit not in ("", task.state[tracks].unit):
+        raise InputError(
+            f'it is in the unit of "{tracks}", which it tracks. Remove its own unit, and give its '
+            "numbers in that one."
+        )
 
 
 def _check_signal(task: Task, signal: Signal, visible: Collection[str]) -> None:

@@ -54,7 +54,7 @@ def observe(task: Task, history: History, lag: int = 0) -> dict[str, Value]:
             return value(signal.past, lag + signal.ticks)
         if signal.rate_of is not None:
             recent = [value(signal.rate_of, lag + back) for back in range(signal.window + 1)]
-            return _slope(recent, task.period, _wraps(task, signal.rate_of))
+            return _slope(recent, task.period, wraps(task, signal.rate_of))
         scale, offset = conversion(signal)
         converted = history.row(lag)[place_in_row[name]] * scale + offset
         return wrap(converted) if signal.wrap else converted
@@ -63,19 +63,17 @@ def observe(task: Task, history: History, lag: int = 0) -> dict[str, Value]:
 
 
 def state_of(task: Task, signals: dict[str, Value]) -> list[Value]:
-    """Return the signals that the policy sees, in order."""
-    return [signals[name] for name in task.state]
+    """Return the signals that the policy sees, then the references."""
+    return [signals[name] for name in task.observed]
 
 
-def _wraps(task: Task, name: str) -> bool:
+def wraps(task: Task, name: str) -> bool:
     """Return whether a signal is a wrapped angle, or a past value of one."""
     signal = task.signals.get(name)
-    return signal is not None and (
-        signal.wrap if signal.past is None else _wraps(task, signal.past)
-    )
+    return signal is not None and (signal.wrap if signal.past is None else wraps(task, signal.past))
 
 
-def _slope(newest_first: list[Value], period: float, wraps: bool) -> Value:
+def _slope(newest_first: list[Value], period: float, angle: bool) -> Value:
     """Return the slope of the least-squares line through evenly spaced values.
 
     That is a mean of the n differences with weights k (n + 1 − k). Written so, each difference
@@ -85,4 +83,4 @@ def _slope(newest_first: list[Value], period: float, wraps: bool) -> Value:
     changes = [newest_first[k] - newest_first[k + 1] for k in range(count)]
     weights = [k * (count + 1 - k) for k in range(1, count + 1)]
     scale = 1 / (sum(weights) * period)
-    return dot([w * scale for w in weights], map(wrap, changes) if wraps else changes)
+    return dot([w * scale for w in weights], map(wrap, changes) if angle else changes)

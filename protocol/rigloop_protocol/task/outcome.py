@@ -1,14 +1,19 @@
 """What a transition earns, and whether it ends the episode."""
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 from rigloop_protocol.common.validation import located
-from rigloop_protocol.program.graph import FALSE, TRUE, Value
-from rigloop_protocol.program.maths import previous, where
+from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Value, as_value
+from rigloop_protocol.program.maths import dot, every, previous, where
 from rigloop_protocol.task.expressions import Scope, condition, evaluate
+from rigloop_protocol.task.references import size_in_si, tracking_errors
 from rigloop_protocol.task.schema import Task
+
+AVERAGED_TICKS = 20
+LARGEST_ERROR = 5  # tolerances
 
 
 class Ending(IntEnum):
@@ -36,6 +41,8 @@ def judge(task: Task, left: Scope, command: Sequence[Value], reached: Scope) -> 
     with located("episode.reward"):
         ends = {"failed": failed, "succeeded": succeeded}
         reward = evaluate(task.episode.reward or "0", scope | ends, before=left)
+    if task.episode.reward is None and task.tracked:
+        reward = _tracking_reward(task, reached, failed)
     if (potential := task.episode.potential) is not None:
         with located("episode.potential"):
             reward += evaluate(potential, reached) - evaluate(potential, left)
@@ -46,20 +53,57 @@ def judge(task: Task, left: Scope, command: Sequence[Value], reached: Scope) -> 
 def judge_live(task: Task, first: Value, command: Sequence[Value], reached: Scope) -> Outcome:
     """Return the outcome of the tick that `command` has just driven; nothing, on the first."""
     left = {name: previous(value, FALSE, value) for name, value in reached.items()}
-    return Outcome(*(where(first, 0, value) for value in judge(task, left, command, reached)))
+    outcome = judge(task, left, command, reached)
+    if task.must_hold and task.episode.holds_when is None:
+        outcome = outcome._replace(holding=_settled(task, first, reached))
+    return Outcome(*(where(first, 0, value) for value in outcome))
 
 
 def fails(task: Task, signals: Scope) -> Value:
-    return _holds(task, "fails_when", signals)
+    """Return whether a limit is passed. One that rests on a reference not given here is not."""
+    unknown = dict.fromkeys(task.reference, as_value(math.nan))
+    return _holds(task, "fails_when", {**unknown, **signals})
 
 
 def allowed_actions(task: Task, state: Sequence[Value]) -> list[Value]:
     """Return, for each action, whether it may be taken in a state. A box has no actions."""
     if task.action.allowed_when is None:
         return [TRUE] * len(task.action.values or ())
-    scope = dict(zip(task.state, state, strict=True))
+    scope = dict(zip(task.observed, state, strict=True))
     with located("action.allowed_when"):
         return [condition(text, scope) for text in task.action.allowed_when]
+
+
+def _tracking_reward(task: Task, reached: Scope, failed: Value) -> Value:
+    """Return −e / (1 + e), where e is the mean of each |error| over its reference's range.
+
+    That is bounded, so failing can be made never to pay: a tick survived earns 1. Where surviving
+    would compete with arriving, a failure costs a whole episode of the worst ticks instead.
+    """
+    errors = tracking_errors(task, reached)
+    weights = [1 / (task.reference[n].span * size_in_si(task, n) * len(errors)) for n in errors]
+    error = dot(weights, map(abs, errors.values()))
+    reward, episode = -error / (1 + error), task.episode
+    if episode.fails_when is None:
+        return reward
+    if episode.succeeds_when is None:
+        return where(failed, 0, 1 + reward)
+    return where(failed, -episode.max_steps, reward)
+
+
+def _settled(task: Task, first: Value, reached: Scope) -> Value:
+    """Return whether each |error|, averaged over the last ticks, is within its tolerance.
+
+    Single readings would fail any controller on a noisy sensor. The average is exponential, and of
+    errors that are capped, so that it soon forgets a large step.
+    """
+    ticks, settled = min(AVERAGED_TICKS, 1 + task.episode.max_steps / 50), []
+    for name, error in tracking_errors(task, reached).items():
+        bands = abs(error) * (1 / (task.reference[name].band * size_in_si(task, name)))
+        capped, mean = where(bands < LARGEST_ERROR, bands, LARGEST_ERROR), Memory()
+        mean.next = where(first, capped, mean + (capped - mean) * (1 / ticks))
+        settled.append(mean.next <= 1)
+    return every(settled)
 
 
 def _holds(task: Task, key: str, signals: Scope) -> Value:

@@ -133,6 +133,15 @@ class Reference(Settings, frozen=True):
     initial: Number | None = None
     unit: str = ""
 
+    @property
+    def span(self) -> float:
+        return self.range[1] - self.range[0]
+
+    @property
+    def band(self) -> float:
+        """The tolerance, or else 2% of the range."""
+        return self.tolerance or 0.02 * self.span
+
 
 class Requirements(Settings, frozen=True):
     """What a policy must meet in its model. Times are in seconds."""
@@ -270,6 +279,22 @@ class Task(Settings, frozen=True, dict=True):
     def measured(self) -> dict[str, Signal]:
         """The signals of a *row*, which is a reading followed by the measured extra signals."""
         return FrozenDict({name: each for name, each in self.signals.items() if each.measured})
+
+    @cached_property
+    def observed(self) -> tuple[str, ...]:
+        """The names that a law may observe: the state's signals, then the references."""
+        return (*self.state, *self.reference)
+
+    @cached_property
+    def tracked(self) -> dict[str, str]:
+        """The name of each reference that tracks a signal, and that signal's."""
+        return FrozenDict({n: r.tracks for n, r in self.reference.items() if r.tracks is not None})
+
+    @property
+    def must_hold(self) -> bool:
+        """Whether it succeeds by holding: `holds_when`, or by default its references."""
+        by_default = bool(self.tracked) and self.episode.succeeds_when is None
+        return self.episode.holds_when is not None or by_default
 
     @cached_property
     def reading_size(self) -> int:

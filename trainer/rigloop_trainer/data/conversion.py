@@ -14,7 +14,7 @@ from rigloop_protocol.program.maths import all_finite, choose, where
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.consistency import origin_of
 from rigloop_protocol.task.expressions import names_in
-from rigloop_protocol.task.observation import observe, state_of
+from rigloop_protocol.task.observation import observe
 from rigloop_protocol.task.outcome import Outcome, judge
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.recording import Recording
@@ -172,7 +172,7 @@ def transition(
     # A condition on a missing reading is false, which would hide a failure.
     conditions = [task.episode.fails_when, task.episode.succeeds_when]
     judged = [reached[n] for text in conditions if text for n in names_in(text) if n in reached]
-    numbers = [*state_of(task, left), *state_of(task, reached), *judged, outcome.reward]
+    numbers = [*(side[n] for side in (left, reached) for n in task.state), *judged, outcome.reward]
     faults = {
         LAST: last,
         NO_COMMAND: ~all_finite(command),

@@ -73,7 +73,7 @@ def assess(
 
 def has_goal(task: Task) -> bool:
     """Return whether success takes more than lasting, which a plant left alone may do."""
-    return bool(task.episode.succeeds_when or task.episode.holds_when)
+    return bool(task.episode.succeeds_when or task.must_hold)
 
 
 def _beats(trial: Trial, idle: Trial, objective: Objective) -> bool:

@@ -4,7 +4,7 @@ Evaluating, forecasting, synthesis, collecting and learning all run this one loo
 equations is traced into one program with its controller; any other is stepped from Python.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from typing import NamedTuple, TypeAlias
 
@@ -14,10 +14,11 @@ from rigloop_controller.law import Control
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import Program, compile_program
-from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Value
+from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Operand, Value, as_value
 from rigloop_protocol.program.maths import all_finite, choose, where
 from rigloop_protocol.task.observation import state_of
 from rigloop_protocol.task.outcome import Ending, Outcome, judge_live
+from rigloop_protocol.task.references import drawn_references
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.gate import admit
 from rigloop_simulator.plant import Model, plant_of
@@ -26,6 +27,8 @@ from rigloop_simulator.stepper import Step, Stepper
 
 Answer: TypeAlias = Callable[[int, int, Sequence[float], Step], Sequence[float]]
 """From the episode, the tick, the last accepted command and the step, to the next command."""
+Schedule: TypeAlias = Callable[[Clock], Mapping[str, Operand]]
+"""From the clock to some references, by name and in their declared units. The rest are drawn."""
 
 
 class Tick(NamedTuple):
@@ -33,7 +36,8 @@ class Tick(NamedTuple):
 
     Attributes:
         accepted: the command that drove the tick before, and so led to this `state` of the plant.
-        row, signals: what was measured there, and what is observed of it.
+        row, signals: what was measured there, and what is observed of it, with the references.
+        reference: those in force, in their declared units.
         outcome: of that transition.
         command: what the plant accepts next.
     """
@@ -45,6 +49,7 @@ class Tick(NamedTuple):
     signals: dict[str, Value]
     outcome: Outcome
     command: list[Value]
+    reference: list[Value]
 
     def program(
         self,
@@ -63,15 +68,22 @@ class Tick(NamedTuple):
 
 
 def closed_loop(
-    task: Task, model: Model, control: Control | None, exploration: Exploration = GREEDY
+    task: Task,
+    model: Model,
+    control: Control | None,
+    exploration: Exploration = GREEDY,
+    reference: Schedule | None = None,
 ) -> Tick:
     """Return one tick of a model under a control law, or with none, under random commands."""
     clock, last = Clock.from_inputs(), [Memory() for _ in task.action.names]
     accepted = choose(clock.first, task.action.safe_command, last)
     state = next_state(task, model, clock, accepted)
     row = sensed_row(task, model, clock, state)
+    given = {} if reference is None else reference(clock)
+    drawn = zip(task.reference, drawn_references(task, clock), strict=True)
+    asked = [as_value(given.get(name, value)) for name, value in drawn]
     command, _, signals = live_decision(
-        task, control, clock.first, row, accepted, exploration, clock
+        task, control, clock.first, row, accepted, exploration, clock, asked
     )
     if task.defects.drop:  # Nothing else here could make the gate refuse a command.
         command = admit(task, clock, command, arrived=TRUE, stopped=FALSE).command
@@ -80,11 +92,11 @@ def closed_loop(
     reward, ending, holding = judge_live(task, clock.first, accepted, signals)
     sound = all_finite([*row, *state_of(task, signals), reward])  # One that has blown up stays so.
     outcome = Outcome(where(sound, reward, 0), where(sound, ending, Ending.FAILED), holding)
-    return Tick(clock, accepted, state, row, signals, outcome, command)
+    return Tick(clock, accepted, state, row, signals, outcome, command, asked)
 
 
 def stepped_loop(
-    task: Task, answer: Answer, seed: int
+    task: Task, answer: Answer, seed: int, reference: Mapping[str, float] | None = None
 ) -> Generator[tuple[Stepper, Step], None, None]:
     """Yield every step of a plant that is a Python object, once its next command is accepted."""
     if plant_of(task).hardware:
@@ -94,6 +106,7 @@ def stepped_loop(
             "stands in for it, add --set plant.hardware=false."
         )
     with closing(Stepper(task, seed)) as plant:
+        plant.set_references(reference or {})
         while True:
             step = plant.reset()
             while step is not None:

@@ -60,7 +60,7 @@ def _stepped(
     progress: Callable[[int], None] | None,
 ) -> Rollouts:
     def answer(episode: int, tick: int, accepted: Sequence[float], step: Step) -> Sequence[float]:
-        return controller(seed, episode, tick, not tick, *accepted, *step.row)[1:]
+        return controller(seed, episode, tick, not tick, *accepted, *step.row, *step.reference)[1:]
 
     summaries, table, total, last_lapse = [], [], 0.0, 0
     with closing(stepped_loop(task, answer, seed)) as steps:

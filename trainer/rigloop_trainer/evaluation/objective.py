@@ -25,6 +25,7 @@ from rigloop_protocol.program.maths import all_finite, dot, maximum, minimum, wh
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.expressions import Scope
 from rigloop_protocol.task.outcome import judge
+from rigloop_protocol.task.references import references_in_si
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.spaces import Box
 from rigloop_trainer.evaluation.closed_loop import Tick
@@ -129,8 +130,25 @@ def objective_of(scenarios: Scenarios, rewards: Vector) -> Objective:
         found = np.abs(run_on_columns(program, scenarios.logged))
         size = found.max(axis=1) if key == "fails_when" else found.mean(axis=1)
         sizes[key] = np.where(size > 0, size, 1.0)
+    if task.reference:
+        rewards = _drawn_rewards(scenarios)
     largest, spread = float(np.abs(rewards).max()), float(rewards.std())
     return Objective(task, spread if spread > 1e-9 * largest else largest or 1.0, sizes)
+
+
+def _drawn_rewards(scenarios: Scenarios) -> Vector:
+    """Return rewards of the log's states under drawn references, of which a log knows nothing."""
+    task, random = scenarios.task, scenarios.random(10)
+    state, command = inputs(len(scenarios.logged)), inputs(len(task.action.names))
+    reference = inputs(len(task.reference))
+    signals = steady_signals(task, state, command) | references_in_si(task, reference)
+    reward, ending, _ = judge(task, signals, command, signals)
+    program = compile_program([*state, *command, *reference], [where(ending, math.nan, reward)])
+    states = scenarios.logged[:, random.integers(scenarios.logged.shape[1], size=2000)]
+    ranges = [*task.action.space.bounds, *(each.range for each in task.reference.values())]
+    drawn = [random.uniform(low, high, states.shape[1]) for low, high in ranges]
+    (rewards,) = run_on_columns(program, [*states, *drawn])
+    return rewards[np.isfinite(rewards)] if np.isfinite(rewards).any() else np.zeros(1)
 
 
 def _finite_or(value: Value, otherwise: float) -> Value:

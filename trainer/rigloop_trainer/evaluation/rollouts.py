@@ -23,7 +23,7 @@ HELD_FROM = 0.75  # of an episode's length
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """One entry per episode. `last_lapse` is the last tick on which `holds_when` did not hold."""
+    """One entry per episode. `last_lapse` is the last tick on which the task was not held."""
 
     steps: Indices
     returns: Vector
@@ -44,7 +44,7 @@ class Episodes:
     def succeeded(self, task: Task) -> Flags:
         arrived: Flags = self.endings == Ending.SUCCEEDED
         lasted: Flags = self.endings == Ending.TRUNCATED
-        if task.episode.holds_when is not None:
+        if task.must_hold:
             return arrived | (lasted & (self.last_lapse <= HELD_FROM * self.steps))
         return lasted if task.episode.succeeds_when is None else arrived
 

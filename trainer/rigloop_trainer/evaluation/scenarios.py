@@ -15,11 +15,12 @@ from rigloop_protocol.common.arrays import Indices, Matrix, Vector, wrapped
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Operand, Value, inputs
 from rigloop_protocol.task.observation import observe
+from rigloop_protocol.task.references import middle_references
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 from rigloop_simulator import plant
 from rigloop_simulator.identified.model import Model
-from rigloop_trainer.evaluation.closed_loop import Tick, closed_loop
+from rigloop_trainer.evaluation.closed_loop import Schedule, Tick, closed_loop
 from rigloop_trainer.evaluation.rollouts import CompiledLoop, Rollouts
 
 HORIZON = 1000  # ticks of an episode, while candidates are still many
@@ -129,6 +130,7 @@ class EnsembleLoop:
     Args:
         gains: the parameters of `control`.
         metrics: gives the values to keep from an episode's last tick.
+        reference: gives references in place of those drawn. It may use some of `gains`.
     """
 
     def __init__(
@@ -139,6 +141,7 @@ class EnsembleLoop:
         gains: Sequence[Value] = (),
         metrics: Callable[[Tick], Sequence[Value]] = lambda _: (),
         record_states: bool = False,
+        reference: Schedule | None = None,
     ) -> None:
         self._uncertain = np.reshape(
             [row for row in model.ensemble if len(set(row)) > 1], (-1, model.members)
@@ -146,7 +149,9 @@ class EnsembleLoop:
         start, uncertain = inputs(len(model.variables)), inputs(len(self._uncertain))
         drawn = iter(uncertain)
         weights = [next(drawn) if len(set(row)) > 1 else row[0] for row in model.ensemble]
-        tick = closed_loop(replace(task, start={}), _Member(model, start, weights), control)
+        tick = closed_loop(
+            replace(task, start={}), _Member(model, start, weights), control, reference=reference
+        )
         states = tick.state[len(task.measured) :] if record_states else []
         self._loop = CompiledLoop(tick, states, metrics(tick), [*start, *uncertain, *gains])
         self.instructions = len(self._loop.program.code)
@@ -189,10 +194,13 @@ class _Member(plant.Model, frozen=True):
 def steady_signals(
     task: Task, state: Sequence[Value], command: Sequence[Value]
 ) -> dict[str, Value]:
-    """Return every signal of a model that has long been in one state, under one command."""
+    """Return every signal of a model that has long been in one state, under one command.
+
+    References are at the middle of their ranges.
+    """
     pairs = zip(map(conversion, task.measured.values()), state, strict=False)
     row = [(value - offset) * (1 / scale) for (scale, offset), value in pairs]
-    return observe(task, _Steady(row, command))
+    return observe(task, _Steady(row, command)) | middle_references(task)
 
 
 @dataclass

@@ -19,6 +19,6 @@ def features_of(task: Task, basis: Basis, states: Matrix) -> tuple[Matrix, Flags
     """Return φ(s), shape (n, basis size), and the allowed actions, shape (n, actions)."""
     features, allowed = basis_outputs(task, basis, states)
     if basis.sparse:
-        ones, features = features, np.zeros((len(states), basis.size(list(task.state))))
+        ones, features = features, np.zeros((len(states), basis.size(list(task.observed))))
         np.put_along_axis(features, ones.astype(np.int64), 1.0, axis=1)
     return features, allowed

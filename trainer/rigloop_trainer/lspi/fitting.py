@@ -28,6 +28,8 @@ def by_method(
     module = module_named(method, "rigloop_trainer.methods", "method")
     if max_iterations is not None and max_iterations < 1:
         raise InputError(f"max_iterations is {max_iterations}. Give 1 or more.")
+    if task.reference:
+        raise InputError("LSPI on a log does not take references yet. Train with no [basis].")
     weights = first_weights(task, start)
     job = Job(task, basis_of(task), data, weights, max_iterations, seed, progress)
     with np.errstate(over="ignore", invalid="ignore"):  # The solver says so, and what to do.
@@ -38,7 +40,7 @@ def by_method(
         converged=fit.converged,
         changes=fit.changes,
         notes=fit.notes,
-        spans=dict(zip(task.state, data.spans().tolist(), strict=True)),
+        spans=dict(zip(task.observed, data.spans().tolist(), strict=True)),
         details=fit.details,
     )
     return Policy(task, fit.weights, report)
@@ -48,9 +50,9 @@ def first_weights(task: Task, start: Policy | None) -> Matrix:
     """Return zeros, or the weights of a policy for the same plant and basis."""
     commands, basis = task.action.commands, basis_of(task)
     if start is None:
-        return np.zeros((len(commands), basis.size(list(task.state))))
+        return np.zeros((len(commands), basis.size(task.observed)))
     check_policy_fits(start.task, task)
-    if start.basis != basis or start.task.state.keys() != task.state.keys():
+    if start.basis != basis or start.task.observed != task.observed:
         raise InputError(
             f'the policy to start from has another basis or state than "{task.name}". '
             "Train with the task that it was made for, or start from zero."

@@ -11,6 +11,7 @@ from rigloop_protocol.program.graph import as_value, inputs
 from rigloop_protocol.program.maths import wrap
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.outcome import fails
+from rigloop_protocol.task.schema import Task
 from rigloop_trainer.evaluation.objective import Objective
 from rigloop_trainer.evaluation.scenarios import Scenarios, steady_signals
 from rigloop_trainer.synthesis import settings
@@ -97,12 +98,12 @@ def quadratic_cost(objective: Objective, point: Equilibrium, steps: Vector) -> M
     """
     task, size = objective.task, len(steps)
     given = inputs(size)
-    centre = dict(zip(task.signals, map(as_value, point.signals), strict=True))
-    moved = centre | dict(zip(task.state, given, strict=False))
+    centre = dict(zip(_names(task), map(as_value, point.signals), strict=True))
+    moved = centre | dict(zip(task.observed, given, strict=False))
     # A reward may be written of the state left or of the one reached. A potential cancels.
-    value = objective.stage_value(moved, given[len(task.state) :], moved)
+    value = objective.stage_value(moved, given[len(task.observed) :], moved)
     program = compile_program(given, [value])
-    origin = np.append(point.signals[: len(task.state)], point.command)
+    origin = np.append(point.signals[: len(task.observed)], point.command)
 
     def cost(directions: Matrix) -> Vector:
         points = origin + np.vstack([directions, -directions, 0 * steps]) * steps
@@ -116,6 +117,10 @@ def quadratic_cost(objective: Objective, point: Equilibrium, steps: Vector) -> M
     values, axes = np.linalg.eigh(hessian)
     semidefinite: Matrix = axes * values.clip(0) @ axes.T
     return semidefinite
+
+
+def _names(task: Task) -> list[str]:
+    return [*task.observed, *task.extra]
 
 
 def _residual_program(scenarios: Scenarios, objective: Objective) -> Program:
@@ -132,5 +137,5 @@ def _residual_program(scenarios: Scenarios, objective: Objective) -> Program:
     left = steady_signals(task, state, command)
     reached = steady_signals(task, [*state[: len(reading)], *after[len(reading) :]], command)
     value = objective.stage_value(left, command, reached) - 1000 * fails(task, reached)
-    signals = [left[name] for name in task.signals]
+    signals = [left[name] for name in _names(task)]
     return compile_program([*reading, *command], [value, *residuals, *state, *signals])

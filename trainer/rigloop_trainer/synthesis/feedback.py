@@ -36,7 +36,7 @@ class OperatingPoint:
     @property
     def coordinates(self) -> dict[str, Coordinate]:
         columns = (self.centre.tolist(), self.spread.tolist(), self.problem.wraps.tolist())
-        return dict(zip(self.problem.task.state, map(Coordinate, *columns), strict=True))
+        return dict(zip(self.problem.task.observed, map(Coordinate, *columns), strict=True))
 
     def normalised(self, commands: Matrix) -> Matrix:
         middle, reach = command_range(self.problem)
@@ -101,8 +101,8 @@ def observed_spans(problem: Problem, policy: Policy) -> dict[str, list[float]]:
     """Return the range of each signal that a policy observes, over the log and where it goes."""
     states = np.hstack([problem.scenarios.logged, problem.scenarios.visited(policy, widely=False)])
     ends = _observations(problem, states[:, :: len(states.T) // 1000 + 1])
-    spans = dict(zip(problem.task.state, np.quantile(ends, [0, 1], axis=0).T, strict=True))
-    return {name: spans[name].tolist() for name in policy.task.state}
+    spans = dict(zip(problem.task.observed, np.quantile(ends, [0, 1], axis=0).T, strict=True))
+    return {name: spans[name].tolist() for name in policy.task.observed}
 
 
 def _observations(problem: Problem, states: Matrix) -> Matrix:
@@ -110,4 +110,4 @@ def _observations(problem: Problem, states: Matrix) -> Matrix:
     commands = probe_commands(problem, command_range(problem)[0], 1.0)
     observed = model_samples(problem, states, commands).next_states
     # All may have failed before their rates and past values meant anything.
-    return observed if len(observed) else np.zeros((1, len(problem.task.state)))
+    return observed if len(observed) else np.zeros((1, len(problem.task.observed)))

@@ -38,7 +38,7 @@ def greedy_candidates(
         return []
     basis = _fourier_basis(problem, data, width, round(100 * width) + round_)
     task = replace(problem.task, basis=basis_table(basis), discount=settings.Q_DISCOUNT)
-    job = Job(task, basis, data, np.zeros((len(task.action.commands), basis.size([*task.state]))))
+    job = Job(task, basis, data, np.zeros((len(task.action.commands), basis.size(task.observed))))
     sums = Sums(task, basis, data)
     iterates = {
         f"ridge {ridge * len(data):.1g}, {stage}": weights
@@ -71,7 +71,7 @@ def _samples(problem: Problem, seen: Sequence[Matrix], draw: int) -> Transitions
     probe = model_samples(problem, states[:, :: len(states.T) // 100 + 1], commands, 4)
     if not len(probe):
         return probe
-    measured = [signal.measured for signal in problem.task.state.values()]
+    measured = [name in problem.task.measured for name in problem.task.observed]
     moved = np.median(np.abs(probe.next_states - probe.states), axis=0) / 4
     speed = np.max((moved / (probe.states.std(axis=0) + 1e-300))[measured])
     longest = problem.scenarios.horizon // 30 + 1
@@ -89,9 +89,9 @@ def _fourier_basis(problem: Problem, data: Transitions, width: float, seed: int)
         count=min(settings.FEATURES, settings.MAX_WEIGHTS // len(task.action.commands)),
         width=width * max(1.0, task.reading_size / 2) ** 0.5,
         seed=seed,
-        centre=dict(zip(task.state, centre.tolist(), strict=True)),
-        scale=dict(zip(task.state, np.where(scale > 0, scale, 1).tolist(), strict=True)),
-        angles=[name for name, angle in zip(task.state, wraps, strict=True) if angle],
+        centre=dict(zip(task.observed, centre.tolist(), strict=True)),
+        scale=dict(zip(task.observed, np.where(scale > 0, scale, 1).tolist(), strict=True)),
+        angles=[name for name, angle in zip(task.observed, wraps, strict=True) if angle],
     )
 
 

@@ -34,7 +34,8 @@ def handing_over(point: OperatingPoint, far: Candidate, near: Law) -> Candidate:
     problem, outside = point.problem, far.policy.law
     if isinstance(outside, Greedy):
         outside = replace(outside, basis=far.policy.task.basis)
-    signals = {n: c for n, c in point.coordinates.items() if problem.task.state[n].past is None}
+    past = [name for name, signal in problem.task.state.items() if signal.past is not None]
+    signals = {n: c for n, c in point.coordinates.items() if n not in past}
     laws = [Switch(signals, r, law_table(near), law_table(outside)) for r in settings.RADII]
     name = f"{far.name}, then LQR"
     return ranked([problem.candidate(name, problem.policy(law)) for law in laws])[0]

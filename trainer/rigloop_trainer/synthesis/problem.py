@@ -45,12 +45,14 @@ class Problem:
     def wraps(self) -> Flags:
         """Which signals of the observed state are angles that go round."""
         angles = {variable.name for variable in self.scenarios.model.variables if variable.wraps}
-        return np.array([name in angles for name in self.task.state])
+        angles |= {name for name, signal in self.task.tracked.items() if signal in angles}
+        return np.array([name in angles for name in self.task.observed])
 
     @property
     def past_commands(self) -> Flags:
         """Which signals of the observed state are commands that were sent."""
-        return np.array([s.past in self.task.action.names for s in self.task.state.values()])
+        past = {name for name, s in self.task.state.items() if s.past in self.task.action.names}
+        return np.array([name in past for name in self.task.observed])
 
     def policy(self, law: Law) -> Policy:
         """Return a law as a policy. A greedy one's basis becomes the task's, to learn on from."""

@@ -48,7 +48,7 @@ def model_samples(
     rollouts = loop.run(draw, history + ticks, schedules.reshape(len(taken), -1))
 
     kept = rollouts.episodes.steps > history
-    (rewards,), left, reached = np.split(rollouts.metrics[:, kept], [1, 1 + len(task.state)])
+    (rewards,), left, reached = np.split(rollouts.metrics[:, kept], [1, 1 + len(task.observed)])
     endings = rollouts.episodes.endings[kept]
     failed = endings == Ending.FAILED
     rewards += failed * rewards[~failed].min(initial=0) / (1 - discount)

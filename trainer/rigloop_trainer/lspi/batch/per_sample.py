@@ -51,7 +51,7 @@ def features_at(
 ) -> Features:
     """Return the features of each state, times its `share`, which is 0 for a terminal one."""
     values, allowed = basis_outputs(task, basis, states)
-    size = basis.size(list(task.state))
+    size = basis.size(list(task.observed))
     if basis.sparse:
         places, values = values.astype(np.int64, order="C"), np.ones(values.shape)
     else:

@@ -43,7 +43,7 @@ class Sums:
     """
 
     def __init__(self, task: Task, basis: Basis, data: Transitions) -> None:
-        actions, size = self.shape = (len(task.action.commands), basis.size(list(task.state)))
+        actions, size = self.shape = (len(task.action.commands), basis.size(list(task.observed)))
         self._program, self._features = row_program(task, basis)
         self._sparse = basis.sparse
         block = (actions, actions + 1, padded(size, ROWS), padded(size + 1, COLUMNS))

@@ -48,7 +48,9 @@ class Table(NamedTuple):
 
 def row_program(task: Task, basis: Basis) -> tuple[Program, int]:
     """Return the program from a state and a reward to a row, and how many features that has."""
-    return _traced(_Wanted(repr((basis, list(task.state), task.action.allowed_when)), task, basis))
+    return _traced(
+        _Wanted(repr((basis, list(task.observed), task.action.allowed_when)), task, basis)
+    )
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ class _Wanted:
 @lru_cache(maxsize=16)
 def _traced(wanted: _Wanted) -> tuple[Program, int]:
     task, basis = wanted.task, wanted.basis
-    *state, reward = given = inputs(len(task.state) + 1)
-    features = basis.features(dict(zip(task.state, state, strict=True)))
+    *state, reward = given = inputs(len(task.observed) + 1)
+    features = basis.features(dict(zip(task.observed, state, strict=True)))
     allowed = [] if task.action.allowed_when is None else allowed_actions(task, state)
     program = compile_program(given, [*features, reward, *allowed])
     spare = np.zeros(tile.ROWS)  # as SPARE_ROWS

@@ -298,6 +298,11 @@ def test_an_angle_that_wraps(tmp_path):
     assert np.abs(data.states[:, 1]).max() < math.pi / 0.04
 
 
+def test_a_motor_that_wanders_is_asked_for_half_a_turn(tmp_path):
+    task, _ = drafted(tmp_path, "t,angle_deg,u", TIME, 20 * np.cumsum(SPEED) - 500, VOLTS)
+    assert task.reference["target"].range == [-90, 90]
+
+
 def test_a_servos_safe_command_is_not_guessed(tmp_path):
     with pytest.raises(rigloop.InputError, match=r"action\.safe"):
         drafted(tmp_path, "t,angle,pwm", TIME, lagged(STEPS), 1500 + 100 * STEPS)

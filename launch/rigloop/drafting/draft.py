@@ -11,7 +11,7 @@ from rigloop.drafting.columns import Column
 from rigloop.drafting.spelling import inline, inward, noted, rounded, toml
 from rigloop.drafting.survey import Survey
 from rigloop_protocol.task.schema import MAX_SIGNALS, TableOptions
-from rigloop_protocol.task.units import TIME_UNITS, is_unit, spelled, terms_of
+from rigloop_protocol.task.units import TIME_UNITS, is_unit, spelled, terms_of, unit_factor
 from rigloop_trainer.data.readers.bags import BagTable
 from rigloop_trainer.data.tables.timing import cadence_of, stated_unit
 
@@ -158,6 +158,11 @@ def _references(survey: Survey) -> Iterator[str]:
     for column in tracked:
         low, high = np.nanquantile(column.values, [0.05, 0.95])
         low, high = (low, high) if low < high else column.levels[[0, -1]]
+        # A motor's log may wander for hundreds of turns, where half a turn is a usual move.
+        half = math.pi / unit_factor(column.unit) if column.angle and is_unit(column.unit) else 0
+        if half and not column.rate and high - low > 2 * half:
+            low = np.clip(-half / 2, column.levels[0], column.levels[-1] - half)
+            high = low + half
         least = max(2 * np.diff(column.levels).min(), 3 * survey.noise(column))
         tolerance = rounded(np.clip(least, (high - low) / 200, (high - low) / 10), 1)
         name = "target" if len(tracked) == 1 and "target" not in names else f"{column.name}_target"

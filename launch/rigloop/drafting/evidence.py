@@ -54,7 +54,9 @@ def _residuals(target: Vector, regressors: Sequence[Vector]) -> Vector:
         return target
     centred = np.array([(x - x.mean()) / (x.std() or 1) for x in regressors]).T
     left: Vector = target - target.mean()
-    return left - centred @ np.linalg.lstsq(centred, left, rcond=1e-10)[0] if regressors else left
+    weights = np.linalg.lstsq(centred.T @ centred, centred.T @ left, rcond=1e-12)[0]
+    left -= centred @ weights
+    return left
 
 
 def _unexplained(target: Vector, regressors: Sequence[Vector]) -> float:
@@ -84,10 +86,10 @@ def is_shifted(a: Vector, b: Vector) -> bool:
     return any(len(same) > 10 and same.mean() > 0.9 for same in repeats)
 
 
-def innovations(x: Vector, series: Sequence[Vector]) -> Vector:
-    """Return how far each next value is from a prediction by two rows, of shape (rows - 1,)."""
-    last_changes = [np.diff(s, prepend=s[0])[:-1] for s in series]
-    return np.abs(_residuals(np.diff(x), [*(s[:-1] for s in series), *last_changes]))
+def innovations(x: Vector, series: Sequence[Vector], usable: Flags | slice) -> Vector:
+    """Return how far the value after each usable row is from its prediction by that row."""
+    regressors = [*(s[:-1] for s in series), np.diff(x, prepend=x[0])[:-1]]
+    return np.abs(_residuals(np.diff(x)[usable], [r[usable] for r in regressors]))
 
 
 def jumps_at(rows: Flags, surprises: Sequence[Vector]) -> bool:

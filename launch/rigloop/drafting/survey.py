@@ -20,6 +20,7 @@ from rigloop_trainer.data.tables.flags import DONE, TERMINATED, TRUNCATED, flag_
 from rigloop_trainer.data.tables.joining import on_common_rows
 from rigloop_trainer.data.tables.opening import open_table
 from rigloop_trainer.data.tables.table import Kind, Table
+from rigloop_trainer.data.tables.timing import cadence_of
 
 _BOOKKEEPING = r"rewards?|return|cost|ending|reason|requested|round|lateness|saturation|stamp"
 _SHIFTED = r"next|new|prev|previous|last|old"
@@ -119,7 +120,10 @@ class Survey:
         timeouts = flag_columns(self.table, TRUNCATED)
         failures = [c for c in ends if c.index not in timeouts and c.values.any()]
         self.fails = bool(failures) or "terminated_when" in self.marks
-        return ~(cuts | (np.diff(self.time.values) < 0)) if self.time else ~cuts
+        if self.time is not None and (cadence := cadence_of(self.time.values)).step > 0:
+            steps = np.diff(self.time.values)
+            cuts |= ~cadence.follows(steps) & (steps != 0)
+        return ~cuts
 
     def _set_aside_derived(self) -> None:
         for column in self.readings[::-1]:
@@ -163,7 +167,9 @@ class Survey:
 
     def noise(self, column: Column) -> float:
         """Return the median error of predicting a reading one row ahead."""
-        return float(np.median(evidence.innovations(column.series, self._row)))
+        rows = self._usable & np.roll(self._usable, 1)
+        errors = evidence.innovations(column.series, self._row, rows)
+        return float(np.median(errors)) if len(errors) else 0.0
 
     @cached_property
     def _row(self) -> list[Vector]:

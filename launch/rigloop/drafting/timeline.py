@@ -74,7 +74,7 @@ def marks_among(columns: Sequence[Column], signals: Sequence[Column]) -> Iterato
     """Yield the columns that are named as labels, or at whose changes the signals jump."""
     series = [c.series for c in signals]
     smooth = [c for c in signals if not c.stepwise and not c.command_odds]
-    surprises = [evidence.innovations(c.series, series) for c in smooth]
+    surprises = [evidence.innovations(c.series, series, slice(None)) for c in smooth]
     for column in columns:
         if not len(column.levels) or column.command_odds or column.set_point:
             continue

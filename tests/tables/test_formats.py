@@ -188,6 +188,14 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, name):
         rigloop.read_logs(TASK, path)
 
 
+def test_a_matlab_file_that_crashes_its_library_is_refused(tmp_path):
+    whole = (path := written(tmp_path, "plain.mat")).read_bytes()
+    doubles = struct.pack("<II", 9, 8 * len(ROWS))
+    path.write_bytes(whole.replace(doubles, struct.pack("<II", 19, 8 * len(ROWS))))  # no such type
+    with pytest.raises(rigloop.InputError, match="cannot be read as a MATLAB file"):
+        rigloop.read_logs(TASK, path)
+
+
 READ_EACH = """
 import resource, sys, rigloop
 

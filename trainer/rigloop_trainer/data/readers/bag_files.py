@@ -87,11 +87,15 @@ def _opened(file: Path) -> Iterator[Any]:
 def _decoded(reader: Any, connections: list[Connection]) -> Iterator[tuple[str, int, Any]]:
     ros2 = isinstance(reader, rosbag2.Reader)
     decoders: dict[int, Any] = {c.id: (_topic(c), _decoder(reader, c)) for c in connections}
+    missing = sum(connection.msgcount for connection in connections)
     for connection, arrival, data in reader.messages(connections) if connections else ():
         topic, decode = decoders[connection.id]
         if ros2 and data[:4] == _ZSTD:
             data = _unpacked(zstandard.open, data)
         yield topic, arrival, decode(data, connection.msgtype)
+        missing -= 1
+    if missing > 0:
+        raise ValueError(f"{missing:,} of the messages that it lists are not there")
 
 
 def _decoder(reader: Any, connection: Connection) -> Callable[[bytes, str], Any] | None:

@@ -1,14 +1,14 @@
 """MATLAB's .mat files up to version 7: vectors, matrices, and structures of them."""
 
+import os
 import struct
-import warnings
+import subprocess
+import sys
+import tempfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
 
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
@@ -16,16 +16,15 @@ from rigloop_trainer.data.readers.files import check_whole, reading
 from rigloop_trainer.data.tables.frames import array_table
 from rigloop_trainer.data.tables.table import Table
 
+_SPARE_BYTES = 500_000_000
 _HEADER_BYTES = 128
 _COMPRESSED = 15  # The type of an element that holds another, deflated.
 
 
 def matlab_table(path: Path, options: TableOptions) -> Table:
     """Return the longest variables as columns. Shorter ones are settings, not signals."""
-    with reading(path, "a MATLAB file"), warnings.catch_warnings():
-        warnings.simplefilter("error")  # The library only warns of a variable that it cannot read.
-        _check_unpacked_size(path)
-        arrays = dict(_arrays(loadmat(path, appendmat=False, simplify_cells=True), ""))
+    with reading(path, "a MATLAB file"):
+        arrays = _arrays(path, _SPARE_BYTES + 10 * _unpacked_size(path))
     if not arrays:
         raise InputError(
             f"{path} has no vector or matrix of numbers. If it holds a table or a timeseries, "
@@ -36,21 +35,24 @@ def matlab_table(path: Path, options: TableOptions) -> Table:
     return array_table(str(path), columns if len(columns) > 1 else columns.popitem()[1], options)
 
 
-def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            if not key.startswith("__"):
-                yield from _arrays(inner, f"{name}.{key}".lstrip("."))
-    elif isinstance(value, list):  # An array of structures, as Simulink's `signals` is.
-        for place, inner in enumerate(value, start=1):
-            yield from _arrays(inner, f"{name}_{place}")
-    elif isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and value.ndim in (1, 2):
-        # Simulink's To File block writes a row for each signal.
-        yield name, value.T if value.shape[-1] > len(value) else value
+def _arrays(path: Path, memory: int) -> dict[str, np.ndarray]:
+    with tempfile.TemporaryDirectory(prefix="rigloop-") as folder:
+        script, saved = Path(__file__).with_name("matlab_to_npz.py"), Path(folder, "arrays.npz")
+        done = subprocess.run(
+            [sys.executable, script, path, saved, str(memory)],
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            capture_output=True,
+        )
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ValueError(said or "it is damaged")
+        with np.load(saved) as archive:
+            names, *arrays = archive.values()
+    return dict(zip(names.tolist(), arrays, strict=True))
 
 
-def _check_unpacked_size(path: Path) -> None:
-    """The library would unpack a variable of any size."""
+def _unpacked_size(path: Path) -> int:
+    """Return the bytes that the variables take at most. Refuse too many, before they are held."""
     check_whole(path, unpacked := path.stat().st_size, unpacked)
     with path.open("rb") as file:
         order = {b"IM": "<", b"MI": ">"}.get(file.read(_HEADER_BYTES)[-2:])
@@ -61,3 +63,4 @@ def _check_unpacked_size(path: Path) -> None:
                 unpacked += len(stream.decompress(piece))
                 check_whole(path, file.tell(), unpacked)
             file.seek(end)
+    return unpacked

@@ -1,0 +1,38 @@
+"""A script: `python matlab_to_npz.py IN.mat OUT.npz BYTES` saves a file's arrays of numbers.
+
+It has a process of its own, with at most BYTES of memory, because a damaged file can crash SciPy's
+reader or make it allocate without bound.
+"""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy.io import loadmat
+
+
+def arrays_in(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            if not key.startswith("__"):
+                yield from arrays_in(inner, f"{name}.{key}".lstrip("."))
+    elif isinstance(value, list):  # An array of structures, as Simulink's `signals` is.
+        for place, inner in enumerate(value, start=1):
+            yield from arrays_in(inner, f"{name}_{place}")
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and value.ndim in (1, 2):
+        # Simulink's To File block writes a row for each signal.
+        yield name, value.T if value.shape[-1] > len(value) > 0 else value
+
+
+if __name__ == "__main__":
+    source, target, limit = sys.argv[1:]
+    with suppress(ImportError, ValueError, OSError):  # Windows; or a lower limit is in force.
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (int(limit), int(limit)))
+    warnings.simplefilter("error", UserWarning)
+    found = dict(arrays_in(loadmat(source, appendmat=False, simplify_cells=True), ""))
+    np.savez(target, np.array(list(found), str), *found.values())

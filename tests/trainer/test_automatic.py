@@ -69,6 +69,8 @@ def test_the_forecast_comes_true_and_a_reading_is_unchanged(folder):
     assert (truth.success_rate, truth.fitted_plant) == (1, False)
     names = [candidate["name"] for candidate in policy.report.details["candidates"]]
     assert {"LQR", "LSPI on the log"} <= set(names)
+    for kind in ("by search", "Fourier features", "then LQR"):
+        assert any(kind in name for name in names)
     assert "Forecast" in (folder / "said.txt").read_text()
     assert (folder / "report.png").read_bytes().startswith(b"\x89PNG")
 

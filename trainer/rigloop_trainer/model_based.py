@@ -43,7 +43,7 @@ def with_forecast(
         policy.report = replace(policy.report, notes=notes)
         return policy
     objection = verdict.objection_to_model(identified, policy.report, explore)
-    problem = _problem(policy.task, identified, data, seed)
+    problem = problem_of(policy.task, identified, data, seed)
     return _assessed(problem, identified, policy, objection, explore)
 
 
@@ -70,7 +70,7 @@ def synthesised(
     identified = model or identify(task, data, seed)
     report = Report(method="auto", notes=notes)
     objection = verdict.objection_to_model(identified, report, explore) or objection
-    problem, done = _problem(task, identified, data, seed), count(1)
+    problem, done = problem_of(task, identified, data, seed), count(1)
 
     def count_one() -> None:
         if progress is not None:
@@ -100,7 +100,8 @@ def synthesised(
     return _assessed(problem, identified, policy, objection, explore)
 
 
-def _problem(task: Task, identified: Identification, data: Transitions, seed: int) -> Problem:
+def problem_of(task: Task, identified: Identification, data: Transitions, seed: int) -> Problem:
+    """Return the synthesis problem of a task in its model."""
     model, states = identified.model, identified.states
     # A task with no plant of its own may add defects to those that the log had.
     added_delay = math.ceil(task.defects.delay) if task.plant is None else 0

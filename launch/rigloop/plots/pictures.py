@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.files import check_output, replacing, unused
+from rigloop_protocol.task.references import signal_of
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 
@@ -49,7 +50,7 @@ def label(name: str, unit: str) -> str:
 
 def si_label(task: Task, name: str) -> str:
     """Return the label of an axis in SI units, with their size in the signal's own unit."""
-    signal = task.signals[name]
+    signal = task.signals.get(name) or signal_of(task, name)
     scale, offset = conversion(signal)
     if not signal.unit or offset:
         return name

@@ -6,9 +6,9 @@
     penaltyₜ    = DANGER · nearness to failing + CHATTER · |Δu| / range + HASTE
     shortfall   = N · least distance from succeeding + 3 Σₜ (t / N)² · distance from holding
 
-σ is the reward's spread in the log. CHATTER applies to continuous commands, and HASTE to tasks that
-end in success. The selection rule: the highest value, among those within AS_RELIABLE of the most
-reliable.
+σ is the reward's spread in the log. HASTE applies to tasks that end in success. CHATTER applies to
+smooth commands, and to those from a range in an episode's second half, past CALM. The selection
+rule: the highest value, among those within AS_RELIABLE of the most reliable.
 """
 
 import math
@@ -20,7 +20,7 @@ import numpy as np
 
 from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.program.compiler import compile_program
-from rigloop_protocol.program.graph import FALSE, Value, inputs
+from rigloop_protocol.program.graph import FALSE, Value, as_value, inputs
 from rigloop_protocol.program.maths import all_finite, dot, maximum, minimum, where
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.expressions import Scope
@@ -31,7 +31,7 @@ from rigloop_protocol.task.spaces import Box
 from rigloop_trainer.evaluation.closed_loop import Tick
 from rigloop_trainer.evaluation.conditions import slacks
 from rigloop_trainer.evaluation.rollouts import Rollouts
-from rigloop_trainer.evaluation.scenarios import Scenarios, steady_signals
+from rigloop_trainer.evaluation.scenarios import HORIZON, Scenarios, steady_signals
 
 DANGER = 0.02  # It should only settle near ties.
 CHATTER = 0.07  # Any less, and a high gain that swings from end to end wins by 2% of the return.
@@ -81,13 +81,16 @@ class Objective:
 
     def penalty(self, tick: Tick) -> Value:
         """Return the danger and the chatter of a tick."""
-        action, total = self.task.action, self.danger(tick.signals) * DANGER
+        action, steps = self.task.action, self.task.episode.max_steps
+        total = self.danger(tick.signals) * DANGER
         if action.smooth or isinstance(action.space, Box):
-            free = 0.0 if action.smooth else CALM
+            free, price = 0.0, as_value(CHATTER)
+            if not action.smooth:  # Getting there quickly is for the reward to judge.
+                free, price = CALM, price * (tick.clock.tick > min(steps, HORIZON) / 2)
             for now, last, (low, high) in zip(
                 tick.command, tick.accepted, action.ranges, strict=True
             ):
-                total += CHATTER * maximum(0, abs(now - last) * (1 / (high - low or 1)) - free)
+                total += price * maximum(0, abs(now - last) * (1 / (high - low or 1)) - free)
         return _finite_or(total, 0)
 
     def metrics(self, tick: Tick) -> list[Value]:

@@ -1,6 +1,5 @@
 """The equilibrium: the best state in which the model can rest, and the cost of straying from it."""
 
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from rigloop_protocol.task.schema import Task
 from rigloop_trainer.evaluation.objective import Objective
 from rigloop_trainer.evaluation.scenarios import Scenarios, steady_signals
 from rigloop_trainer.synthesis import settings
+from rigloop_trainer.synthesis.differences import quadratic_model
 
 _DIFFERENCE = 1e-4  # of a spread, for the Jacobian
 _AT_REST = 0.003  # of the usual residual
@@ -29,7 +29,10 @@ class Equilibrium(NamedTuple):
 
 
 def equilibrium_of(scenarios: Scenarios, objective: Objective) -> Equilibrium:
-    """Bring guesses to rest by the Gauss-Newton method, then guess again around the best."""
+    """Bring guesses to rest by the Gauss-Newton method, then guess again around the best.
+
+    One new guess is a step of sequential quadratic programming, which finds a smooth peak exactly.
+    """
     task, random, size = scenarios.task, scenarios.random(3), scenarios.task.reading_size
     program, count = _residual_program(scenarios, objective), settings.GUESSES
     low, high = np.transpose(task.action.space.bounds)
@@ -45,6 +48,10 @@ def equilibrium_of(scenarios: Scenarios, objective: Objective) -> Equilibrium:
     def residuals(points: Matrix) -> Matrix:
         scaled: Matrix = run_on_columns(program, points)[1 : 1 + size] / usual[:, None]
         return np.clip(np.nan_to_num(scaled), -1e50, 1e50)
+
+    def cost(points: Matrix) -> Vector:
+        costs: Vector = -run_on_columns(program, points)[0]
+        return costs
 
     for round_ in range(settings.GUESSING_ROUNDS):
         for _ in range(settings.NEWTON_STEPS):
@@ -64,9 +71,20 @@ def equilibrium_of(scenarios: Scenarios, objective: Objective) -> Equilibrium:
         order = np.argsort(-np.nan_to_num(merit, nan=-np.inf))
         best, found = guesses[:, order[0]], np.nan_to_num(results[1 + size :, order[0]])
         guesses = guesses[:, np.resize(order[:4], count)]
-        guesses[:, 4:] += 2 * 0.4**round_ * scale * random.standard_normal(guesses[:, 4:].shape)
+        reach = 2 * 0.4**round_ * scale
+        guesses[:, 5:] += reach * random.standard_normal(guesses[:, 5:].shape)
+        slopes = quadratic_model(cost, best, reach[:, 0] / 10)
+        guesses[:, 4] += reach[:, 0] / 10 * _sqp_step(*slopes, jacobians[order[0]])
     state, signals = np.split(found, [len(scenarios.logged)])
     return Equilibrium(state, signals, best[size:])
+
+
+def _sqp_step(gradient: Vector, hessian: Matrix, jacobian: Matrix) -> Vector:
+    """Return the z that minimises gᵀz + ½ zᵀHz while Jz = 0."""
+    _, sizes, axes = np.linalg.svd(jacobian)
+    free = axes[np.count_nonzero(sizes > 1e-2 * sizes[0]) :].T
+    step: Vector = -free @ np.linalg.pinv(free.T @ hessian @ free, 1e-6) @ free.T @ gradient
+    return step
 
 
 def plausible_states(scenarios: Scenarios, point: Equilibrium) -> Matrix:
@@ -90,9 +108,6 @@ def plausible_states(scenarios: Scenarios, point: Equilibrium) -> Matrix:
 def quadratic_cost(objective: Objective, point: Equilibrium, steps: Vector) -> Matrix:
     """Return H, for which a tick at z steps from the equilibrium costs about zᵀHz.
 
-    It is half the Hessian by central differences, made positive semidefinite. Wide steps give a
-    cost to a reward with corners too.
-
     Args:
         steps: of each observed signal, and then each part of the command.
     """
@@ -104,19 +119,7 @@ def quadratic_cost(objective: Objective, point: Equilibrium, steps: Vector) -> M
     value = objective.stage_value(moved, given[len(task.observed) :], moved)
     program = compile_program(given, [value])
     origin = np.append(point.signals[: len(task.observed)], point.command)
-
-    def cost(directions: Matrix) -> Vector:
-        points = origin + np.vstack([directions, -directions, 0 * steps]) * steps
-        *around, middle = run_on_columns(program, points.T)[0]
-        costs: Vector = np.nan_to_num(middle - np.reshape(around, (2, -1)).mean(axis=0))
-        return costs
-
-    unit, (i, j) = np.eye(size), np.transpose(list(combinations(range(size), 2)))
-    hessian = np.diag(cost(unit))
-    hessian[i, j] = hessian[j, i] = (cost(unit[i] + unit[j]) - cost(unit[i] - unit[j])) / 4
-    values, axes = np.linalg.eigh(hessian)
-    semidefinite: Matrix = axes * values.clip(0) @ axes.T
-    return semidefinite
+    return quadratic_model(lambda points: -run_on_columns(program, points)[0], origin, steps)[1] / 2
 
 
 def _names(task: Task) -> list[str]:

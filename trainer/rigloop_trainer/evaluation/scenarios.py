@@ -153,14 +153,19 @@ class EnsembleLoop:
             replace(task, start={}), _Member(model, start, weights), control, reference=reference
         )
         states = tick.state[len(task.measured) :] if record_states else []
-        self._loop = CompiledLoop(tick, states, metrics(tick), [*start, *uncertain, *gains])
+        self.tick, self.start, self.scenario = tick, start, [*start, *uncertain]
+        self._loop = CompiledLoop(tick, states, metrics(tick), [*self.scenario, *gains])
         self.instructions = len(self._loop.program.code)
 
     def run(self, draw: Draw, steps: int, gains: Matrix | None = None) -> Rollouts:
         """Run each scenario. `gains` has one row for each."""
-        own = [draw.starts.T, self._uncertain[:, draw.members].T]
-        parameters = np.hstack(own if gains is None else [*own, gains])
+        own = self.scenario_values(draw).T
+        parameters = own if gains is None else np.hstack([own, gains])
         return self._loop.run(draw.seed, draw.episodes, steps, parameters)
+
+    def scenario_values(self, draw: Draw) -> Matrix:
+        """Return the values of the parameters in `scenario`, shape (parameters, scenarios)."""
+        return np.vstack([draw.starts, self._uncertain[:, draw.members]])
 
 
 class _Member(plant.Model, frozen=True):

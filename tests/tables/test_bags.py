@@ -64,6 +64,9 @@ def test_fields_are_named_as_for_a_live_rig(tmp_path, busy):
     path = write_mcap(tmp_path / "a.mcap", busy)
     task = on_topics(x=("joint_states", "position[cart]"), y=("/track", "points[1].x"))
     assert rigloop.read_logs(task, path).states[:3].tolist() == [[0, 0], [-1, 0.5], [-2, 1]]
+    rules = ["-r", "/arm/cart:=/joint_states", "-r", "__ns:=/arm"]
+    task = task_of(base=on_topics(x=("cart", "position[cart]")), plant={"ros_args": rules})
+    assert rigloop.read_logs(task, path).states[:3].tolist() == [[0], [-1], [-2]]
     assert [heading.text for heading in open_table(path, TableOptions()).headings] == [
         *("time", "/camera.width", "/joint_states.position[pole]", "/joint_states.position[cart]"),
         *("/track.seen", "/track.points[0].x", "/track.points[1].x", "/u.data"),

@@ -148,6 +148,26 @@ def test_rows_that_are_in_truth_uneven_are_not_bursts():
     assert not cadence_of(np.random.default_rng(0).exponential(0.02, 600).cumsum()).wait
 
 
+def test_rows_that_are_now_and_then_written_twice_are_not_bursts():
+    rows = np.repeat(np.arange(200), 1 + (np.arange(200) % 5 == 0))
+    table = pl.DataFrame({"t": BEAT[rows], "x": rows, "u": SWITCHES[rows]})
+    data = rigloop.read_logs(task_of({"x": {}}, episode={"time_column": "t"}), table)
+    assert (data.next_states - data.states).ravel().tolist() == [1] * 199
+
+
+def test_files_at_other_rates_share_the_unit_of_their_clock(tmp_path):
+    pl.DataFrame({"stamp": np.arange(2000) * 10**4, "x": np.arange(2000)}).write_csv(
+        tmp_path / "a.csv"
+    )
+    pl.DataFrame({"stamp": np.arange(200) * 10**5, "u": SWITCHES}).write_csv(tmp_path / "b.csv")
+    data = rigloop.read_logs(task_of({"x": {}}), tmp_path)
+    assert data.states.ravel().tolist() == list(range(0, 1990, 10))
+
+
+def test_a_short_log_on_a_clock_of_whole_seconds():
+    assert cadence_of(np.floor(0.3 + np.arange(400) * 0.02)).step == pytest.approx(0.02)
+
+
 def test_a_survey_sees_full_rows():
     table = sparse(x=BEAT, y=np.arange(2000) * 0.01, u=(BEAT + 0.001, SWITCHES))
     times, columns = on_common_rows(table["t"].to_numpy(), dict(enumerate(table.to_numpy().T)))

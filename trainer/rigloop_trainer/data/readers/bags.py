@@ -1,8 +1,9 @@
 """A bag as a sparse table: a row for each message, and a column `/topic.field` for each number."""
 
 import dataclasses
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,19 @@ class BagTable(Table):
         text = column if isinstance(column, str) and (column[:1] == "/" or not command) else name
         if place := places.get(name if command else text):
             text = f"{place.topic}.{place.field.strip()}"
-        text = "/" + text.lstrip("/") + ("" if "." in text else ".data")
+        topic, _, field = text.partition(".")
+        text = f"{self._remapped(topic)}.{field or 'data'}"
         if text not in [heading.text for heading in self.headings]:
             self._add(text)
         return text
+
+    def _remapped(self, topic: str) -> str:
+        """Return a topic's full name, after the rules `-r FROM:=TO` and `-r __ns:=/NAME`."""
+        given = (b for a, b in pairwise(self._topics.ros_args) if a in ("-r", "--remap"))
+        rules = dict(rule.partition(":=")[::2] for rule in given)
+        space = rules.pop("__ns", "/")
+        full = {posixpath.join(space, old): new for old, new in rules.items()}
+        return posixpath.join(space, full.get(posixpath.join(space, topic), topic))
 
     def _add(self, text: str) -> None:
         self.headings.append(Heading(text, text, ""))

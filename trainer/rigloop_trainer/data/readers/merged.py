@@ -1,11 +1,12 @@
 """Files of one topic each, as one sparse table whose columns are headed `FILE/heading`."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.expressions import names_in
 from rigloop_protocol.task.schema import Task
@@ -60,49 +61,58 @@ class MergedTable(Table):
         return chosen[0] if chosen else column
 
     def blocks(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
-        sources = {n: self._rows(n, wanted) for n in {self._places[i - 1][0] for i in wanted if i}}
-        waiting: dict[int, dict[int, Vector]] = {}
-        skipped: dict[str, int] = {}
-        while sources:
-            for n in [n for n in sources if n not in waiting or not len(waiting[n][0])]:
-                if (block := next(sources[n], None)) is None:
-                    del sources[n], waiting[n]
-                    continue
-                waiting[n] = block.columns
-                skipped |= {why: skipped.get(why, 0) + k for why, k in block.skipped.items()}
-            if not waiting or not all(len(columns[0]) for columns in waiting.values()):
+        sources = self._sources(wanted)
+        waiting = {n: {0: np.empty(0)} for n in range(len(sources))}
+        skipped = Counter[str]()
+        while waiting:
+            if spent := [n for n, columns in waiting.items() if not len(columns[0])]:
+                if (block := next(sources[spent[0]], None)) is None:
+                    del waiting[spent[0]]
+                else:
+                    waiting[spent[0]] = block.columns
+                    skipped.update(block.skipped)
                 continue
             until, parts = min(columns[0].max() for columns in waiting.values()), []
             for n, columns in waiting.items():
                 due = columns[0] <= until
-                nothing = np.full(np.count_nonzero(due), np.nan)
-                parts.append(
-                    {i: columns[i][due] if i in columns else nothing for i in {0, *wanted}}
-                )
+                nothing = dict.fromkeys(wanted, np.full(np.count_nonzero(due), np.nan))
+                parts.append(nothing | {i: column[due] for i, column in columns.items()})
                 waiting[n] = {i: column[~due] for i, column in columns.items()}
             merged = {i: np.concatenate([part[i] for part in parts]) for i in parts[0]}
             order = np.argsort(merged[0], kind="stable")
-            yield Block({i: c[order] for i, c in merged.items()}, np.zeros(len(order)), skipped)
-            skipped = {}
+            yield Block({i: c[order] for i, c in merged.items()}, np.zeros(len(order)), {**skipped})
+            skipped.clear()
 
-    def _rows(self, n: int, wanted: Mapping[int, Kind]) -> Iterator[Block]:
-        """Yield a file's rows under the merged table's indices, with its time in seconds."""
-        table, clock = self._tables[n], self._clocks[n]
-        own = {i: self._places[i - 1][1] for i in wanted if i and self._places[i - 1][0] == n}
-        kinds = {index: wanted[i] for i, index in own.items()} | {clock: table.kind_of_time(clock)}
-        size, last = 0.0, -np.inf
-        yield Block({0: np.empty(0)}, np.empty(0), {})
-        for columns, sections, skipped in table.blocks(kinds):
-            timed, unit = np.isfinite(columns[clock]), self.options.time_unit
-            size = size or seconds_per_unit(table, clock, unit, columns[clock], self._period)
-            times = np.append(last, columns[clock][timed] * size)
-            if (back := np.flatnonzero(np.diff(times) < -MAX_LATENCY)).size:
-                raise InputError(
-                    f"the time in {table.name} goes back after {times[back[0]] / size:.12g}, so it "
-                    "cannot be joined to other files. Give each run a folder of its own."
-                )
-            last, rows = times[-1], {i: columns[index][timed] for i, index in own.items()}
-            yield Block({0: times[1:], **rows}, sections[timed], skipped)
+    def _sources(self, wanted: Mapping[int, Kind]) -> list[Iterator[Block]]:
+        """Return the blocks of each file that is needed, by this table's indices, in seconds."""
+        opened, sizes = [], []
+        for n, (table, clock) in enumerate(zip(self._tables, self._clocks, strict=True)):
+            own = {i: self._places[i - 1][1] for i in wanted if i and self._places[i - 1][0] == n}
+            kinds = {own[i]: wanted[i] for i in own} | {clock: table.kind_of_time(clock)}
+            blocks = table.blocks(kinds)
+            if own and (first := next(blocks, None)) is not None:
+                opened.append((table.name, {0: clock} | own, chain([first], blocks)))
+                times, unit = first.columns[clock], self.options.time_unit
+                sizes.append(seconds_per_unit(table, clock, unit, times, self._period))
+        shared = next(filter(None, sizes), 1.0)  # One file that shows its unit shows the others'.
+        return [_timed(*each, size or shared) for each, size in zip(opened, sizes, strict=True)]
+
+
+def _timed(
+    name: str, indices: Mapping[int, int], blocks: Iterator[Block], size: float
+) -> Iterator[Block]:
+    last = -np.inf
+    for columns, sections, skipped in blocks:
+        timed = np.isfinite(columns[indices[0]])
+        rows = {i: columns[own][timed] for i, own in indices.items()}
+        times = np.append(last, rows[0] * size)
+        if (back := np.flatnonzero(np.diff(times) < -MAX_LATENCY)).size:
+            raise InputError(
+                f"the time in {name} goes back after {times[back[0]] / size:.12g}, so it cannot be "
+                "joined to other files. Give each run a folder of its own."
+            )
+        last = times[-1]
+        yield Block(rows | {0: times[1:]}, sections[timed], skipped)
 
 
 def is_one_topic(task: Task, table: Table) -> bool:

@@ -14,7 +14,7 @@ from rigloop_protocol.common.arrays import Indices, Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_trainer.data.tables.samples import Samples, phase_of
 from rigloop_trainer.data.tables.table import Block, Table
-from rigloop_trainer.data.tables.timing import TOLERANCE, wrong_period
+from rigloop_trainer.data.tables.timing import TOLERANCE, fits, wrong_period
 
 MAX_LATENCY = 1.0  # seconds by which a row may stand later than its time
 _RESTART = 5  # periods by which a signal's time goes back; less is disorder
@@ -156,7 +156,7 @@ class Join:
             self._clock, self._done, self._run = None, -np.inf, self._run + 1
 
     def _on_beat(self, index: int) -> bool:
-        return abs(self._signals[index].cadence.step / self.period - 1) <= TOLERANCE
+        return fits(self._signals[index].cadence.step, self.period)
 
     def _choose_clock(self) -> None:
         """Settle which signal the ticks follow, once every signal has shown itself."""

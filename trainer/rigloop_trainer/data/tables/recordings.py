@@ -58,7 +58,7 @@ def _timed(
         _check_steps_take_time(table, timing, times, plan.commands(first.columns))
         return timing, blocks, []
     sampled = times[~np.isnan(first.columns[[*plan.reading_columns, time][0]])]
-    size = seconds_per_unit(table, time, plan.time_unit, sampled, task.period)
+    size = seconds_per_unit(table, time, plan.time_unit, sampled, task.period) or 1.0
     labels = [] if plan.episode is None else [plan.episode]
     join = Join(table, task.period, time, plan.reading_columns, plan.command_columns, labels)
     in_seconds = (b._replace(columns=b.columns | {time: b.columns[time] * size}) for b in blocks)

@@ -36,7 +36,7 @@ class Cadence(NamedTuple):
         return (steps > 0) & (steps <= _GAP * self.step)
 
 
-def cadence_of(times: Vector) -> Cadence:
+def cadence_of(times: Vector, bursts: bool = True) -> Cadence:
     steps = np.diff(times[:_SAMPLE])
     steps = steps[np.isfinite(steps)]
     forward = np.sort(steps[steps > 0])
@@ -46,9 +46,13 @@ def cadence_of(times: Vector) -> Cadence:
     # The step in which most of the time passes: a row's own, or the wait between bursts.
     waits = forward[forward < max(1.75 * middle, _LONGEST_WAIT)]
     wait = float(waits[np.searchsorted(waits.cumsum(), waits.sum() / 2)])
-    if np.count_nonzero(np.abs(steps) < _BURST * wait) > 2 + len(steps) / 20:
+    if bursts and np.count_nonzero(np.abs(steps) < _BURST * wait) > 2 + len(steps) / 20:
         unbroken = steps[Cadence(0.0, wait).follows(steps)]
-        step = float(unbroken.mean())
+        # From the head of one burst to that of another, since the first and last may be partial.
+        heads = np.flatnonzero(unbroken > wait / 2)
+        step = float(
+            (unbroken[heads[0] + 1 : heads[-1] + 1] if len(heads) > 1 else unbroken).mean()
+        )
         # A steady source makes up for each delay. Rows that are in truth uneven wander off.
         lags, span = np.cumsum(unbroken - step), min(len(unbroken) // 2, _PACED)
         if step > 0 and np.median(np.abs(lags[span:] - lags[:-span])) < wait:
@@ -82,15 +86,24 @@ class Timing(NamedTuple):
 
 def timing_of(table: Table, index: int, times: Vector, period: float, unit: str | None) -> Timing:
     """Return how a table's rows make up ticks, or refuse a period that they cannot."""
-    if np.isnan(step := usual_step(table, index, times)):
+    if np.isnan(usual_step(table, index, times)):
         return Timing(Cadence(np.inf))
-    seconds = step * seconds_per_unit(table, index, unit, times, period)
+    size = seconds_per_unit(table, index, unit, times, period) or 1.0
+    cadence, steady = cadence_of(times), cadence_of(times, bursts=False)
+    # Rows that are now and then written twice look like bursts. The period tells them apart.
+    even = np.mean(steady.follows(np.diff(times))) > 0.5 and fits(steady.step * size, period)
+    cadence = steady if even and not fits(cadence.step * size, period) else cadence
+    seconds = cadence.step * size
     column = f"column {table.title(index)} of {table.name}"
-    timing = Timing(cadence_of(times), max(1, round(period / seconds)), column)
-    if abs(timing.stride * seconds / period - 1) > TOLERANCE:
+    timing = Timing(cadence, max(1, round(period / seconds)), column)
+    if not fits(timing.stride * seconds, period):
         timing.breaks(times)  # The step may be the mean of two rates, and then that is the fault.
         raise wrong_period(period, f"{column} has a row", seconds)
     return timing
+
+
+def fits(seconds: float, period: float) -> bool:
+    return abs(seconds / period - 1) <= TOLERANCE
 
 
 def wrong_period(period: float, what: str, seconds: float) -> InputError:
@@ -125,9 +138,9 @@ def stated_unit(table: Table, index: int, unit: str | None = None) -> float | No
 
 def seconds_per_unit(
     table: Table, index: int, unit: str | None, times: Vector, period: float
-) -> float:
+) -> float | None:
     """Return the stated unit; else one in which a row lasts a period, or the times are dates."""
     sizes, step = (1.0, 1e-3, 1e-6, 1e-9), cadence_of(times).step
-    fitting = [size for size in sizes if abs(step * size / period - 1) <= TOLERANCE]
+    fitting = [size for size in sizes if fits(step * size, period)]
     dated = [size for size in sizes if 1e9 < np.fmax.reduce(times, initial=0) * size < 5e9]
-    return stated_unit(table, index, unit) or [*fitting, *dated, 1.0][0]
+    return stated_unit(table, index, unit) or next(iter(fitting + dated), None)

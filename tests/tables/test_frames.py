@@ -12,7 +12,7 @@ import rigloop
 from helpers import task_of, write_log
 from rigloop.logs.export import export_log
 from rigloop_protocol.log.reader import Log
-from rigloop_trainer.data.tables import frames
+from rigloop_trainer.data.readers import frames
 
 TASK = task_of({"x": {}}, episode={"time_column": "t", "column": "trial"})
 COLUMNS = {

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import rigloop
 from helpers import task_of
+from rigloop_trainer.data.readers import frames
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.sources import recordings_of
-from rigloop_trainer.data.tables import frames
 from rigloop_trainer.data.tables.joining import on_common_rows
 from rigloop_trainer.data.tables.samples import Samples
 from rigloop_trainer.data.tables.timing import cadence_of

@@ -6,7 +6,7 @@ import pytest
 import rigloop
 from helpers import task_of
 from rigloop_trainer.data import spool, streaming
-from rigloop_trainer.data.tables import stretches
+from rigloop_trainer.data.readers.text import stretches
 
 LIMITED = task_of({"x": {}}, episode={"column": "run", "fails_when": "x > 8", "max_steps": 2})
 QUADRATIC = {"kind": "polynomial", "degree": 2}

@@ -8,7 +8,7 @@ import pytest
 
 import rigloop
 from helpers import task_of
-from rigloop_trainer.data.tables.stretches import MAX_LINE
+from rigloop_trainer.data.readers.text.stretches import MAX_LINE
 from rigloop_trainer.data.tables.table import MAX_BYTES, MAX_COLUMNS
 
 TRAIN_EACH = """

@@ -14,7 +14,7 @@ from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_trainer.data import conversion, streaming
-from rigloop_trainer.data.tables import frames
+from rigloop_trainer.data.readers import frames
 
 EXAMPLE = """
 name = "cart-pole"

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import rigloop
 from helpers import task_of
 from rigloop_protocol.task.schema import TableOptions
-from rigloop_trainer.data.tables import stretches
-from rigloop_trainer.data.tables.opening import open_table
+from rigloop_trainer.data.readers.opening import open_table
+from rigloop_trainer.data.readers.text import stretches
 from rigloop_trainer.data.tables.table import Kind
 
 TASK = task_of({"x": {"column": "cart_pos"}, "y": {}}, episode={"time_column": "t"})

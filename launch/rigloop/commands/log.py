@@ -123,6 +123,6 @@ def replay(log: Path, policy_file: Path, task_name: str | None, as_json: bool) -
 
 
 def _table(path: Path, changes: dict[str, Any]) -> "Table":
-    from rigloop_trainer.data.tables.opening import open_table, table_options
+    from rigloop_trainer.data.readers.opening import open_table, table_options
 
     return open_table(path, table_options(changes))

@@ -15,10 +15,10 @@ from rigloop_protocol.common.arrays import Flags, Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import MAX_SIGNALS, TableOptions
 from rigloop_trainer.data.readers.merged import MergedTable
+from rigloop_trainer.data.readers.opening import open_table
 from rigloop_trainer.data.readers.signatures import bag_files, tables_in
 from rigloop_trainer.data.tables.flags import DONE, TERMINATED, TRUNCATED, flag_columns
 from rigloop_trainer.data.tables.joining import on_common_rows
-from rigloop_trainer.data.tables.opening import open_table
 from rigloop_trainer.data.tables.table import Kind, Table
 from rigloop_trainer.data.tables.timing import cadence_of
 

@@ -13,10 +13,10 @@ from rigloop_trainer.data.cleaning import cleaned
 from rigloop_trainer.data.duplicates import Repeats
 from rigloop_trainer.data.logs import pieces_of
 from rigloop_trainer.data.readers.merged import is_one_topic, merged_by_folder
+from rigloop_trainer.data.readers.opening import open_table
 from rigloop_trainer.data.readers.signatures import bag_files, is_own_log, tables_in
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.streaming import transitions_in
-from rigloop_trainer.data.tables.opening import open_table
 from rigloop_trainer.data.tables.recordings import table_recordings
 from rigloop_trainer.data.transitions import Transitions
 

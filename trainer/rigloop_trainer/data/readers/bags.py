@@ -46,7 +46,7 @@ class BagTable(Table):
         text = column if isinstance(column, str) and (column[:1] == "/" or not command) else name
         if place := places.get(name if command else text):
             text = f"{place.topic}.{place.field.strip()}"
-        topic, _, field = text.partition(".")
+        topic, _, field = (text if place else "/" + text.lstrip("/")).partition(".")
         text = f"{self._remapped(topic)}.{field or 'data'}"
         if text not in [heading.text for heading in self.headings]:
             self._add(text)

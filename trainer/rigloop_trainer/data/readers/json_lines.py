@@ -10,8 +10,8 @@ import polars as pl
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.data.readers.files import TextFile
-from rigloop_trainer.data.tables.frames import FrameTable
-from rigloop_trainer.data.tables.stretches import MAX_LINE
+from rigloop_trainer.data.readers.frames import FrameTable
+from rigloop_trainer.data.readers.text.stretches import MAX_LINE
 from rigloop_trainer.data.tables.table import Table, check_width
 
 HEAD_ROWS = 2_000  # Every key that is to be a column appears within these.

@@ -13,7 +13,7 @@ import numpy as np
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.data.readers.files import check_whole, reading
-from rigloop_trainer.data.tables.frames import array_table
+from rigloop_trainer.data.readers.frames import array_table
 from rigloop_trainer.data.tables.table import Table
 
 _SPARE_BYTES = 500_000_000

@@ -1,1 +1,1 @@
-"""From a user's table, in any of its forms, to recordings."""
+"""From the rows of a table, whatever its format, to ticks: columns, time, joining and thinning."""

@@ -4,7 +4,7 @@ import polars as pl
 
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
-from rigloop_trainer.data.tables.layout import MISSING, SWITCHES
+from rigloop_trainer.data.readers.text.layout import MISSING, SWITCHES
 from rigloop_trainer.data.tables.table import Kind
 
 # SD cards and serial captures pad a file's end with the last two.

@@ -10,7 +10,7 @@ import numpy as np
 
 from rigloop_protocol.common.errors import InputError
 from rigloop_trainer.data.readers.files import TextFile
-from rigloop_trainer.data.tables.layout import Layout, begins_with_value
+from rigloop_trainer.data.readers.text.layout import Layout, begins_with_value
 
 MAX_LINE = 1 << 20
 PIECE_CHARACTERS = 1 << 17  # Decoded and counted while still in cache.

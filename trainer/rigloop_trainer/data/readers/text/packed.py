@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_protocol.task.units import is_unit
-from rigloop_trainer.data.tables.layout import SEPARATORS, Layout, cells_of, layout_of
+from rigloop_trainer.data.readers.text.layout import SEPARATORS, Layout, cells_of, layout_of
 from rigloop_trainer.data.tables.table import check_width, heading_of
 
 # What a terminal adds: the Arduino IDE's time of day, and colours.

@@ -10,9 +10,9 @@ from rigloop_protocol.common.arrays import Flags, Indices, Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.data.readers.files import TextFile
-from rigloop_trainer.data.tables.cells import Cells, trimmed
-from rigloop_trainer.data.tables.layout import COMMENT_MARKS, MISSING, Layout
-from rigloop_trainer.data.tables.stretches import Stretch, stretches
+from rigloop_trainer.data.readers.text.cells import Cells, trimmed
+from rigloop_trainer.data.readers.text.layout import COMMENT_MARKS, MISSING, Layout
+from rigloop_trainer.data.readers.text.stretches import Stretch, stretches
 from rigloop_trainer.data.tables.table import Block, Kind, Table, heading_of
 from rigloop_trainer.parallel.threads import read_ahead
 

@@ -13,8 +13,8 @@ from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.data.readers.files import reading
-from rigloop_trainer.data.tables.cells import Cells, trimmed
-from rigloop_trainer.data.tables.layout import kind_of
+from rigloop_trainer.data.readers.text.cells import Cells, trimmed
+from rigloop_trainer.data.readers.text.layout import kind_of
 from rigloop_trainer.data.tables.table import Block, Kind, Table, check_width, heading_of
 
 BLOCK_ROWS = 1 << 19  # A Parquet row group is decoded once for each block in it.

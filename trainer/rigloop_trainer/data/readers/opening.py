@@ -18,7 +18,7 @@ from rigloop_trainer.data.readers.signatures import (
     refuse_other_formats,
     tables_in,
 )
-from rigloop_trainer.data.tables.packed import unpacked_layout
+from rigloop_trainer.data.readers.text.packed import unpacked_layout
 from rigloop_trainer.data.tables.table import MAX_BYTES, Table
 
 _HEAD_BYTES = 1 << 18
@@ -29,7 +29,7 @@ _HIGH_BYTES = bytes(range(128, 256))  # The head may end inside a character.
 def open_table(source: Any, options: TableOptions, task: Task | None = None) -> Table:
     """Return the table in a file, a bag, a folder of one CSV for each topic, or a Python object."""
     if not isinstance(source, str | os.PathLike):
-        from rigloop_trainer.data.tables.frames import frame_table
+        from rigloop_trainer.data.readers.frames import frame_table
 
         return frame_table(source, options)
     path = Path(source)
@@ -65,7 +65,7 @@ def _binary_table(path: Path, head: bytes, options: TableOptions) -> Table | Non
     members = zip_members(path) if head.startswith(b"PK\x03\x04") else []
     arrays = members and all(name.endswith(".npy") for name in members)
     if arrays or head.startswith((b"PAR1", b"\x93NUMPY")):
-        from rigloop_trainer.data.tables.frames import numpy_table, parquet_table
+        from rigloop_trainer.data.readers.frames import numpy_table, parquet_table
 
         return (parquet_table if head.startswith(b"PAR1") else numpy_table)(path, options)
     if "xl/workbook.xml" in members:
@@ -107,6 +107,6 @@ def _text_table(source: TextFile, head: bytes, options: TableOptions) -> Table:
     lines = lines[: _HEAD_LINES + (options.header_line or 0)]
     layout = unpacked_layout(str(source), lines, options)
 
-    from rigloop_trainer.data.tables.text import TextTable
+    from rigloop_trainer.data.readers.text.parsing import TextTable
 
     return TextTable(source, encoding, layout, options)

@@ -1,0 +1,1 @@
+"""CSV and its relatives: find the layout, cut the file into stretches, and parse their cells."""

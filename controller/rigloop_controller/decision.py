@@ -10,13 +10,12 @@ from rigloop_controller.law import Control, Situation
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Value, as_value, inputs
-from rigloop_protocol.program.maths import all_finite, choose, clip, where
+from rigloop_protocol.program.maths import all_finite, choose, where
 from rigloop_protocol.task.consistency import origin_of
 from rigloop_protocol.task.expressions import names_in
-from rigloop_protocol.task.observation import History, LiveHistory, observe, state_of
-from rigloop_protocol.task.outcome import allowed_actions, fails
+from rigloop_protocol.task.observation import History, LiveHistory, credible, observe, state_of
+from rigloop_protocol.task.outcome import allowed_actions, fails, rate_limited
 from rigloop_protocol.task.references import (
-    last_in_range,
     references_in_si,
     resting_references,
     unless_set,
@@ -24,7 +23,6 @@ from rigloop_protocol.task.references import (
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire.reasons import Reason
 
-OVERLOAD = 1e37  # Instruments report one as 9.9e37, and drivers as the largest float.
 NO_CLOCK = Clock(FALSE, FALSE, FALSE)  # for a controller that draws nothing at random
 
 
@@ -42,12 +40,14 @@ def decide(
     exploration: Exploration = GREEDY,
     clock: Clock = NO_CLOCK,
     reference: Sequence[Value] = (),
+    stopped: Value = FALSE,
 ) -> Decision:
     """Return the law's command, a random one or the safe one. With no law, it is never the first.
 
     Args:
         first: whether the tick before is unknown, as at a start or after a gap.
         reference: those in force, in their declared units.
+        stopped: whether a stop overrode the tick before. The law then starts afresh.
     """
     signals = observe(task, history) | references_in_si(task, reference)
     accepted = history.command(1)
@@ -58,7 +58,7 @@ def decide(
     if control is not None:
         # A bad reading has spoilt whatever the law remembers.
         proposed, computed = control(
-            Situation(task, signals, was_unsound | first, accepted, allowed)
+            Situation(task, signals, was_unsound | first | stopped, accepted, allowed)
         )
         command = choose(exploring, command, proposed) if exploration.epsilon else proposed
 
@@ -69,7 +69,7 @@ def decide(
     sound = all_finite([*state, *limited, *computed])
     was_unsound.next = ~sound
     reason = where(sound, reason, Reason.BAD_READING)
-    command = _rate_limited(task, command, accepted)
+    command = rate_limited(task, command, accepted)
     return Decision(choose(reason, task.action.safe_command, command), reason, signals)
 
 
@@ -82,16 +82,17 @@ def live_decision(
     exploration: Exploration = GREEDY,
     clock: Clock = NO_CLOCK,
     reference: Sequence[Value] = (),
+    stopped: Value = FALSE,
 ) -> Decision:
     """Return `decide` for a controller that is given one row a tick, and remembers the rest."""
-    history = LiveHistory(task, first, _credible(row), accepted)
-    return decide(task, control, history, first, exploration, clock, reference)
+    history = LiveHistory(task, first, credible(row), accepted)
+    return decide(task, control, history, first, exploration, clock, reference, stopped)
 
 
 class Standalone(NamedTuple):
     """A controller with no plant node, which takes its own commands as accepted.
 
-    A `reference` that is NaN or out of range leaves the last one in force.
+    Each of `reference` is the last that was asked for, or NaN if none has been.
     """
 
     first: Value
@@ -108,8 +109,8 @@ def standalone(task: Task, control: Control) -> Standalone:
     row = [given.get(name, as_value(math.nan)) for name in task.measured]
     sent = [Memory() for _ in safe]
     asked, accepted = inputs(len(task.reference)), choose(first, safe, sent)
-    resting = resting_references(task, first, _credible(row))
-    reference = unless_set(last_in_range(task, asked), resting)
+    resting = resting_references(task, first, row)
+    reference = unless_set(asked, resting)
     decision = live_decision(task, control, first, row, accepted, reference=reference)
     for memory, part in zip(sent, decision.command, strict=True):
         memory.next = part
@@ -128,30 +129,17 @@ def controller_program(
     """Return the program that a controller runs on each state message.
 
     Inputs: seed, episode, tick, whether to forget the past, the last accepted command, the row,
-    and the references.
+    the references, and whether a stop overrode the tick before.
     Outputs: the `Reason` for a safe command, then the command.
     """
     clock, (forget,) = Clock.from_inputs(), inputs(1)
     accepted, row = inputs(len(task.action.names)), inputs(len(task.measured))
-    reference = inputs(len(task.reference))
+    *reference, stopped = inputs(len(task.reference) + 1)
     command, reason, _ = live_decision(
-        task, control, forget, row, accepted, exploration, clock, reference
+        task, control, forget, row, accepted, exploration, clock, reference, stopped
     )
-    given = [*clock.values, forget, *accepted, *row, *reference]
+    given = [*clock.values, forget, *accepted, *row, *reference, stopped]
     return compile_program(given, [reason, *command], parameters)
-
-
-def _credible(row: Sequence[Value]) -> list[Value]:
-    """Wrapping, or a bounded basis, would hide an overload."""
-    return [where(abs(measured) < OVERLOAD, measured, math.nan) for measured in row]
-
-
-def _rate_limited(task: Task, command: list[Value], accepted: Sequence[Value]) -> list[Value]:
-    if task.action.max_rates is None:
-        return command
-    steps = (rate * task.period for rate in task.action.max_rates)
-    each = zip(command, accepted, steps, strict=True)
-    return [clip(part, last - step, last + step) for part, last, step in each]
 
 
 def _limited(task: Task) -> list[str]:

@@ -20,7 +20,8 @@ class Situation(NamedTuple):
 
     Attributes:
         signals: by name, in SI units, and the references too.
-        first: whether its memory is to be set afresh: at a start, or after a gap or a bad reading.
+        first: whether its memory is to be set afresh: at a start or a release, or after a gap or
+            a bad reading. One that is swapped in starts some ticks back, and catches up.
         accepted: the command that the plant accepted for the tick before, which a limit, a stop or
             a late answer may have made another than the one asked for.
         allowed: for each of a discrete space's actions, whether it may be taken.

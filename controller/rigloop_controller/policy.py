@@ -136,7 +136,12 @@ class Policy:
             theirs = other.measured[name]
             state[name] = replace(state[name], column=theirs.column, expression=theirs.expression)
         action, basis = self.task.action, self.task.basis
-        return replace(other, state=state, extra=unseen, action=action, basis=basis)
+        if other.action.max_rates:  # Both the controller and the plant keep to their own.
+            rates = map(min, other.action.max_rates, action.max_rates or other.action.max_rates)
+            action = replace(action, max_rate=list(rates))
+        reference = other.reference or self.task.reference
+        changes = {"action": action, "basis": basis, "reference": reference}
+        return replace(other, state=state, extra=unseen, **changes)
 
     @property
     def _greedy_law(self) -> Greedy:

@@ -18,6 +18,7 @@ from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.file import builtin_tasks
 from rigloop_protocol.task.observation import LiveHistory, observe, state_of
 from rigloop_protocol.task.outcome import Ending, allowed_actions
+from rigloop_protocol.task.references import references_in_si
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.spaces import Box
 from rigloop_simulator.plant import plant_of
@@ -27,11 +28,12 @@ _FAR = 1e30  # States have no bounds, but Gymnasium asks for finite ones.
 
 
 class Environment(gymnasium.Env[Vector, Any]):
-    """Observations are observed states in SI units.
+    """Observations are observed states in SI units, then the references, drawn for each episode.
 
     Actions are indices into the task's `values`; or commands, clipped to its `range`.
 
-    `info` has `reading`, for `policy.act`, and `action_mask`, with 1 for each allowed action.
+    `info` has `reading` and `reference`, for `policy.act`, and `action_mask`: 1 for each allowed
+    action.
     """
 
     def __init__(self, task: Task | PathLike, render_mode: str | None = None) -> None:
@@ -40,16 +42,20 @@ class Environment(gymnasium.Env[Vector, Any]):
         self.task = task = task if isinstance(task, Task) else load_task(task)
         if plant_of(task).hardware:
             raise InputError(f'the plant of "{task.name}" is hardware. Use `rigloop learn`.')
-        self.observation_space = gymnasium.spaces.Box(-_FAR, _FAR, (len(task.state),), np.float64)
+        self.observation_space = gymnasium.spaces.Box(
+            -_FAR, _FAR, (len(task.observed),), np.float64
+        )
         if isinstance(space := task.action.space, Box):
             low, high = np.transpose(space.bounds)
             self.action_space = gymnasium.spaces.Box(low, high, dtype=np.float64)
         else:
             self.action_space = gymnasium.spaces.Discrete(len(space.commands))
         (first,), command, row = map(inputs, (1, len(task.action.names), len(task.measured)))
-        state = state_of(task, observe(task, LiveHistory(task, first, row, command)))
+        signals = observe(task, LiveHistory(task, first, row, command))
+        reference = inputs(len(task.reference))
+        state = state_of(task, signals | references_in_si(task, reference))
         outputs = [*state, *allowed_actions(task, state)]
-        self._observe = Runner(compile_program([first, *command, *row], outputs))
+        self._observe = Runner(compile_program([first, *command, *row, *reference], outputs))
         self._stepper: Stepper | None = None
 
     def reset(
@@ -87,10 +93,11 @@ class Environment(gymnasium.Env[Vector, Any]):
         raise InputError(f"the action {action} is not in {self.action_space}.")
 
     def _seen(self, stepper: Stepper, step: Step) -> tuple[Vector, dict[str, Any]]:
-        outputs = self._observe(not stepper.tick, *stepper.command, *step.row)
-        size = len(self.task.state)
+        outputs = self._observe(not stepper.tick, *stepper.command, *step.row, *step.reference)
+        size = len(self.task.observed)
         reading, mask = step.row[: self.task.reading_size], np.array(outputs[size:], np.int8)
-        return np.array(outputs[:size]), {"reading": reading, "action_mask": mask}
+        info = {"reading": reading, "reference": step.reference, "action_mask": mask}
+        return np.array(outputs[:size]), info
 
 
 for _name in builtin_tasks():

@@ -58,6 +58,10 @@ def task_to_run(
         has_none = task.plant is None and asked is None and "plant" not in changes
         if asked == "fitted" or (has_none and policy.fitted_plant is not None):
             task = on_fitted_plant(task, policy.fitted_plant)
+        if policy.task.reference and not task.reference:
+            check_policy_fits(policy.task, task)
+            inherited = task_tables(policy.task)["reference"]
+            task = changed(task, {"reference": inherited, "basis": None})
         task = changed(task, changes)
         check_policy_fits(policy.task, task)
         plant_of(task)

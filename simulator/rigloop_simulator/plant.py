@@ -94,6 +94,7 @@ def columns_named(task: Task) -> list[str]:
     for name, signal in task.measured.items():
         column = signal.column if isinstance(signal.column, str) else name
         named += [column] if signal.expression is None else names_in(signal.expression)
+    named += [each.column for each in task.reference.values() if each.column]
     return list(dict.fromkeys(named))
 
 

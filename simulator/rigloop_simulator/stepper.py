@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from rigloop_protocol.common.errors import RunError
+from rigloop_protocol.common.errors import InputError, RunError, choices
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import compile_program
-from rigloop_protocol.program.graph import Value, inputs
+from rigloop_protocol.program.graph import Memory, Value, inputs
 from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import Ending, fails, judge_live
@@ -18,13 +18,15 @@ from rigloop_protocol.task.references import (
     checked_references,
     drawn_references,
     references_in_si,
+    resting_references,
     unless_set,
 )
 from rigloop_protocol.task.schema import Command, Defects, Task
-from rigloop_protocol.wire.messages import Expectation
+from rigloop_protocol.wire.messages import Expectation, Tracking
 from rigloop_protocol.wire.reasons import MAY_BE_LIVE, Reason
+from rigloop_protocol.wire.tracking import tracking_from, tracking_terms
 from rigloop_simulator.bridges.limits import check_limits
-from rigloop_simulator.bridges.rig import Rig
+from rigloop_simulator.bridges.rig import Rig, say
 from rigloop_simulator.gate import admit
 from rigloop_simulator.plant import Model, Plant, plant_of
 from rigloop_simulator.simulation.defects import actuate, mean_drive, sense
@@ -49,10 +51,14 @@ class Step(NamedTuple):
 class Stepper:
     """Call `reset`, then `accept` and `step` in turn until an episode ends; `close` at last.
 
-    References are drawn for each episode, but for those that `set_references` has given.
+    Args:
+        live: references that have not been set come from the plant's columns or topics, and
+            until then they ask for no move. Otherwise they are drawn for each episode.
     """
 
-    def __init__(self, task: Task, seed: int, max_steps: float | None = None) -> None:
+    def __init__(
+        self, task: Task, seed: int, max_steps: float | None = None, live: bool = False
+    ) -> None:
         kind = plant_of(task)
         self.hardware = kind.hardware
         if self.hardware:
@@ -66,17 +72,23 @@ class Stepper:
         self._may_hold = self._past_limit = False
         self._no_command = (math.nan,) * len(self.command)
         self._row_end = 4 + len(task.measured)
-        self._asked = dict.fromkeys(task.reference, math.nan)
+        self._step_end = self._row_end + len(task.reference)
+        self._asked, self._live = dict.fromkeys(task.reference, math.nan), live
+        self._reference_columns: dict[str, int] = {}
+        self._refused: set[str] = set()
+        self._results: tuple[float, ...] = ()
 
         clock, command = Clock.from_inputs(), inputs(len(self.command))
-        flags = inputs(2)
+        flags = inputs(3)
         verdict = admit(task, clock, command, *flags)
         gate_outputs = [verdict.reason, verdict.may_hold, *verdict.command]
         self._gate = Runner(compile_program([*clock.values, *flags, *command], gate_outputs))
 
         self.plant: Plant | None = None
         if isinstance(kind, Model):
-            self._advance = _judge(task, clock, command, [], simulate(task, kind, clock, command))
+            self._advance = _judge(
+                task, clock, command, [], simulate(task, kind, clock, command), live
+            )
             return
         drive = mean_drive(actuate(task, clock, command)).command
         self._actuator = Runner(compile_program([*clock.values, *command], drive))
@@ -85,7 +97,9 @@ class Stepper:
             columns = inputs(len(self.plant.columns))
             named = dict(zip(self.plant.columns, columns, strict=True))
             row = self.plant.row(named) if isinstance(self.plant, Rig) else pick_row(task, named)
-            self._advance = _judge(task, clock, command, columns, sense(task, clock, row))
+            self._advance = _judge(task, clock, command, columns, sense(task, clock, row), live)
+            if live:
+                self._reference_columns = _reference_columns(task, self.plant.columns)
         except BaseException:
             self.close()
             raise
@@ -103,14 +117,21 @@ class Stepper:
         self.episode, self.tick = self.episode + 1, 0
         return self._measure(columns)
 
-    def accept(self, requested: Sequence[float] | None, stopped: bool = False) -> int:
-        """Pass this tick's command, or its absence, through the gate. Return the `Reason`."""
-        arrived, reason = requested is not None, Reason.NONE
+    def accept(
+        self, requested: Sequence[float] | None, stopped: bool = False, reason: int = Reason.NONE
+    ) -> int:
+        """Pass this tick's command, or its absence, through the gate. Return the `Reason`.
+
+        Args:
+            reason: the controller's own, with which it asks for the safe command.
+        """
+        arrived = requested is not None
         # An episode can start past a limit that is new to the policy.
         if arrived and self._past_limit:
-            requested, reason = self.task.action.safe_command, Reason.FAILURE_CONDITION
+            reason = Reason.FAILURE_CONDITION
+        requested = self.task.action.safe_command if reason else requested or self._no_command
         verdict = self._gate(
-            self._seed, self.episode, self.tick, arrived, stopped, *(requested or self._no_command)
+            self._seed, self.episode, self.tick, arrived, stopped, reason != 0, *requested
         )
         self._may_hold, self.command = bool(verdict[1]), verdict[2:]
         if self.plant is not None:
@@ -134,7 +155,16 @@ class Stepper:
 
     def set_references(self, values: Mapping[str, float]) -> None:
         """Put these in force from the next reading on, or refuse them all."""
+        for name in values.keys() & self._reference_columns.keys():
+            raise InputError(
+                f'the reference "{name}" comes from the plant\'s column '
+                f'"{self.task.reference[name].column}". Change it there.'
+            )
         self._asked |= checked_references(self.task, values)
+
+    def tracking(self) -> dict[str, Tracking]:
+        """Return how closely the references have been followed, over all episodes so far."""
+        return tracking_from(self.task, self._results[self._step_end :]) if self._results else {}
 
     def expect(self, expectation: Expectation) -> None:
         """Hear from the controller how soon a rig's readings must answer to its commands."""
@@ -143,7 +173,7 @@ class Stepper:
 
     def make_safe(self) -> None:
         """Apply the safe command now, past any defect. It is then the one that the gate holds."""
-        self._gate(self._seed, self.episode, self.tick, False, True, *self._no_command)
+        self._gate(self._seed, self.episode, self.tick, False, True, True, *self._no_command)
         self.command = self._drive = self.task.action.safe_command
         if self.plant is not None:
             self.plant.apply(self.command)
@@ -167,23 +197,64 @@ class Stepper:
             plant.close()
 
     def _measure(self, columns: Sequence[float]) -> Step:
+        if self._live and self._asked:
+            self._hear_references(columns)
         given = (*self.command, *columns, *self._asked.values())
-        results, end = self._advance(self._seed, self.episode, self.tick, *given), self._row_end
+        results = self._results = self._advance(self._seed, self.episode, self.tick, *given)
         ending = int(results[1]) or (Ending.TRUNCATED if self.tick >= self._max_steps else 0)
         self._past_limit = bool(results[3])
-        return Step(results[4:end], results[0], ending, bool(results[2]), results[end:])
+        row, reference = results[4 : self._row_end], results[self._row_end : self._step_end]
+        return Step(row, results[0], ending, bool(results[2]), reference)
+
+    def _hear_references(self, columns: Sequence[float]) -> None:
+        """Take those that the plant brings. One out of range leaves the last in force."""
+        heard = [(name, columns[place]) for name, place in self._reference_columns.items()]
+        while isinstance(self.plant, Rig) and self.plant.asked:
+            heard.append(self.plant.asked.popleft())
+        for name, value in heard:
+            try:
+                self._asked |= checked_references(self.task, {name: value})
+            except InputError as error:
+                if name not in self._refused and not math.isnan(value):
+                    self._refused.add(name)
+                    say(f"Refused, and not reported again: {error} The last one holds.")
+
+
+def _reference_columns(task: Task, columns: Sequence[str]) -> dict[str, int]:
+    """Return where each reference that has a `column` stands. A rig may use its name instead."""
+    places = {}
+    for name, column in ((n, each.column) for n, each in task.reference.items() if each.column):
+        if column not in columns and name not in columns:
+            listing = choices(column, columns, "Its columns are")
+            raise InputError(f'reference.{name}: the plant has no column "{column}". {listing}')
+        places[name] = list(columns).index(column if column in columns else name)
+    return places
 
 
 def _judge(
-    task: Task, clock: Clock, command: list[Value], columns: list[Value], row: list[Value]
+    task: Task,
+    clock: Clock,
+    command: list[Value],
+    columns: list[Value],
+    row: list[Value],
+    live: bool,
 ) -> Runner:
-    """Return the program from (clock, command, columns, references asked for) to a step."""
+    """Return the program from (clock, command, columns, references asked for) to a step.
+
+    Its outputs are the outcome, whether a limit is passed, the row, the references in force, and
+    the sums that the tracking figures are made of.
+    """
     asked = inputs(len(task.reference))
-    reference = unless_set(asked, drawn_references(task, clock))
+    unset = resting_references(task, clock.first, row) if live else drawn_references(task, clock)
+    reference = unless_set(asked, unset)
     signals = observe(task, LiveHistory(task, clock.first, row, command))
     signals |= references_in_si(task, reference)
     outcome = judge_live(task, clock.first, command, signals)
     outputs = [*outcome, fails(task, signals), *row, *reference]
+    for term in tracking_terms(task, signals):
+        total = Memory()
+        total.next = total + term
+        outputs.append(total.next)
     return Runner(compile_program([*clock.values, *command, *columns, *asked], outputs))
 
 

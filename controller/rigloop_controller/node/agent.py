@@ -8,6 +8,7 @@ import msgspec
 from rigloop_controller.decision import controller_program
 from rigloop_controller.exploration import Exploration
 from rigloop_controller.policy import Policy
+from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Task
@@ -43,10 +44,17 @@ class PolicyAgent:
             *state.last_command,
             *state.reading,
             *state.extra,
+            *state.reference,
+            state.stopped,
         )
 
 
 def task_seen_by(policy: Policy, plant: Task) -> Task:
     """Return the policy's task, with the extra signals that this plant sends."""
     check_policy_fits(policy.task, plant)
+    if policy.task.reference and not plant.reference:
+        raise InputError(
+            f"the policy follows {', '.join(policy.task.reference)}, and the task of this plant or "
+            "log has no references. Use one whose task has the policy's [reference] table."
+        )
     return msgspec.structs.replace(policy.task, extra=policy.task_on(plant).extra)

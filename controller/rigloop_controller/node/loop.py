@@ -83,7 +83,12 @@ class ControllerLoop:
         self._hold = hold or usual_hold(plant)
         self._agent, self._expects = self._prepare(policy, untested)
         size = plant.reading_size
-        self._shape = (size, len(plant.measured) - size, len(plant.action.names))
+        self._shape = (
+            size,
+            len(plant.measured) - size,
+            len(plant.action.names),
+            len(plant.reference),
+        )
         self._recent: deque[tuple[State, bool]] = deque(maxlen=MAX_HISTORY + 1)
         self._place = (-1, -1)
         self._answer: Command | None = None
@@ -127,7 +132,8 @@ class ControllerLoop:
         place = (state.episode, state.tick)
         if place <= self._place:
             return place == self._place and not state.ending
-        if (len(state.reading), len(state.extra), len(state.last_command)) != self._shape:
+        arrays = (state.reading, state.extra, state.last_command, state.reference)
+        if tuple(map(len, arrays)) != self._shape:
             return False
         follows = self._place == (state.episode, state.tick - 1)
         decision: Any = self._agent.decide(state, follows)
@@ -151,7 +157,7 @@ class ControllerLoop:
         self._next_agent = None
         if (error := loaded.exception()) is None:
             self._agent, self._expects = loaded.result()
-            for index, (state, follows) in enumerate(self._recent):  # so that its rates are right
+            for index, (state, follows) in enumerate(self._recent):  # Its memory catches up.
                 self._agent.decide(state, follows and index > 0)
         self._link.send(Reply(self._link.run, "" if error is None else str(error) or repr(error)))
         if error is None:

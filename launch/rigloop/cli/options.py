@@ -1,6 +1,7 @@
 """Arguments and options that mean the same in every command."""
 
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -53,6 +54,25 @@ def _changes(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
     return own_plant | {key.strip(): typed_value(value) for key, _, value in pairs}
 
 
+def references_in(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> dict[str, float]:
+    """Return NAME=VALUE pairs as numbers. One text may hold several, between commas."""
+    values = {}
+    for pair in (pair for text in given for pair in re.split(r",(?=[^,]*=)", text)):
+        name, _, text = (part.strip() for part in pair.partition("="))
+        if name in values:
+            raise click.BadParameter(f'"{name}" is given twice. Keep one.')
+        try:
+            values[name] = float(text.replace("−", "-"))
+        except ValueError:
+            raise click.BadParameter(
+                f'"{pair}" is not NAME=VALUE. Give a bare number, in the unit that the task '
+                "declares, as in target=30."
+            ) from None
+    return values
+
+
 def _plant(ctx: click.Context, param: click.Parameter, name: str | None) -> None:
     if name is not None:
         ctx.meta["rigloop.plant"] = plant_changes(name)
@@ -86,6 +106,13 @@ settings = click.option(
     metavar="KEY=VALUE",
     callback=_changes,
     help="Change a key of the task, as in --set defects.delay=0.5. May be repeated.",
+)
+reference = click.option(
+    "--reference",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=references_in,
+    help="Set a reference, in its declared unit. May be repeated.",
 )
 other_task = click.option(
     "--task", "task_name", metavar="TASK", help="Take the plant from this task, not the policy's."

@@ -1,7 +1,7 @@
 """How a run, a training or a spell of learning went, in words."""
 
 from rigloop_controller.report import Estimate, Forecast, Report, Source
-from rigloop_protocol.wire.messages import Spread, Summary
+from rigloop_protocol.wire.messages import Spread, Summary, Tracking
 
 FITTED = "This is a rehearsal: the plant is one fitted to a log, not the real one."
 
@@ -16,11 +16,26 @@ def describe_run(summary: Summary) -> str:
         lines.append(f"Jitter: {_spread(summary.jitter_us)}.")
     if summary.ticks:
         lines.append(f"Round trip: {_spread(summary.latency_us)}.")
-    if summary.reasons:
-        lines.append(f"Ticks on a held or safe command: {_counts(summary.reasons)}.")
+    reasons = dict(summary.reasons)
+    if slowed := reasons.pop("rate_limited", 0):
+        lines.append(f"Ticks on which the plant slowed the command to max_rate: {slowed:,}.")
+    if reasons:
+        lines.append(f"Ticks on a held or safe command: {_counts(reasons)}.")
     if summary.events:
         lines.append(f"Events: {_counts(summary.events)}.")
-    return "\n".join(lines)
+    return "\n".join(lines + describe_tracking(summary.tracking))
+
+
+def describe_tracking(tracking: dict[str, Tracking]) -> list[str]:
+    lines = []
+    for name, each in tracking.items():
+        unit = f" {each.unit}".rstrip()
+        lines.append(
+            f"Error of {each.signal} from {name}: mean absolute {each.mean_absolute_error:.4g}"
+            f"{unit}, RMS {each.rms_error:.4g}{unit}, within {each.tolerance:.4g}{unit} for "
+            f"{each.within_tolerance:.1%} of the time."
+        )
+    return lines
 
 
 def describe_sources(sources: list[Source]) -> list[str]:

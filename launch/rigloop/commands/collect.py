@@ -50,6 +50,8 @@ def command(
         raise click.UsageError("with no --policy, every command is random. Leave out --epsilon.")
     arguments |= {"task": task_name, "log": output, "lockstep": not real_time}
     summary, interrupted = launch("collect", arguments, changes, untested)
+    if arguments["policy"] is None:
+        summary.tracking = {}  # Random commands follow nothing.
     if summary.ticks:
         show_result(
             as_json,

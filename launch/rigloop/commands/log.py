@@ -81,7 +81,7 @@ def plot(
     changes: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Draw a log's readings and commands."""
+    """Draw a log's readings, references and commands."""
     from rigloop.logs.ticks import as_log
     from rigloop.plots.pictures import check_picture
     from rigloop.plots.recorded import draw_columns, draw_log
@@ -118,7 +118,7 @@ def replay(log: Path, policy_file: Path, task_name: str | None, as_json: bool) -
     with progress("Ticks read") as show:
         opened, policy = own_log(log, show), rigloop.load_policy(policy_file)
         task = policy.task if task_name is None else rigloop.load_task(task_name)
-        result = replay(opened or as_log(task, log), policy)
+        result = replay(opened or as_log(task, log, needs_references=True), policy)
     show_result(as_json, vars(result), result.describe())
 
 

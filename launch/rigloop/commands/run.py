@@ -12,6 +12,7 @@ from rigloop_protocol.common.files import check_output
 
 @click.command("run")
 @options.policy
+@options.reference
 @options.duration
 @options.record
 @click.option("--plot/--no-plot", default=True, help="Draw the run as it goes.")
@@ -25,6 +26,7 @@ from rigloop_protocol.common.files import check_output
 def command(
     policy_file: Path,
     task_name: str | None,
+    reference: dict[str, float],
     untested: bool,
     changes: dict[str, Any],
     as_json: bool,
@@ -42,7 +44,8 @@ def command(
                 "--picture saves the plot, and --no-plot draws none. Choose one."
             )
         check_output(arguments["picture"], "picture", arguments["log"])
-    arguments |= {"policy": policy_file, "task": task_name}
+    pairs = ",".join(f"{name}={value!r}" for name, value in reference.items())
+    arguments |= {"policy": policy_file, "task": task_name, "reference": pairs}
     summary, interrupted = launch("run", arguments, changes, untested)
     if summary.ticks or not interrupted:
         show_result(as_json, msgspec.to_builtins(summary), describe_run(summary))

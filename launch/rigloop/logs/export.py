@@ -52,6 +52,7 @@ def _headings(task: Task) -> dict[str, str]:
     signals = {f"reading.{n}": _heading(n, signal.column) for n, signal in task.measured.items()}
     parts = dict(zip(task.action.names, task.action.columns, strict=True))
     signals |= {f"command.{name}": _heading(name, column) for name, column in parts.items()}
+    signals |= {f"reference.{n}": _heading(n, each.column) for n, each in task.reference.items()}
     first = {name: name for name in ("episode", "tick", "time")}
     last = {name: name for name in ("reward", "ending", "reason", "round_trip", "lateness")}
     last |= {f"requested.{name}": f"requested_{name}" for name in parts}

@@ -16,6 +16,7 @@ class Overview:
     task: str
     signals: list[str]
     commands: list[str]
+    references: list[str]
     period: float
     real_time: bool
     rows: int
@@ -35,6 +36,7 @@ class Overview:
             "task": f"{self.task}, every {self.period} s, in {pace}",
             "signals": ", ".join(self.signals),
             "commands": ", ".join(self.commands),
+            "references": ", ".join(self.references),
             "transitions": f"{self.transitions:,}",
             "episodes": f"{self.episodes:,}, with {self.failures:,} failed",
             "gaps": self._describe_gaps(),
@@ -75,6 +77,7 @@ def overview_of(log: Log) -> Overview:
         task=log.task.name,
         signals=list(log.task.measured),
         commands=list(log.task.action.names),
+        references=list(log.task.reference),
         period=log.task.period,
         real_time=log.header.real_time,
         rows=rows,

@@ -12,6 +12,7 @@ from rigloop_controller.policy import Policy
 from rigloop_protocol.common.validation import located
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.wire.messages import State
+from rigloop_protocol.wire.reasons import Reason
 
 MAX_LISTED = 10
 
@@ -44,21 +45,25 @@ def replay(log: Log, policy: Policy) -> Replay:
     with located(log.path):
         agent = PolicyAgent(task, policy, GREEDY, seed=0)
     place, last_command, size = (-1, -1), task.action.safe_command, task.reading_size
+    stopped = False
     for batch in log.batches():
         groups = [
-            np.column_stack([batch[f"{group}.{name}"] for name in names]).tolist()
+            np.reshape([batch[f"{group}.{n}"] for n in names], (-1, len(batch["tick"]))).T.tolist()
             for group, names in (
                 ("reading", task.measured),
                 ("command", task.action.names),
                 ("requested", task.action.names),
+                ("reference", task.reference),
             )
         ]
         places = np.column_stack([batch["episode"], batch["tick"]]).astype(np.int64).tolist()
-        for (episode, tick), row, accepted, requested in zip(places, *groups, strict=True):
+        ticks = zip(places, (batch["reason"] == Reason.STOPPED).tolist(), *groups, strict=True)
+        for (episode, tick), stops, row, accepted, requested, reference in ticks:
             last_command = last_command if tick else task.action.safe_command
             state = State("", episode, tick, 0, row[:size], row[size:], last_command, 0, 0)
+            state.reference, state.stopped = reference, stopped
             _, *command = agent.decide(state, place == (episode, tick - 1))
-            place, last_command = (episode, tick), accepted
+            place, last_command, stopped = (episode, tick), accepted, stops
             if math.isnan(requested[0]):
                 continue
             result.ticks += 1

@@ -15,6 +15,7 @@ from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import judge_live
+from rigloop_protocol.task.references import references_in_si
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.evaluation import evaluation
@@ -38,6 +39,7 @@ def evaluate(
         overwrite: let that log replace another.
         options: `fitted=True` uses the policy's fitted plant, as happens anyway if the task has
             none to simulate. `progress` is called with the number of episodes done.
+            `reference={"target": 30}` holds references, which are otherwise drawn.
     """
     path = None if isinstance(record, int | None) else Path(record)
     if path is not None:
@@ -60,7 +62,8 @@ def _write(path: Path, task: Task, result: evaluation.Evaluation, seed: int) -> 
     ending = np.where(np.roll(recording.starts, -1), result.each.endings[episode], 0)
     outcome = [_rewards(task, recording), ending, *np.zeros((3, len(index)))]
     commands = [recording.commands] * 2  # accepted, and requested
-    records = np.vstack([episode, tick, index * task.period, *outcome, recording.rows, *commands]).T
+    given = [recording.rows, *commands, recording.references]
+    records = np.vstack([episode, tick, index * task.period, *outcome, *given]).T
     run = "evaluation in a fitted plant" if result.fitted_plant else "evaluation"
     with replacing(path) as draft, draft.open("wb") as file:
         header = RunHeader(LOG_FORMAT, run, task_tables(task), seed, real_time=False)
@@ -73,10 +76,12 @@ def _write(path: Path, task: Task, result: evaluation.Evaluation, seed: int) -> 
 def _rewards(task: Task, recording: Recording) -> Vector:
     """Return what was earned on reaching each row."""
     (first,), command, row = map(inputs, (1, len(task.action.names), len(recording.rows)))
+    reference = inputs(len(task.reference))
     signals = observe(task, LiveHistory(task, first, row, command))
+    signals |= references_in_si(task, reference)
     reward = judge_live(task, first, command, signals).reward
-    judge = Runner(compile_program([first, *command, *row], [reward]))
+    judge = Runner(compile_program([first, *command, *row, *reference], [reward]))
     safe = np.array(task.action.safe_command)[:, None]
     last = np.where(recording.starts, safe, np.roll(recording.commands, 1, axis=1))
-    ticks = np.vstack([recording.starts, last, recording.rows]).T
+    ticks = np.vstack([recording.starts, last, recording.rows, recording.references]).T
     return np.array([judge(*tick)[0] for tick in ticks])

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 @click.argument("task_name", metavar="[TASK]", required=False)
 @click.option("--policy", type=options.PATH, help="Run this policy's plant, or check TASK fits it.")
 @click.option("--collect", is_flag=True, help="Use the task's [collect] starts and lengths.")
+@options.reference
+@click.option("--draw-references", is_flag=True, help="Anew for each episode, as --collect does.")
 @click.option("--lockstep", is_flag=True, help="Wait for each command, and for nothing else.")
 @click.option("--episodes", type=options.EPISODES, help="End after this many.")
 @options.duration
@@ -36,6 +38,8 @@ def command(
     task_name: str | None,
     policy: Path | None,
     collect: bool,
+    reference: dict[str, float],
+    draw_references: bool,
     lockstep: bool,
     episodes: int | None,
     duration: float | None,
@@ -77,7 +81,16 @@ def command(
     ticks = max(1.0, round(duration / task.period, 0)) if duration else math.inf
     began = began or process_start()
     plan = Plan(
-        episodes or math.inf, ticks, logged, listeners, patience, not no_pin, began, launcher
+        episodes or math.inf,
+        ticks,
+        logged,
+        listeners,
+        patience,
+        not no_pin,
+        began,
+        launcher,
+        reference,
+        collect or draw_references,
     )
 
     def report(summary: "Summary") -> None:

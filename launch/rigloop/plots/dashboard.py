@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from rigloop.plots.pictures import COMMAND, FAINT, LIMIT, READING, label, paler
+from rigloop.plots.pictures import COMMAND, FAINT, GOAL, LIMIT, READING, label, paler
 from rigloop.plots.scenes import scene_for
 from rigloop_protocol.common.arrays import Flags, Matrix, Vector
+from rigloop_protocol.task.references import signal_of
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 
@@ -24,7 +25,9 @@ class Dashboard:
     def __init__(self, figure: Figure, task: Task) -> None:
         self._task = task
         signals = list(task.measured.items())[: min(task.reading_size, MAX_TRACED_SIGNALS)]
-        count = len(signals) + len(task.action.names)
+        traced = [name for name, _ in signals]
+        apart = [name for name, each in task.reference.items() if each.tracks not in traced]
+        count = len(signals) + len(task.action.names) + len(apart)
         columns = math.ceil(count / MAX_ROWS)
         rows = math.ceil(count / columns)
         scene = scene_for(task)
@@ -51,14 +54,19 @@ class Dashboard:
                 axes.axhline(limit, color=LIMIT, lw=1, ls="--")
             self._traces += axes.plot([], [], color=READING, lw=1.5)
         parts = zip(task.action.names, task.action.units, task.action.ranges, strict=True)
-        for axes, (name, unit, limits) in zip(self._axes[len(signals) :], parts, strict=True):
+        for axes, (name, unit, limits) in zip(self._axes[len(signals) :], parts, strict=False):
             axes.set_ylabel(label(name, unit))
             for limit in limits:
                 axes.axhline(limit, color=FAINT, lw=1, ls="--")
             self._traces += axes.plot([], [], color=COMMAND, lw=1.3, drawstyle="steps-post")
         self._means = [
             axes.plot([], [], color=trace.get_color(), lw=1.5)[0]
-            for axes, trace in zip(self._axes, self._traces, strict=True)
+            for axes, trace in zip(self._axes, self._traces, strict=False)
+        ]
+        axes_of = dict(zip([*traced, *task.action.names, *apart], self._axes, strict=True))
+        self._references = [
+            _ReferenceTrace(axes_of[name if name in apart else str(each.tracks)], task, name)
+            for name, each in task.reference.items()
         ]
         self._traced = len(signals)
         figure.align_ylabels(self._axes)
@@ -68,6 +76,7 @@ class Dashboard:
         times: Vector,
         rows: Matrix,
         commands: Matrix,
+        references: Matrix,
         starts: Flags,
         status: str,
         last_seconds: float | None = None,
@@ -85,12 +94,15 @@ class Dashboard:
         series = [*rows[: self._traced], *commands]
         if dense := len(times[shown]) > DENSE:
             self._title.set_text(f"{self._title.get_text()}   (pale: every tick; dark: the mean)")
-        lines = zip(self._axes, self._traces, self._means, series, strict=True)
-        for axes, trace, mean, values in lines:
+        for reference, values in zip(self._references, references, strict=False):
+            reference.show(times[shown], np.insert(values, breaks, np.nan)[shown])
+        lines = zip(self._traces, self._means, series, strict=True)
+        for trace, mean, values in lines:
             trace.set_data(extremes(times[shown]), extremes(values[shown]))
             if dense:
                 trace.set_color(tuple(paler(to_rgb(mean.get_color()), 0.3)))
                 mean.set_data(_means(times[shown]), _means(values[shown]))
+        for axes in self._axes:
             axes.relim()
             axes.autoscale_view(scalex=False)
             axes.set_xlim(begin, end)
@@ -101,6 +113,38 @@ class Dashboard:
                 columns[str(signal.column or name)] = values * scale + offset
             given = commands[:, ~np.isnan(commands[0])]  # An episode's last row has none.
             self._scene(columns, given[:, -1] if given.size else np.zeros(len(commands)))
+
+
+class _ReferenceTrace:
+    """A reference and its tolerance, over the signal that it tracks; or else on axes of its own."""
+
+    def __init__(self, axes: Axes, task: Task, name: str) -> None:
+        reference, alone = task.reference[name], not axes.get_ylabel()
+        self._band = 0.0 if alone else reference.band
+        (self._line,) = axes.plot([], [], color=GOAL, lw=1.2, ls="--", drawstyle="steps-post")
+        (self._ends,) = axes.plot([], [], ls="")  # Only lines count towards the axis's limits.
+        self._fill = axes.fill_between([], [], color=GOAL, alpha=0.18, lw=0)
+        if alone:
+            axes.set_ylabel(label(name, signal_of(task, name).unit))
+        else:
+            axes.set_title(f"- -  {name} ± {self._band:.3g}", loc="right", size=9, color=GOAL)
+
+    def show(self, times: Vector, values: Vector) -> None:
+        changes = np.flatnonzero(values[1:] != values[:-1])  # A held value needs only its ends.
+        kept = np.unique([0, *changes, *(changes + 1), len(values) - 1])
+        times, values = extremes(times[kept]), extremes(values[kept])
+        self._line.set_data(times, values)
+        low, high = values - self._band, values + self._band
+        self._ends.set_data(np.tile(times, 2), np.append(low, high))
+        corners = np.array(
+            [
+                [times[:-1], low[:-1]],
+                [times[1:], low[:-1]],
+                [times[1:], high[:-1]],
+                [times[:-1], high[:-1]],
+            ]
+        )
+        self._fill.set_verts(list(corners.transpose(2, 0, 1)[np.isfinite(values[:-1])]))
 
 
 def extremes(values: Vector) -> Vector:

@@ -62,7 +62,7 @@ def serve_plot(address: Address, picture: Path | None, patience: float) -> None:
 
 
 class RecentTicks:
-    """Each entry of `table` is: time, whether it starts a stretch, the row, the command."""
+    """Each entry of `table` is: time, whether it starts a stretch, the row, references, command."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._parts = task, len(task.action.names)
@@ -72,7 +72,7 @@ class RecentTicks:
     def add(self, message: Message | None) -> None:
         if isinstance(message, State):
             starts = self._place != (message.episode, message.tick - 1)
-            row = (*message.reading, *message.extra)
+            row = (*message.reading, *message.extra, *message.reference)
             self.table.append([message.time, starts, *row, *[math.nan] * self._parts])
             self._place = (message.episode, message.tick)
             self._failures += message.ending == Ending.FAILED
@@ -89,5 +89,5 @@ class RecentTicks:
         if self._reason in MADE_SAFE:
             status += f",  SAFE COMMAND ({Reason(self._reason).name.lower().replace('_', ' ')})"
         window = max(100 * self._task.period, min(5.0, 1000 * self._task.period))
-        rows, commands = table[2 : -self._parts], table[-self._parts :]
-        dashboard.show(table[0], rows, commands, table[1] != 0, status, window)
+        rows, references, commands = np.split(table[2:], [len(self._task.measured), -self._parts])
+        dashboard.show(table[0], rows, commands, references, table[1] != 0, status, window)

@@ -23,7 +23,7 @@ def draw_recording(task: Task, recording: Recording, status: str, path: Path) ->
     figure = Figure()
     times = np.cumsum(np.where(recording.starts, 0.0, task.period))
     Dashboard(figure, task).show(
-        times, recording.rows, recording.commands, recording.starts, status
+        times, recording.rows, recording.commands, recording.references, recording.starts, status
     )
     save_picture(figure, path)
 
@@ -33,7 +33,8 @@ def draw_log(log: Log, episode: int | None, path: Path) -> None:
     task = log.task
     readings = [f"reading.{name}" for name in task.measured]
     commands = [f"command.{name}" for name in task.action.names]
-    columns = log.columns(["episode", "tick", *readings, *commands])
+    references = [f"reference.{name}" for name in task.reference]
+    columns = log.columns(["episode", "tick", *readings, *commands, *references])
     if episode is not None:
         if not (chosen := columns["episode"] == episode).any():
             last = columns["episode"].max(initial=0)
@@ -44,6 +45,7 @@ def draw_log(log: Log, episode: int | None, path: Path) -> None:
         np.array([columns[name] for name in readings]),
         np.array([columns[name] for name in commands]),
         stretch_starts(columns["episode"], columns["tick"]),
+        references=np.array([columns[name] for name in references]),
     )
     status = log.path.name if episode is None else f"{log.path.name}, episode {episode}"
     draw_recording(task, recording, status, path)

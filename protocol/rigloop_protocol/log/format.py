@@ -6,7 +6,7 @@ import msgspec
 
 from rigloop_protocol.task.schema import Task
 
-LOG_FORMAT = 1
+LOG_FORMAT = 2  # It adds the columns of references, which no task of format 1 has.
 PROFILE = "rigloop"
 RUN, TICKS, EVENT, END = TOPICS = ("/run", "/ticks", "/event", "/end")
 
@@ -30,4 +30,5 @@ def column_names(task: Task) -> list[str]:
         *(f"reading.{name}" for name in task.measured),
         *(f"command.{name}" for name in task.action.names),
         *(f"requested.{name}" for name in task.action.names),
+        *(f"reference.{name}" for name in task.reference),
     ]

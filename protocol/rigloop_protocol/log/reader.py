@@ -55,7 +55,7 @@ class Log:
         topic, header = next(messages(self.path), (None, None))
         if topic != RUN or not isinstance(header, dict):
             raise InputError(f"{path} is cut off before its first record. {REMEDY}")
-        if header.get("format") != LOG_FORMAT:
+        if header.get("format") not in range(1, LOG_FORMAT + 1):
             raise InputError(
                 f"{path} has log format {header.get('format')}, and this rigloop reads up to "
                 f"{LOG_FORMAT}. Upgrade rigloop."

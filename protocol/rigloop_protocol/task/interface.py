@@ -9,7 +9,10 @@ from rigloop_protocol.task.units import conversion, other_temperature
 
 
 def check_policy_fits(policy: Task, plant: Task) -> None:
-    """Refuse a plant whose signals, units, commands or period differ from a policy's."""
+    """Refuse a plant whose signals, units, commands or period differ from a policy's.
+
+    References must agree too, unless the plant's task has none and so takes the policy's.
+    """
     if difference := _difference(policy, plant):
         raise InputError(
             f'the policy for "{policy.name}" does not fit the plant of "{plant.name}": '
@@ -32,6 +35,14 @@ def _spelled(action: Action) -> str:
     return f"the range {action.range}" if action.values is None else str(action.values)
 
 
+def _references(task: Task) -> str:
+    kinds = (
+        f"{name} for {each.tracks}" if each.tracks else name + f" in {each.unit}" * bool(each.unit)
+        for name, each in task.reference.items()
+    )
+    return f"the references ({', '.join(kinds)})" if task.reference else "no reference"
+
+
 def _difference(policy: Task, plant: Task) -> str | None:
     ours, theirs = (list(task.measured)[: task.reading_size] for task in (policy, plant))
     if ours != theirs:
@@ -39,6 +50,8 @@ def _difference(policy: Task, plant: Task) -> str | None:
     for name in ours:
         if not same_unit(policy.state[name], plant.state[name]):
             return f'the two give "{name}" in different units'
+    if plant.reference and _references(policy) != _references(plant):
+        return f"it follows {_references(policy)}, and the plant gives {_references(plant)}"
     if not math.isclose(policy.period, plant.period):
         return f"its period is {policy.period} s, and the plant's is {plant.period} s"
     if policy.action.names != plant.action.names or policy.action.units != plant.action.units:

@@ -1,13 +1,16 @@
 """From readings to the observed state: the one function that training and control share."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Protocol
 
 from rigloop_protocol.program.graph import Value
-from rigloop_protocol.program.maths import dot, previous, wrap
+from rigloop_protocol.program.maths import dot, previous, where, wrap
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
+
+OVERLOAD = 1e37  # Instruments report one as 9.9e37, and drivers as the largest float.
 
 
 class History(Protocol):
@@ -60,6 +63,11 @@ def observe(task: Task, history: History, lag: int = 0) -> dict[str, Value]:
         return wrap(converted) if signal.wrap else converted
 
     return {name: value(name, lag) for name in task.signals}
+
+
+def credible(row: Sequence[Value]) -> list[Value]:
+    """Return a row with NaN for an overload, which wrapping or a bounded basis would hide."""
+    return [where(abs(measured) < OVERLOAD, measured, math.nan) for measured in row]
 
 
 def state_of(task: Task, signals: dict[str, Value]) -> list[Value]:

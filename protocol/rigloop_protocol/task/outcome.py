@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rigloop_protocol.common.validation import located
 from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Value, as_value
-from rigloop_protocol.program.maths import dot, every, previous, where
+from rigloop_protocol.program.maths import clip, dot, every, previous, where
 from rigloop_protocol.task.expressions import Scope, condition, evaluate
 from rigloop_protocol.task.references import size_in_si, tracking_errors
 from rigloop_protocol.task.schema import Task
@@ -72,6 +72,14 @@ def allowed_actions(task: Task, state: Sequence[Value]) -> list[Value]:
     scope = dict(zip(task.observed, state, strict=True))
     with located("action.allowed_when"):
         return [condition(text, scope) for text in task.action.allowed_when]
+
+
+def rate_limited(task: Task, command: Sequence[Value], last: Sequence[Value]) -> list[Value]:
+    """Return the nearest to a command that `max_rate` allows, one tick after `last`."""
+    if task.action.max_rates is None:
+        return list(command)
+    each = zip(command, last, task.action.max_rates, strict=True)
+    return [clip(u, old - rate * task.period, old + rate * task.period) for u, old, rate in each]
 
 
 def _tracking_reward(task: Task, reached: Scope, failed: Value) -> Value:

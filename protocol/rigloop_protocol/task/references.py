@@ -4,7 +4,7 @@ As numbers or sequences they are in their declared units, like a row. In a scope
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 
 from rigloop_protocol.common.errors import InputError, choices
@@ -12,7 +12,7 @@ from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Operand, Value, as_value
 from rigloop_protocol.program.maths import all_finite, where, wrap
 from rigloop_protocol.task.expressions import Scope
-from rigloop_protocol.task.observation import LiveHistory, observe, wraps
+from rigloop_protocol.task.observation import LiveHistory, credible, observe, wraps
 from rigloop_protocol.task.schema import Signal, Task
 from rigloop_protocol.task.units import conversion
 
@@ -59,21 +59,13 @@ def drawn_references(task: Task, clock: Clock) -> list[Value]:
     return [start.uniform(f"reference.{n}", *each.range) for n, each in task.reference.items()]
 
 
-def last_in_range(task: Task, asked: Sequence[Value]) -> list[Value]:
-    """Return the last value of each that was in its range, or NaN. No reset clears it."""
-    kept = [Memory(math.nan) for _ in asked]
-    for memory, value, each in zip(kept, asked, task.reference.values(), strict=True):
-        memory.next = where((value >= each.range[0]) & (value <= each.range[1]), value, memory)
-    return [memory.next for memory in kept]
-
-
 def resting_references(task: Task, first: Value, row: Sequence[Value]) -> list[Value]:
     """Return what each is until it is set: its `initial`, or its signal's first sound reading.
 
     That reading may be outside the range: to clip it would move the plant unasked. A free one with
     no `initial` is NaN.
     """
-    safe = list(map(as_value, task.action.safe_command))
+    row, safe = credible(row), list(map(as_value, task.action.safe_command))
     at_rest = observe(task, LiveHistory(task, TRUE, row, safe))
     readings, resting = dict(zip(task.measured, row, strict=True)), []
     for each in task.reference.values():
@@ -109,7 +101,7 @@ def checked_references(task: Task, given: Mapping[str, object]) -> dict[str, flo
     return checked
 
 
-def check_given(task: Task, given: Mapping[str, float], remedy: str) -> None:
+def check_given(task: Task, given: Collection[str], remedy: str) -> None:
     """Refuse to start while a free reference has no value."""
     for name, each in task.reference.items():
         if name not in given and each.tracks is None and each.initial is None:

@@ -132,6 +132,7 @@ class Reference(Settings, frozen=True):
     tolerance: Positive | None = None
     initial: Number | None = None
     unit: str = ""
+    column: str | None = None
 
     @property
     def span(self) -> float:

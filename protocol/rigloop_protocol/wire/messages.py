@@ -58,6 +58,9 @@ class State(Message):
     last_command: tuple[float, ...]
     reward: float
     ending: int
+    reference: tuple[float, ...] = ()
+    stopped: bool = False
+    """Whether a stop overrode the tick before, so that a law with memory is to start afresh."""
 
 
 class Command(Message):
@@ -94,6 +97,17 @@ class Spread(msgspec.Struct):
     max: float = 0.0
 
 
+class Tracking(msgspec.Struct, frozen=True):
+    """Over every sound reading, those just after a step too. `within_tolerance` is a share."""
+
+    signal: str
+    unit: str
+    tolerance: float
+    mean_absolute_error: float
+    rms_error: float
+    within_tolerance: float
+
+
 class Summary(msgspec.Struct):
     """A run so far. `reasons` counts ticks by their `Reason`, and `events` counts by kind."""
 
@@ -111,6 +125,7 @@ class Summary(msgspec.Struct):
     reasons: dict[str, int] = {}
     events: dict[str, int] = {}
     fitted_plant: bool = False
+    tracking: dict[str, Tracking] = {}
 
 
 class Status(Message):
@@ -159,6 +174,13 @@ class Release(Message):
     run: str
 
 
+class Set(Message):
+    """Change references, by name and in their declared units: all of these, or none."""
+
+    run: str
+    reference: dict[str, float]
+
+
 class Swap(Message):
     """Give the controller another policy: the name and the text of its file."""
 
@@ -181,7 +203,7 @@ class Reply(Message):
 encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(
     Hello | Info | State | Command | Accepted | Event | Status | End
-    | Ticks | Written | Stop | Release | Swap | Reply
+    | Ticks | Written | Stop | Release | Set | Swap | Reply
 ).decode  # fmt: skip
 
 

@@ -13,12 +13,13 @@ class Reason(IntEnum):
     NOT_FINITE = 4
     OUT_OF_RANGE = 5
     STOPPED = 6
-    BAD_READING = 7  # The controller's own reasons, from here on.
+    BAD_READING = 7  # The controller's own reasons are these three.
     FAILURE_CONDITION = 8
     NO_ALLOWED_ACTION = 9
+    RATE_LIMITED = 10  # The plant went towards the command as far as `max_rate` let it.
 
 
-MADE_SAFE = frozenset(Reason) - {Reason.NONE, Reason.LATE, Reason.DROPPED}
+MADE_SAFE = frozenset(Reason) - {Reason.NONE, Reason.LATE, Reason.DROPPED, Reason.RATE_LIMITED}
 """The reasons for which the safe command applies."""
 
 # A plant node says these, and its launcher listens for them.

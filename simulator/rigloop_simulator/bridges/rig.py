@@ -4,6 +4,7 @@ import logging
 import math
 import re
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Mapping, Sequence
 
 from rigloop_protocol.common.errors import InputError, choices
@@ -28,6 +29,9 @@ class Rig(Plant):
 
     A missing reading is NaN, so the controller sends the safe command and training leaves the tick
     out. Losing the rig ends the episode, so it does not spring back to life where it was left.
+
+    Attributes:
+        asked: names and values of references that came by the rig's own ways, on any thread.
     """
 
     def __init__(self, task: Task, columns: Sequence[str]) -> None:
@@ -36,6 +40,7 @@ class Rig(Plant):
         self._judge = self._compile_judge()
         self._missing = [math.nan] * len(columns)
         self._missed = 0
+        self.asked: deque[tuple[str, float]] = deque(maxlen=1000)
         self.stuck = StuckDetector(task)
         self._sees_start = bool(self._region)
         self._starts_itself = self._sees_start

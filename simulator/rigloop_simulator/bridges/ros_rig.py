@@ -31,6 +31,8 @@ from rigloop_simulator.bridges.ros_fields import (
 from rigloop_simulator.bridges.ros_inbox import Inbox
 
 _POLL = 0.05
+_NUMBER = "std_msgs/msg/Float64"
+_REFERENCES_KEPT = 10  # A depth alone asks for reliable delivery, which a single message needs.
 
 
 class _Outlet(NamedTuple):
@@ -46,6 +48,7 @@ class RosRig(Rig):
         task: Task,
         signals: Mapping[str, Field],
         commands: Mapping[str, Field],
+        references: Mapping[str, Field],
         timeout: float,
         startup: float,
         ros_args: Sequence[str],
@@ -74,6 +77,11 @@ class RosRig(Rig):
                 hear = partial(self._inbox.hear, paths)
                 self._node.create_subscription(
                     kind, topic, lambda message, hear=hear: hear(message), qos_profile_sensor_data
+                )
+            for topic, kind, paths in self._resolved("references", references):
+                hear = partial(self._hear_references, paths)
+                self._node.create_subscription(
+                    kind, topic, lambda message, hear=hear: hear(message), _REFERENCES_KEPT
                 )
             self._outlets = [
                 _Outlet(self._node.create_publisher(kind, topic, 1), paths)
@@ -104,6 +112,10 @@ class RosRig(Rig):
             for outlet in self._outlets:
                 outlet.publisher.wait_for_all_acked(Duration(seconds=1))
 
+    def _hear_references(self, paths: Mapping[str, FieldPath], message: Any) -> None:
+        values = ((name, path.read(message)) for name, path in paths.items())
+        self.asked.extend((name, value) for name, value in values if value is not None)
+
     def _resolved(
         self, table: str, fields: Mapping[str, Field]
     ) -> list[tuple[str, Any, dict[str, FieldPath]]]:
@@ -116,13 +128,17 @@ class RosRig(Rig):
                     topic = expand_topic_name(place.topic, node.get_name(), node.get_namespace())
                 except ValueError:
                     raise InputError(f'"{place.topic}" is not a valid topic name.') from None
-                kind = self._class_on(node.resolve_topic_name(topic))  # as it is remapped
+                # Nobody need publish a reference until it is to change.
+                usual = _NUMBER if table == "references" and place.field == "data" else None
+                kind = self._class_on(node.resolve_topic_name(topic), usual)  # as it is remapped
                 paths = topics.setdefault(topic, (kind, {}))[1]
                 paths[name] = checked_path(place.field, kind())
         return [(topic, kind, paths) for topic, (kind, paths) in topics.items()]
 
-    def _class_on(self, topic: str) -> Any:
+    def _class_on(self, topic: str, usual: str | None) -> Any:
         while topic not in (known := dict(self._node.get_topic_names_and_types())):
+            if usual is not None:
+                return message_class(usual)
             if time.monotonic() > self._give_up:
                 raise RunError(
                     f"no node has used the topic {topic} in {self._startup:g} s. Start the rig's "

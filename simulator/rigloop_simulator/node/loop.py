@@ -43,7 +43,7 @@ class PlantLoop:
         self.watchdog = Watchdog(stepper, stop)
         self._tally = self.peers.tally
         self._wait = Waiting(self.peers, stepper, plan, stop)
-        self.done = False
+        self.done = self._was_stopped = False
         self._ratekeeper = Ratekeeper(self._period)
 
     def run(self) -> None:
@@ -138,7 +138,8 @@ class PlantLoop:
 
         if stepper.command != accepted:  # A stop came during the tick.
             reason = Reason.STOPPED
-        if reason in MADE_SAFE and reason != Reason.STOPPED and not tally.reasons[reason]:
+        self._was_stopped = reason == Reason.STOPPED
+        if reason in MADE_SAFE and not self._was_stopped and not tally.reasons[reason]:
             self._say(f"The safe command was applied: {Reason(reason).name.lower()}.")
         lateness = sent - (deadline - self._period) if self._real_time else math.nan
         self._record(step, sent, reason, round_trip, lateness, stepper.command, requested)
@@ -161,10 +162,9 @@ class PlantLoop:
 
     def _accept(self, answer: Command | None) -> int:
         """Pass an answer to the gate. One that gives a reason asks for the safe command."""
-        stepper, stopped = self._stepper, self.peers.stopped
-        if answer is not None and answer.reason:
-            return stepper.accept(stepper.task.action.safe_command, stopped) or answer.reason
-        return stepper.accept(answer.command if answer else None, stopped)
+        if answer is None:
+            return self._stepper.accept(None, self.peers.stopped)
+        return self._stepper.accept(answer.command, self.peers.stopped, answer.reason)
 
     def _follow_rig(self, least: float, most: float) -> None:
         if (plant := self._stepper.plant) is not None and plant.sampled_at is not None:
@@ -199,7 +199,9 @@ class PlantLoop:
         stepper, size = self._stepper, self._stepper.task.reading_size
         place = (self._run, stepper.episode, stepper.tick, self._time(now))
         row = (step.row[:size], step.row[size:])
-        return encode(State(*place, *row, stepper.command, step.reward, step.ending))
+        state = State(*place, *row, stepper.command, step.reward, step.ending)
+        state.reference, state.stopped = step.reference, self._was_stopped
+        return encode(state)
 
     def _time(self, now: float) -> float:
         table = self._ratekeeper
@@ -218,4 +220,4 @@ class PlantLoop:
         if (log := self.peers.log) is not None:
             place = (self._stepper.episode, self._stepper.tick, self._time(now))
             outcome = (step.reward, step.ending, reason, round_trip, lateness)
-            log.add_record(*place, *outcome, *step.row, *accepted, *requested)
+            log.add_record(*place, *outcome, *step.row, *accepted, *requested, *step.reference)

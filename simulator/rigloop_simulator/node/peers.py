@@ -5,7 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 
-from rigloop_protocol.common.errors import RunError
+from rigloop_protocol.common.errors import InputError, RunError
 from rigloop_protocol.log.format import column_names
 from rigloop_protocol.wire import messages, topics
 from rigloop_protocol.wire.messages import Command, End, Hello, Info, Message, Reply, encode
@@ -140,6 +140,8 @@ class Peers:
                 self.go = not (self._stops.any_new() or self.stopped)
                 self._latch(stopped=False)
                 self._reply(sender)
+            case messages.Set(_, reference):
+                self._set(sender, reference)
             case messages.Written(_, records, closed) if self.log and sender == self.log.logger:
                 self.log.written, self.log.closed = records, closed
             case messages.Swap() if self._swaps.pending is not None:
@@ -181,6 +183,16 @@ class Peers:
                 self._stepper.expect(hello.expects)
                 if self.unanswered is not None:
                     self._board.send(sender, self.unanswered)
+
+    def _set(self, operator: bytes, reference: dict[str, float]) -> None:
+        try:
+            self._stepper.set_references(reference)
+        except InputError as error:
+            self.note("reference_refused")
+            self._reply(operator, str(error))
+        else:
+            self.note("reference_set")
+            self._reply(operator)
 
     def _swapped(self, error: str) -> None:
         if (operator := self._swaps.end(taken=not error)) is not None:

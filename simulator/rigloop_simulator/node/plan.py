@@ -14,6 +14,8 @@ class Plan:
     Attributes:
         began: when the user asked for the run, by `time.time`. Any later stop applies to it.
         launcher: the id of the parent process, if the run must not outlive it.
+        reference: values that are set from the start.
+        draws_references: whether the others are drawn for each episode, as for training.
     """
 
     episodes: float = math.inf
@@ -24,3 +26,5 @@ class Plan:
     pinned: bool = True
     began: float = field(default_factory=process_start)
     launcher: int | None = None
+    reference: dict[str, float] = field(default_factory=dict)
+    draws_references: bool = False

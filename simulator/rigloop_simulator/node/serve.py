@@ -11,6 +11,7 @@ from rigloop_protocol.common.errors import RunError
 from rigloop_protocol.realtime.interrupts import stop_requests
 from rigloop_protocol.realtime.scheduling import PLANT_PRIORITIES, current_core, enter_loop
 from rigloop_protocol.task.file import task_tables
+from rigloop_protocol.task.references import check_given, checked_references
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire.address import Address
 from rigloop_protocol.wire.messages import Info, Summary
@@ -20,7 +21,7 @@ from rigloop_protocol.wire.stops import PostedStops
 from rigloop_simulator.node.loop import PlantLoop
 from rigloop_simulator.node.plan import Plan
 from rigloop_simulator.node.switchboard import Switchboard
-from rigloop_simulator.plant import plant_of
+from rigloop_simulator.plant import Model, plant_of
 from rigloop_simulator.plants.fitted import is_fitted
 from rigloop_simulator.stepper import Stepper
 
@@ -38,8 +39,9 @@ def serve_plant(
     hardware = plant_of(task).hardware
     # A time limit would drop a real pendulum that is balancing well.
     max_steps = math.inf if hardware and plan.episodes == math.inf else None
+    _check_references(task, plan)
     with stop_requests() as stop, bound(address) as sockets:
-        stepper = Stepper(task, seed, max_steps)
+        stepper = Stepper(task, seed, max_steps, live=not plan.draws_references)
         core = current_core() if plan.pinned and address.is_local else None
         run, real_time = secrets.token_hex(8), hardware or not lockstep
         info = Info(run, task_tables(task), seed, real_time, core, hardware)
@@ -51,7 +53,7 @@ def serve_plant(
             summary = loop.summary()
             endless = plan.episodes == plan.ticks == math.inf
             summary.complete = not error and (loop.done or (endless and not stop.terminated))
-            summary.fitted_plant = is_fitted(task)
+            summary.fitted_plant, summary.tracking = is_fitted(task), stepper.tracking()
             try:
                 loop.peers.finish(summary, error, aborted=stop.terminated and not loop.done)
             finally:
@@ -71,6 +73,7 @@ def serve_plant(
         error = ""
         try:
             with closing(loop.watchdog), closing(stepper):
+                stepper.set_references(plan.reference)
                 if hardware:
                     say(ON_HARDWARE)
                     stepper.make_safe()  # An earlier run may have been killed with the motor on.
@@ -82,3 +85,12 @@ def serve_plant(
             raise
         finally:
             finish(error)
+
+
+def _check_references(task: Task, plan: Plan) -> None:
+    """Refuse one that is out of range, or missing, before a rig is opened."""
+    checked_references(task, plan.reference)
+    if not plan.draws_references:
+        wired = [name for name, each in task.reference.items() if each.column]
+        coming = [] if isinstance(plant_of(task), Model) else wired
+        check_given(task, [*plan.reference, *coming], "Add --reference NAME=VALUE")

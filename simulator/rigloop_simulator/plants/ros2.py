@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
-from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.validation import Positive
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.bridges.ros_fields import Field
@@ -11,12 +11,13 @@ from rigloop_simulator.plant import Adapter, Plant
 
 
 class Topics(Adapter, frozen=True):
-    """Without `signals` or `commands`, each is the `data` of the topic that has its name."""
+    """Unless its table says otherwise, each is the `data` of the topic that has its name."""
 
     hardware: ClassVar[bool] = True
 
     signals: dict[str, Field] = {}  # noqa: RUF012
     commands: dict[str, Field] = {}  # noqa: RUF012
+    references: dict[str, Field] = {}  # noqa: RUF012
     timeout: Positive | None = None
     """How far a reading may be from its tick, in seconds; half a period if not given."""
     startup: Positive = 10.0
@@ -34,6 +35,11 @@ class Topics(Adapter, frozen=True):
             )
         if len(set(commands.values())) < len(commands):
             raise InputError("plant.commands puts two parts in one field. Give each its own.")
+        for name in self.references.keys() - task.reference.keys():
+            listing = choices(name, task.reference, "The references are")
+            raise InputError(f'plant.references has "{name}", which is not a reference. {listing}')
+        unwired = (name for name, each in task.reference.items() if each.column is None)
+        references = _own_topics(unwired) | self.references
         try:
             from rigloop_simulator.bridges.ros_rig import RosRig
         except ImportError as error:
@@ -43,7 +49,7 @@ class Topics(Adapter, frozen=True):
                 "with --system-site-packages."
             ) from None
         timeout = self.timeout or task.period / 2
-        return RosRig(task, signals, commands, timeout, self.startup, self.ros_args)
+        return RosRig(task, signals, commands, references, timeout, self.startup, self.ros_args)
 
 
 def _own_topics(names: Iterable[str]) -> dict[str, Field]:

@@ -27,6 +27,7 @@ class Recording:
         notes: what the user should know about the source.
         terminal: rows that the source flags as a failure or a success: after the row's command,
             or if it has none, on reaching the row. By default there are none.
+        references: those in force, shape (references, ticks), if known. Training ignores them.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Recording:
     skipped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     terminal: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
+    references: Matrix = field(default_factory=lambda: np.empty((0, 0)))
 
     def __post_init__(self) -> None:
         if not len(self.terminal):

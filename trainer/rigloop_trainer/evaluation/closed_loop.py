@@ -26,7 +26,7 @@ from rigloop_simulator.simulation.tick import next_state, sensed_row
 from rigloop_simulator.stepper import Step, Stepper
 
 Answer: TypeAlias = Callable[[int, int, Sequence[float], Step], Sequence[float]]
-"""From the episode, the tick, the last accepted command and the step, to the next command."""
+"""From the episode, the tick, the accepted command and the step, to a `Reason` and a command."""
 Schedule: TypeAlias = Callable[[Clock], Mapping[str, Operand]]
 """From the clock to some references, by name and in their declared units. The rest are drawn."""
 
@@ -82,11 +82,11 @@ def closed_loop(
     given = {} if reference is None else reference(clock)
     drawn = zip(task.reference, drawn_references(task, clock), strict=True)
     asked = [as_value(given.get(name, value)) for name, value in drawn]
-    command, _, signals = live_decision(
+    command, reason, signals = live_decision(
         task, control, clock.first, row, accepted, exploration, clock, asked
     )
     if task.defects.drop:  # Nothing else here could make the gate refuse a command.
-        command = admit(task, clock, command, arrived=TRUE, stopped=FALSE).command
+        command = admit(task, clock, command, TRUE, stopped=FALSE, at_once=reason > 0).command
     for memory, part in zip(last, command, strict=True):
         memory.next = part
     reward, ending, holding = judge_live(task, clock.first, accepted, signals)
@@ -110,8 +110,8 @@ def stepped_loop(
         while True:
             step = plant.reset()
             while step is not None:
-                command = answer(plant.episode, plant.tick, plant.command, step)
+                reason, *command = answer(plant.episode, plant.tick, plant.command, step)
                 if not step.ending:
-                    plant.accept(command)
+                    plant.accept(command, reason=int(reason))
                 yield plant, step
                 step = None if step.ending else plant.step()

@@ -1,6 +1,6 @@
 """How well a policy does its task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import asdict, replace
@@ -9,6 +9,7 @@ from rigloop_controller.exploration import GREEDY
 from rigloop_controller.policy import Policy
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Task
+from rigloop_protocol.wire.messages import Tracking
 from rigloop_simulator.plant import plant_of
 from rigloop_simulator.plants.fitted import is_fitted, on_fitted_plant
 from rigloop_trainer.evaluation.episodes import run_episodes
@@ -19,7 +20,8 @@ from rigloop_trainer.evaluation.rollouts import Episodes
 class Evaluation:
     """Means over the episodes; returns are not discounted. `each` has them one by one.
 
-    `fitted_plant` tells a rehearsal, in a plant fitted to a log, from the real thing.
+    `fitted_plant` tells a rehearsal, in a plant fitted to a log, from the real thing. `tracking`
+    has the figures of each reference that tracks a signal.
     """
 
     episodes: int
@@ -28,6 +30,7 @@ class Evaluation:
     success_rate: float
     failure_rate: float
     fitted_plant: bool
+    tracking: dict[str, Tracking]
     each: Episodes = field(repr=False, compare=False)
 
 
@@ -39,6 +42,7 @@ def evaluate(
     task: Task | None = None,
     fitted: bool = False,
     record: bool = False,
+    reference: Mapping[str, float] | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Evaluation:
     """Run a policy in closed loop, as fast as possible.
@@ -47,6 +51,7 @@ def evaluate(
         task: take the plant, its defects, the starts and the endings from this task.
         fitted: use the policy's fitted plant, as happens anyway if the task has none to simulate.
         record: keep every tick, in `each.recording`.
+        reference: values by name, in their declared units. Others are drawn for each episode.
         progress: called with the number of episodes done.
     """
     if task is not None:
@@ -54,7 +59,9 @@ def evaluate(
     task = policy.task if task is None else policy.task_on(task)
     if fitted or (policy.fitted_plant is not None and not _can_simulate(task)):
         task = _in_rehearsal(task, policy)
-    each = run_episodes(task, policy.law.control, GREEDY, episodes, seed, record, progress)
+    each = run_episodes(
+        task, policy.law.control, GREEDY, episodes, seed, record, progress, reference
+    )
     return Evaluation(
         episodes=episodes,
         mean_steps=float(each.steps.mean()),
@@ -62,6 +69,7 @@ def evaluate(
         success_rate=float(each.succeeded(task).mean()),
         failure_rate=float(each.failed.mean()),
         fitted_plant=is_fitted(task),
+        tracking=each.tracking,
         each=each,
     )
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
+from rigloop_protocol.wire.messages import Tracking
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.evaluation.closed_loop import Tick
 from rigloop_trainer.evaluation.kernel import METRICS, SEED, STEPS, roll_out
@@ -23,18 +24,22 @@ HELD_FROM = 0.75  # of an episode's length
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """One entry per episode. `last_lapse` is the last tick on which the task was not held."""
+    """One entry per episode. `last_lapse` is the last tick on which the task was not held.
+
+    `tracking` is over all of them, by reference.
+    """
 
     steps: Indices
     returns: Vector
     endings: Indices
     last_lapse: Indices
     recording: Recording | None = None
+    tracking: dict[str, Tracking] = field(default_factory=dict)
 
     @classmethod
-    def from_summary(cls, summary: Matrix, recording: Recording | None = None) -> "Episodes":
+    def from_summary(cls, summary: Matrix) -> "Episodes":
         steps, endings, last_lapse = summary[:, STEPS:METRICS].T.astype(np.int64)
-        return cls(steps, summary[:, 0], endings, last_lapse, recording)
+        return cls(steps, summary[:, 0], endings, last_lapse)
 
     @property
     def failed(self) -> Flags:

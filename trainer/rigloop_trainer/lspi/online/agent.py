@@ -22,15 +22,16 @@ class LearningAgent:
 
     def decide(self, state: State, follows: bool) -> Sequence[float]:
         """Answer a message, as a controller node's agent."""
-        step = Step(state.reading + state.extra, state.reward, state.ending, holding=False)
+        step = Step(state.reading + state.extra, state.reward, state.ending, False, state.reference)
         return self.answer(state.episode, state.tick, follows, state.last_command, step)
 
     def answer(
         self, episode: int, tick: int, follows: bool, last_command: Sequence[float], step: Step
     ) -> Sequence[float]:
         """Learn from the tick that led to `step`; return a `Reason`, then the next command."""
-        decision = self._run(self._seed, episode, tick, not follows, *last_command, *step.row)
-        self._learner.update(tick, not follows, (*last_command, *step.row, *decision[1:]))
+        given = (*last_command, *step.row, *step.reference)
+        decision = self._run(self._seed, episode, tick, not follows, *given, False)
+        self._learner.update(tick, not follows, (*given, *decision[1:]))
         self._total = self._total + step.earned if tick else 0.0
         if step.ending:
             self._learner.episodes.append(Episode(tick, self._total, step.ending))

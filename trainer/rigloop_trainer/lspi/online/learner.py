@@ -101,7 +101,7 @@ class Learner:
         self.state = self.state._replace(weights=inside)
 
     def update(self, tick: int, forget: bool, numbers: Sequence[float]) -> None:
-        """Learn from one tick: the last accepted command, the row, and the command just chosen."""
+        """Learn from one tick: the accepted command, the row, references and the new command."""
         self.sampler.registers[: self.sampler.input_count, 0] = (tick, forget, *numbers)
         update(self.sampler, self.state)
         self.solve_if_due()

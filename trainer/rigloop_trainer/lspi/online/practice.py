@@ -68,7 +68,9 @@ def _compiled(
     learner: Learner, task: Task, model: Model, seed: int
 ) -> Generator[Episode, None, None]:
     tick = closed_loop(task, model, learner.control, learner.exploration)
-    program = tick.program([*tick.row, *tick.command], parameters=learner.parameters)
+    program = tick.program(
+        [*tick.row, *tick.reference, *tick.command], parameters=learner.parameters
+    )
     loop, limits = machine_of(program), (len(task.action.names), task.episode.max_steps)
     learner.drive(program.parameters(loop.registers)[:, 0])
     for episode in count():
@@ -86,7 +88,7 @@ def _stepwise(learner: Learner, task: Task, seed: int) -> Generator[Episode, Non
     agent = LearningAgent(learner, seed)
 
     def answer(episode: int, tick: int, accepted: Sequence[float], step: Step) -> Sequence[float]:
-        return agent.answer(episode, tick, tick > 0, accepted, step)[1:]
+        return agent.answer(episode, tick, tick > 0, accepted, step)
 
     with closing(stepped_loop(task, answer, seed)) as steps:
         yield from (learner.episodes[-1] for _, step in steps if step.ending)

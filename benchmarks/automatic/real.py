@@ -13,8 +13,8 @@ import numpy as np
 import rigloop
 from rigloop_protocol.common.validation import read_toml
 from rigloop_trainer.data.conversion import transitions_from
-from rigloop_trainer.identification.fit import fit_plant
-from rigloop_trainer.identification.series import series_of
+from rigloop_trainer.identification import identify
+from rigloop_trainer.identification.series import conversions, series_of
 
 ORDERS = (1, 2, 3)
 
@@ -23,7 +23,7 @@ def linear_paths(series, known, order, origins, horizon):
     """Predict from the last `order` readings and commands: shape (signals, horizon, origins)."""
 
     def causes(readings, ticks):
-        commands = [series.commands[:, ticks - lag] for lag in range(order)]
+        commands = [series.sent[:, ticks - lag] for lag in range(order)]
         return np.vstack([*readings, *commands, np.ones(len(ticks))])
 
     ticks = np.arange(order, known - 1)
@@ -35,18 +35,30 @@ def linear_paths(series, known, order, origins, horizon):
     return np.stack(path[horizon - 1 :: -1], axis=1)
 
 
+def model_paths(fitted, recording, origins):
+    """Predict from all the readings up to each origin: shape (signals, horizon, origins)."""
+    commands, readings, ahead = (
+        np.nan_to_num(recording.commands.T),
+        recording.rows.T,
+        fitted.horizon,
+    )
+    paths = [
+        fitted.simulate(commands[: o + ahead + 1], readings[: o + 1])[-ahead:] for o in origins
+    ]
+    return np.transpose(paths)
+
+
 def errors(task, data):
     """Return the horizon, and each guess's error in each signal."""
-    series = series_of(task, data)
+    series = series_of(task, data.recordings)
     known = len(series) * 4 // 5
-    fitted = fit_plant(task, transitions_from(task, data.recordings[0][:known]))
-    origins = np.arange(known, len(series) - fitted.horizon)
+    fitted = identify(task, transitions_from(task, data.recordings[0][:known]))
+    origins = np.arange(known, len(series) - fitted.horizon)[::10]
     logged = series.values[:, origins + np.arange(1, fitted.horizon + 1)[:, None]]
-    guesses = [
-        fitted.model.predict(series, origins, fitted.horizon),
-        series.values[:, None, origins],
-    ]
+    guesses = [model_paths(fitted, data.recordings[0], origins), series.values[:, None, origins]]
     guesses += [linear_paths(series, known, order, origins, fitted.horizon) for order in ORDERS]
+    scales, offsets = conversions(task)[..., None]
+    guesses[0] = guesses[0] * scales + offsets
     return fitted.horizon, [np.sqrt(np.mean((g - logged) ** 2, axis=(1, 2))) for g in guesses]
 
 

@@ -1,25 +1,45 @@
+"""Identification, one stage at a time, each against an answer that was reached another way."""
+
 import itertools
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from scipy.signal import lfilter
 
 import rigloop
 from rigloop_protocol.task.file import task_from_tables
+from rigloop_simulator.identified.terms import Factor, Source, Term
 from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
-from rigloop_trainer.identification.fit import fit_plant
+from rigloop_trainer.identification import Cause, identify
+from rigloop_trainer.identification.kalman import KalmanFilter
+from rigloop_trainer.identification.library import Structure, blank_model
 from rigloop_trainer.identification.noise import Noise
+from rigloop_trainer.identification.objectives import likelihood, shooting
+from rigloop_trainer.identification.optimiser import minimise
+from rigloop_trainer.identification.regression import noise_term, regress
 from rigloop_trainer.identification.selection import select
+from rigloop_trainer.identification.series import series_of
+
+X, RATE, U = Source("signal", 0), Source("rate", 0), Source("command", 0)
 
 
 def task_with(*signals, **keys):
-    tables = {"name": "rig", "period": 0.1, "discount": 0.9, "episode": {"reward": "1"}}
-    tables["state"] = {name: {} for name in signals}
-    return task_from_tables(tables | {"action": {"values": [-1, 0, 1], "safe": 0}} | keys)
+    tables = {"name": "rig", "period": 0.1, "state": {name: {} for name in signals}}
+    return task_from_tables(tables | {"action": {"range": [-1, 1], "safe": 0}} | keys)
 
 
-def commands(count, hold=5):
-    return np.repeat(np.random.default_rng(0).integers(-1, 2, count // hold), hold).astype(float)
+def commands(count, hold=5, seed=0):
+    return np.repeat(np.random.default_rng(seed).uniform(-1, 1, count // hold), hold)
+
+
+def noise(count, size, seed=1):
+    return size * np.random.default_rng(seed).normal(size=count)
+
+
+def lag(pushes, pole=0.9, delay=0):
+    """Return a first-order lag of gain 1."""
+    return lfilter([0] * (delay + 1) + [1 - pole], [1, -pole], pushes)
 
 
 def spring(pushes, delay=0):
@@ -32,23 +52,51 @@ def spring(pushes, delay=0):
     return np.transpose(states)
 
 
-def fitted_to(task, **columns):
-    return fit_plant(task, rigloop.read_logs(task, columns))
+def identified(task=None, **columns):
+    task = task or task_with(*(name for name in columns if name != "action"))
+    return identify(task, rigloop.read_logs(task, columns))
+
+
+def series_with(**columns):
+    task = task_with(*(name for name in columns if name != "action"))
+    return series_of(task, rigloop.read_logs(task, columns).recordings)
+
+
+def raw(target, source):
+    return Term("change", target, (Factor("raw", source),))
+
+
+def linear(found, member=0):
+    state = np.median(found.states, axis=1)
+    return found.model.smooth().linearize(state, [0] * len(found.model.commands), member)
+
+
+def gain(found, member=0):
+    """Return how far the first signal settles, for each unit of the first command."""
+    a, b, c, *_ = linear(found, member)
+    return (c @ np.linalg.solve(np.eye(len(a)) - a, b))[0, 0]
+
+
+def causes(found):
+    return [finding.cause for finding in found.findings]
+
+
+# The stages
 
 
 def test_noise_is_estimated_as_dense_gaussian_conditioning_does():
-    noise, ticks = Noise(3.0, (1.0, -1.7, 0.8)), np.array([1, 2, 3, 4, 8, 9, 10])
-    errors = np.random.default_rng(0).normal(size=len(ticks))
+    model, ticks = Noise(3.0, (1.0, -1.7, 0.8)), np.array([1, 2, 3, 4, 8, 9, 10])
+    errors = noise(len(ticks), 1)
     taps = np.zeros((len(ticks), 12))
     for row, tick in zip(taps, ticks, strict=True):
-        row[[tick + 1, tick, tick - 1]] = noise.taps
+        row[[tick + 1, tick, tick - 1]] = model.taps
 
     def given(count):
         d = taps[:count]
         return 3 * d.T @ np.linalg.solve(np.eye(count) + 3 * d @ d.T, errors[:count])
 
-    np.testing.assert_allclose(noise.smoothed(ticks, errors, 12), given(len(ticks)), atol=1e-12)
-    filtered = noise.filtered(ticks, errors, 12)
+    np.testing.assert_allclose(model.smoothed(ticks, errors, 12), given(len(ticks)), atol=1e-12)
+    filtered = model.filtered(ticks, errors, 12)
     for count, tick in enumerate(ticks, start=1):
         before, now = given(count)[[tick, tick + 1]]
         np.testing.assert_allclose(filtered[:, tick + 1], [now, now - before], atol=1e-12)
@@ -69,94 +117,246 @@ def test_selection_agrees_with_trying_every_subset(seed):
     assert list(chosen) == min(subsets, key=cost)
 
 
-def test_sensor_noise_neither_biases_the_fit_nor_passes_for_a_disturbance():
-    pushes, level = commands(3000, hold=30), [0.0]
-    for push in pushes[:-1]:
-        level.append(0.98 * level[-1] + 0.02 * push)
-    noisy = level + 0.1 * np.random.default_rng(1).normal(size=len(level))
-    fitted = fitted_to(task_with("x"), x=noisy, action=pushes)
-    equation = fitted.plant.equations["x"]
-    assert np.polyfit(noisy[:-1], np.diff(noisy), 1)[0] < -0.04  # Least squares is far out.
-    assert equation.terms["z_y0"][0] / noisy.std() == pytest.approx(-0.02, rel=0.1)
-    assert equation.noise == pytest.approx(0.1, rel=0.1)
-    assert equation.terms["w0"][0] < 0.005
-
-
-@pytest.mark.parametrize("delay", [0, 1, 6])
-def test_delay_inertia_and_encoder_steps_are_found_from_positions(delay):
-    pushes = commands(1000)
-    steps = np.round(spring(pushes, delay)[0] / 0.005) * 0.005
-    fitted = fitted_to(task_with("x"), x=steps, action=pushes)
-    assert fitted.model.lags == {delay}
-    assert fitted.plant.equations["x"].second_order
-    assert fitted.plant.equations["x"].quantum == pytest.approx(0.005)
-
-
-def test_glitches_are_left_out():
-    pushes = commands(1000)
-    x, speed = spring(pushes)
-    x[[50, 333, 534, 900]] += [40, -3, 1000, 5]
-    fitted = fitted_to(task_with("x", "speed"), x=x, speed=speed, action=pushes)
-    assert list(np.flatnonzero(~fitted.series.sound)) == [50, 333, 534, 900]
-    assert all(each.error < 1e-3 * each.unchanged for each in fitted.predictions.values())
-
-
-@pytest.mark.parametrize("readings", [0, 30])
-def test_a_signal_that_is_seldom_read_is_named(readings):
-    pushes, slow = commands(300), np.full(300, np.nan)
-    slow[: 10 * readings : 10] = 1
-    with pytest.raises(rigloop.InputError, match=f'"slow" has a reading on only {readings} of 300'):
-        fitted_to(task_with("x", extra={"slow": {}}), x=spring(pushes)[0], slow=slow, action=pushes)
-
-
-def test_units_and_offsets_change_nothing():
-    pushes = commands(600)
-    x, speed = spring(pushes) + 0.01 * np.random.default_rng(2).normal(size=(2, 600))
-    shares = []
-    for scale, offset in [(1, 0), (1e-6, 0), (1e4, 3e7)]:
-        columns = {"x": x * scale + offset, "speed": speed / scale, "action": pushes}
-        predictions = fitted_to(task_with("x", "speed"), **columns).predictions
-        shares.append([each.error / each.unchanged for each in predictions.values()])
-    np.testing.assert_allclose(shares, [shares[0]] * 3, rtol=0.3)
-
-
-def test_bare_arrays_give_the_plant_that_their_log_gives(pendulum):
-    logged = rigloop.collect(pendulum, 30)
-    assert not logged[:].recordings
-    assert fit_plant(pendulum, logged[:]).plant == fit_plant(pendulum, logged).plant
-
-
-def test_the_fitted_plant_behaves_as_the_true_one_does():
-    task = rigloop.load_task("mountain-car", {"collect.episodes": 150})
-    plant = fit_plant(task, rigloop.collect(task)).plant
-    assert plant.equations["position"].lowest == -1.2
-    starts = {"position": -1.15, "velocity": -0.05}  # into the wall, which halts the car
-    task = replace(task, start=starts, collect=replace(task.collect, start=None, max_steps=60))
-    true, fitted = (
-        rigloop.collect(each, 5).next_states
-        for each in (task, on_fitted_plant(task, table_of(plant)))
-    )
-    np.testing.assert_allclose(fitted[:30], true[:30], atol=0.01)
-
-
-def test_members_disagree_most_outside_the_log():
-    pushes, x = commands(600), [0.0]
-    for push in pushes[:-1]:
-        x.append(x[-1] + 0.1 * (push - x[-1] ** 3))
-    task = task_with("x", action={"values": [-1e-9, 0, 1], "safe": 0})
-    plant = table_of(fitted_to(task_with("x"), x=np.array(x), action=pushes).plant)
-
-    def disagreement(start):
-        there = replace(task, start={"x": start}, collect=replace(task.collect, max_steps=1))
-        data = rigloop.collect(on_fitted_plant(there, plant), 200)
-        return data.next_states[data.actions == 1].std()
-
-    assert disagreement(0.5) < 1e-4 < 0.01 < disagreement(3.0)
-
-
 def test_selection_keeps_every_term_of_a_long_law():
     random = np.random.default_rng(0)
     terms = random.normal(size=(1000, 60))
     table = np.column_stack([terms, terms[:, :40].sum(axis=1) + 0.01 * random.normal(size=1000)])
     chosen = select(table.T @ table, 1000, np.full(60, 20.0), np.arange(1))
     assert chosen.tolist() == list(range(40))
+
+
+def test_sensor_noise_neither_biases_the_regression_nor_passes_for_process_noise():
+    pushes = commands(3000, hold=30)
+    noisy = lag(pushes, 0.98) + noise(3000, 0.1)
+    series = series_with(x=noisy, action=pushes)
+    weight = regress(series, blank_model(series), Structure((1,), (U,))).model.weight_of()
+    assert np.polyfit(noisy[:-1], np.diff(noisy), 1)[0] < -0.04  # Least squares is far out.
+    slope = weight[Term("change", X, (Factor("linear", X),))] / noisy.std()
+    assert slope == pytest.approx(-0.02, rel=0.1)
+    assert weight[Term("sensor_noise", X)] == pytest.approx(0.1, rel=0.1)
+    assert weight[noise_term(X, 0)] < 0.005
+
+
+def test_the_kalman_filter_and_smoother_agree_with_dense_gaussian_conditioning():
+    count, q, r = 25, 0.05, 0.4
+    pushes, readings = commands(count, hold=1), noise(count, 0.3)
+    series = series_with(x=readings, action=pushes)
+    weights = {raw(X, X): -0.1, raw(X, RATE): 0.7, raw(X, U): 0.3, noise_term(X, 0): q}
+    model = replace(blank_model(series), rates=[0])
+    model = model.with_weights(weights | {Term("sensor_noise", X): r})
+
+    # Each state is its mean, plus a mix of independent draws: two for the start, one a tick.
+    mean, mix = np.array([readings[0], 0]), np.zeros((2, count + 1))
+    mix[:, :2] = np.diag([r, 2 * model.scale_of[RATE].spread])
+    a, means, mixes = np.array([[0.9, 0.7], [-0.1, 0.7]]), [], []
+    for tick, push in enumerate(pushes):
+        means.append(mean)
+        mixes.append(mix)
+        mean, mix = a @ mean + 0.3 * push, a @ mix + q * (np.arange(count + 1) == tick + 2)
+    means, mixes = np.array(means), np.array(mixes)
+    seen, surprise = mixes[1:, 0], readings[1:] - means[1:, 0]
+    covariance = seen @ seen.T + r**2 * np.eye(count - 1)
+    solved = np.linalg.solve(covariance, surprise)
+
+    smoothed = KalmanFilter(model, series).estimates(hindsight=True)
+    np.testing.assert_allclose(smoothed.T, means + mixes @ seen.T @ solved, atol=1e-6)
+    deviance = likelihood(series, series.sound)(model).deviance(np.array(model.ensemble))
+    assert deviance[0] == pytest.approx(surprise @ solved + np.linalg.slogdet(covariance)[1])
+
+
+@pytest.mark.parametrize("by_runs", [False, True])
+def test_levenberg_marquardt_finds_the_true_weights_from_far_off(by_runs):
+    pushes = commands(2000)
+    true = lag(pushes + noise(2000, 0.5 * (not by_runs), seed=2))
+    series = series_with(x=true + noise(2000, 0.03), action=pushes)
+    start = {raw(X, X): -0.5, raw(X, U): 0.01}
+    criterion = shooting(series, {X: true}, np.arange(0, 1800, 200), 200)
+    if not by_runs:
+        start |= {noise_term(X, 0): 0.3, Term("sensor_noise", X): 0.003}
+        criterion = likelihood(series, series.sound)
+    fit = minimise(criterion, blank_model(series).with_weights(start), 30)
+    assert fit.model.weights() == pytest.approx([-0.1, 0.1, 0.05, 0.03][: len(start)], rel=0.12)
+
+
+def test_a_sample_keeps_a_region_that_was_seldom_visited():
+    x = lag(commands(60_000)) + 20
+    x[31_000:31_300] = lag(commands(300))  # half a percent of the log
+    sample = series_with(x=x, action=commands(60_000)).sample(4000)
+    assert len(sample) <= 4000
+    assert np.sum(sample.values < 10) >= 200
+
+
+# Plants
+
+
+@pytest.mark.parametrize("delay", [0, 1, 6])
+def test_delay_inertia_and_encoder_steps_are_found_from_positions(delay):
+    pushes = commands(1000)
+    found = identified(x=np.round(spring(pushes, delay)[0] / 0.005) * 0.005, action=pushes)
+    assert (found.delay, found.model.rates) == (delay, [0])
+    assert found.model.sensors[0].quantum == pytest.approx(0.005)
+    assert "x_rate" in found.observed.state
+
+
+def test_each_path_has_its_own_dead_time_of_hundreds_of_ticks():
+    one, other = commands(3000, 10), commands(3000, 10, seed=5)
+    x = lag(one, delay=210) + 0.5 * lag(other, delay=17) + noise(3000, 0.01)
+    task = task_with("x", action={"column": ["a", "b"], "range": [-1, 1], "safe": [0, 0]})
+    found = identified(task, x=x, a=one, b=other)
+    assert found.model.delays == (210, 17)
+    assert gain(found) == pytest.approx(1, rel=0.03)
+
+
+def test_a_hidden_vibration_mode_is_found():
+    poles, pushes = [0.95, 0.97 * np.exp(0.6j), 0.97 * np.exp(-0.6j)], commands(1500, hold=3)
+    x = lfilter([0, 0.02], np.poly(poles).real, pushes) + noise(1500, 0.01)
+    found = np.linalg.eigvals(linear(identified(x=x, action=pushes)).A)
+    assert max(np.abs(found - pole).min() for pole in poles) < 0.005
+
+
+def test_friction_is_measured_in_the_commands_units_and_sticks():
+    pushes, x, speed = commands(2000, hold=10), [0.0], 0.0
+    for push in pushes[:-1]:
+        free = 0.9 * speed + 0.1 * push
+        speed = np.sign(free) * max(0, abs(free) - 0.1 * 0.2)
+        x.append(x[-1] + speed)
+    found = identified(x=np.round(np.divide(x, 0.003)) * 0.003, action=pushes)
+    assert found.model.actuators()[0].friction == pytest.approx(0.2, rel=0.05)
+    for push, moves in [(0.17, False), (0.23, True)]:
+        path = found.simulate(np.full(50, push), [[0.0]])
+        assert (np.ptp(path) > 1e-9) == moves
+
+
+def with_backlash(pushes, width):
+    return np.array([*itertools.accumulate(pushes, lambda p, u: np.clip(p, u - width, u + width))])
+
+
+@pytest.mark.parametrize(
+    ("flaw", "size", "actuated"),
+    [
+        ("dead_zone", 0.2, lambda u: u - np.clip(u, -0.2, 0.2)),
+        ("high", 0.6, lambda u: np.minimum(u, 0.6)),
+        ("backlash", 0.15, lambda u: with_backlash(u, 0.15)),
+    ],
+)
+def test_an_actuators_flaw_is_found_with_its_size(flaw, size, actuated):
+    pushes = commands(2000)
+    found = identified(x=lag(actuated(pushes), delay=2) + noise(2000, 0.003), action=pushes)
+    assert getattr(found.model.actuators()[0], flaw) == pytest.approx(size, rel=0.08)
+    assert gain(found) == pytest.approx(1, rel=0.05)
+
+
+def test_drift_is_told_from_the_dynamics():
+    pushes, drift = commands(4000, hold=20), 0.5 * np.sin(np.arange(4000) / 300)
+    found = identified(x=lag(pushes + drift) + noise(4000, 0.01), action=pushes)
+    load = [variable.role for variable in found.model.variables].index("load")
+    assert gain(found) == pytest.approx(1, rel=0.03)
+    assert np.corrcoef(found.states[load], drift[: len(found.states.T)])[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("dithered", [0.03, 0.1])
+def test_an_unstable_plant_under_feedback_gives_its_delay_and_covers_its_pole(dithered):
+    x, pending, rows = 0.0, 0.0, []
+    for sensor, process, dither in noise((3000, 3), 1) * [0.01, 0.003, dithered]:
+        rows.append((x + sensor, dither - 2 * (x + sensor)))
+        x, pending = 1.05 * x + 0.1 * pending + process, rows[-1][1]
+    found = identified(**dict(zip(["x", "action"], np.transpose(rows), strict=True)))
+    assert (found.delay, found.fatal) == (1, None)
+    poles = [linear(found, member).A[0, 0] for member in range(found.model.members)]
+    assert min(poles) - 0.01 < 1.05 < max(poles) + 0.01
+    assert dithered < 0.1 or poles[0] == pytest.approx(1.05, abs=0.01)
+
+
+def test_units_and_offsets_change_nothing():
+    pushes = commands(500)
+    x, speed = spring(pushes) + noise((2, 500), 0.01)
+    shares = []
+    for scale, offset in [(1, 0), (1e-6, 0), (1e4, 3e7)]:
+        found = identified(x=x * scale + offset, speed=speed / scale, action=pushes)
+        shares.append([each.error / each.unchanged for each in found.predictions.values()])
+    np.testing.assert_allclose(shares, [shares[0]] * 3, rtol=0.3)
+
+
+def test_bare_arrays_give_the_model_that_their_log_gives(pendulum):
+    logged = rigloop.collect(pendulum, 30)
+    assert not logged[:].recordings
+    assert identify(pendulum, logged[:]).model == identify(pendulum, logged).model
+
+
+def test_as_a_plant_it_behaves_as_the_true_one_does():
+    task = rigloop.load_task("mountain-car", {"collect.episodes": 150})
+    model = identify(task, rigloop.collect(task)).model
+    assert model.sensors[0].lowest == -1.2
+    starts = {"position": -1.15, "velocity": -0.05}  # into the wall, which halts the car
+    task = replace(task, start=starts, collect=replace(task.collect, start=None, max_steps=60))
+    true, fitted = (
+        rigloop.collect(each, 5).next_states
+        for each in (task, on_fitted_plant(task, table_of(model)))
+    )
+    np.testing.assert_allclose(fitted[:30], true[:30], atol=0.01)
+
+
+# The ensemble
+
+
+def test_members_spread_as_fits_to_fresh_logs_do():
+    pushes = commands(250)
+    fits = [identified(x=lag(pushes) + noise(250, 0.05, s), action=pushes) for s in range(12)]
+    between_logs = np.std([gain(found) for found in fits], ddof=1)
+    within = np.median([np.std([gain(f, m) for m in range(f.model.members)]) for f in fits[:5]])
+    assert 0.8 < within / between_logs < 3
+
+
+def test_members_disagree_most_outside_the_log():
+    pushes, x = commands(600), [0.0]
+    for push in pushes[:-1]:
+        x.append(x[-1] + 0.1 * (push - x[-1] ** 3))
+    model = identified(x=np.array(x), action=pushes).model
+
+    def disagreement(x):
+        return np.std([model.linearize([x], [0], member).A for member in range(model.members)])
+
+    assert disagreement(0.5) < 1e-4 < 0.003 < disagreement(3.0)
+    assert abs(model.linearize([1e6], [0]).A[0, 0]) < 1.1  # The cubic does not carry on.
+
+
+def test_a_delay_that_the_log_cannot_settle_differs_between_members():
+    pushes = commands(600, hold=100)
+    found = identified(x=lag(pushes, 0.97, delay=9) + noise(600, 0.1), action=pushes)
+    members = [found.model.with_weights(found.model.weight_of(m)) for m in range(17)]
+    delays = {member.delays[0] for member in members}
+    assert len(delays) > 1
+    assert min(delays) <= 9 <= max(delays)
+    assert any("cannot settle the delay" in finding.words for finding in found.findings)
+
+
+# Findings
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_command_is_found_to_act_only_if_it_does(seed):
+    pushes, own = commands(150, hold=2, seed=seed), lag(noise(150, 0.3, seed + 10))
+    assert causes(identified(x=own, action=pushes))[:1] == [Cause.NO_EFFECT]
+    assert identified(x=own + 0.5 * lag(pushes, delay=3), action=pushes).fatal is None
+
+
+def test_a_signal_that_is_seldom_read_is_named():
+    pushes, slow = commands(300), np.full(300, np.nan)
+    slow[::10] = 1
+    task = task_with("x", extra={"slow": {}})
+    found = identified(task, x=spring(pushes)[0], slow=slow, action=pushes)
+    assert '"slow" has a reading on only 30 of 300' in found.fatal.words
+
+
+def test_what_cannot_be_fitted_is_a_finding():
+    chain = rigloop.load_task("chain-20")
+    assert causes(identify(chain, rigloop.collect(chain))) == [Cause.UNFITTABLE]
+    assert causes(identified(x=noise(10, 1), action=commands(10))) == [Cause.TOO_FEW_ROWS]
+    assert causes(identified(x=np.ones(100), action=commands(100))) == [Cause.NO_EFFECT]
+
+
+def test_a_constant_signal_stays_as_it_is():
+    pushes = commands(300)
+    found = identified(x=lag(pushes) + noise(300, 0.01), target=np.full(300, 7.5), action=pushes)
+    assert found.fatal is None
+    assert (found.simulate(pushes, [[0, 7.5]])[:, 1] == 7.5).all()

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 
-from rigloop_protocol.program.graph import FALSE, Operand, Value, as_value
+from rigloop_protocol.program.graph import FALSE, TRUE, Operand, Value, as_value
 from rigloop_protocol.program.maths import (
     clip,
     cos,
+    dot,
     equal,
     maximum,
     minimum,
@@ -19,6 +20,7 @@ from rigloop_protocol.program.maths import (
 from rigloop_simulator.identified.terms import Effect, Factor, Scale, Sensor, Source, Term
 
 MIN_DIVISOR = 0.05  # An inertia stays positive, wherever the state goes.
+STILL = 0.03  # of a speed's spread
 
 
 class Dynamics:
@@ -56,8 +58,10 @@ class Dynamics:
                 return signals[state.place]
             if state.role == "play":
                 return self._actuated(state._replace(role="command"))
-            if state.role not in ("rate", "gap"):
+            if state.role == "load":
                 return self._values[state] + self._change(state)
+            if state.lag:
+                return self._values[state._replace(lag=state.lag - 1)]
             step = signals[state.place] - before[state.place]
             step = wrap(step) if self._sensors[state.place].wraps else step
             width = self.total("backlash", Source("signal", state.place))
@@ -68,11 +72,9 @@ class Dynamics:
     def total(self, effect: Effect, target: Source) -> Value:
         """Return Σ weight · Π factors, over the terms with this effect on this target."""
         if (key := (effect, target)) not in self._sums:
-            products = (
-                reduce(Value.__mul__, map(self.factor, term.factors), as_value(1)) * weight
-                for term, weight in self._terms[key]
-            )
-            self._sums[key] = sum(products, FALSE)
+            terms = self._terms[key]
+            products = (reduce(Value.__mul__, map(self.factor, t.factors), TRUE) for t, _ in terms)
+            self._sums[key] = dot((weight for _, weight in terms), products)
         return self._sums[key]
 
     def factor(self, factor: Factor) -> Value:
@@ -89,6 +91,8 @@ class Dynamics:
         scale = self._scales[source._replace(lag=0)]
         if shape == "linear":
             return (self.factor(Factor("raw", source)) - scale.centre) * (1 / scale.spread)
+        if shape == "still":
+            return 1 / ((self._values[source] * (1 / STILL / scale.spread)) ** 2 + 1)
         linear = self.factor(Factor("linear", source))
         if shape == "clipped":
             return clip(linear, scale.low, scale.high)
@@ -108,10 +112,11 @@ class Dynamics:
     def _actuated(self, command: Source) -> Value:
         """Return what is left of a command after saturation, dead zone and backlash."""
         value, part = self._values[command], command._replace(lag=0)
-        if self._terms["floor", part] or self._terms["ceiling", part]:
-            _, centre, spread, low, high = self._scales[part]
-            lowest = self.total("floor", part) + (centre + low * spread)
-            value = clip(value, lowest, (centre + high * spread) - self.total("ceiling", part))
+        _, centre, spread, low, high = self._scales[part]
+        if self._terms["floor", part]:
+            value = maximum(value, self.total("floor", part) + (centre + low * spread))
+        if self._terms["ceiling", part]:
+            value = minimum(value, (centre + high * spread) - self.total("ceiling", part))
         if self._terms["dead_zone", part]:
             width = self.total("dead_zone", part)
             value -= clip(value, -width, width)
@@ -128,16 +133,17 @@ class Dynamics:
 
     def _friction(self, signal: Source) -> Value:
         """Coulomb friction by time stepping: it takes all of a small speed, so the plant sticks."""
-        if not self._terms["friction", signal]:
-            return FALSE
-        speed = self._free_change(signal)
-        if signal._replace(role="rate") not in self._values:  # Then the signal itself is a speed.
-            speed += self._values[signal]
-        limit = maximum(self.total("friction", signal), 0)
-        return clip(speed, -limit, limit)
+        taken = FALSE
+        for speed in (signal, signal._replace(role="rate")):
+            if self._terms["friction", speed]:
+                free = self._free_change(signal) + (self._values[signal] if speed == signal else 0)
+                limit = maximum(self.total("friction", speed), 0)
+                taken += clip(free, -limit, limit)
+        return taken
 
     def _change(self, state: Source) -> Value:
-        return self._free_change(state) - self._friction(state) + self.total("reaction", state)
+        friction = self._friction(state) if state.role == "signal" else FALSE
+        return self._free_change(state) - friction + self.total("reaction", state)
 
 
 def within_stops(sensors: Sequence[Sensor], signals: Sequence[Value]) -> list[Value]:

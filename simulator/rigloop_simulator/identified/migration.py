@@ -49,7 +49,8 @@ def from_format_1(table: dict[str, Any]) -> Model:
     """Return the model that gives the same readings as a format-1 table, draw for draw."""
     old = validate(table, _Format1, "plant")
     members = max((len(row) for e in old.equations.values() for row in e.terms.values()), default=1)
-    sensors, weights = [], {}
+    sensors = []
+    weights: dict[Term, list[float]] = {}
     for place, (name, e) in enumerate(old.equations.items()):
         signal = Source("signal", place)
         sensors.append(

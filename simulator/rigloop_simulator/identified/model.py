@@ -13,14 +13,12 @@ from numpy.typing import ArrayLike
 from rigloop_protocol.common.validation import Number
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, Op, Operand, Value, as_value, inputs
-from rigloop_protocol.program.maths import dot, floor, lookup
+from rigloop_protocol.program.maths import floor, lookup
 from rigloop_simulator import plant
+from rigloop_simulator.identified.actuators import Actuator, actuator_of
 from rigloop_simulator.identified.dynamics import Dynamics, within_stops
 from rigloop_simulator.identified.linearisation import LinearModel, jacobian_at
 from rigloop_simulator.identified.terms import (
-    Actuator,
-    Effect,
-    Factor,
     Role,
     Scale,
     Sensor,
@@ -30,8 +28,9 @@ from rigloop_simulator.identified.terms import (
 )
 
 FORMAT = 2
-_NOT_SMOOTH = ("friction", "reaction", "dead_zone", "backlash")
-_ORDER = ("signal", "rate", "hidden", "load", "gap", "play")
+_ORDER = ("signal", "rate", "load", "gap", "play")
+_ROLES: dict[str, Role] = {"signal": "signal", "rate": "rate", "load": "load", "command": "command"}
+_PREFIXES = {"rate": "Δ", "load": "load on ", "gap": "slack of ", "play": "travel of "}
 
 
 class Model(plant.Model, frozen=True, dict=True):
@@ -58,26 +57,48 @@ class Model(plant.Model, frozen=True, dict=True):
     ensemble: list[Annotated[list[Number], Meta(min_length=1)]]
     starts: list[list[Number]]
 
+    def __post_init__(self) -> None:
+        if len(self.ensemble) != len(self.terms) or len(set(map(len, self.ensemble))) > 1:
+            raise ValueError("the ensemble must have a row for each term, all of one length")
+
+    @cached_property
+    def sent(self) -> list[Source]:
+        """The parts and lags of the command that its terms use."""
+        return sorted({source for term in self.terms for source in term.sources("command")})
+
+    @cached_property
+    def moving(self) -> list[Source]:
+        """The state, but for the delay line."""
+        states = {Source("signal", place) for place in range(len(self.sensors))}
+        states |= {Source("rate", place) for place in self.rates}
+        for term in self.terms:
+            states.update(term.sources("load"))
+            for rate in term.sources("rate"):
+                states.update(rate._replace(lag=lag) for lag in range(rate.lag + 1))
+        slack = {term.target for term in self.terms if term.effect == "backlash"}
+        states |= {source._replace(role="gap") for source in slack if source.role == "signal"}
+        states |= {s._replace(role="play") for s in self.sent if s._replace(lag=0) in slack}
+        return sorted(states, key=lambda s: (_ORDER.index(s.role), s.lag, s.place))
+
     @cached_property
     def variables(self) -> list[Variable]:
         """The state, in order."""
-        used = {source for term in self.terms for source in _sources(term)}
-        states = {source for source in used if source.role in ("hidden", "load")}
-        states |= {Source("signal", place) for place in range(len(self.sensors))}
-        states |= {Source("rate", place) for place in self.rates}
-        slack = {term.target for term in self.terms if term.effect == "backlash"}
-        states |= {source._replace(role="gap") for source in slack if source.role == "signal"}
-        sent = {factor.source for term in self.terms for factor in term.factors}
-        sent = {source for source in sent if source.role == "command"}
-        states |= {s._replace(role="play") for s in sent if s._replace(lag=0) in slack}
-        lags = range(1, max((source.lag for source in sent), default=0) + 1)
+        lags = range(1, max((source.lag for source in self.sent), default=0) + 1)
         line = [Source("command", part, lag) for lag in lags for part in range(len(self.commands))]
-        ordered = sorted(states, key=lambda source: (_ORDER.index(source.role), source))
-        return [self._variable(source) for source in ordered + line]
+        return [self.variable(source) for source in self.moving + line]
+
+    @cached_property
+    def scale_of(self) -> dict[Source, Scale]:
+        return {scale.source: scale for scale in self.scales}
 
     @property
     def members(self) -> int:
         return max(map(len, self.ensemble), default=1)
+
+    @property
+    def noises(self) -> int:
+        """How many draws of process noise a tick takes."""
+        return max((s.place + 1 for term in self.terms for s in term.sources("noise")), default=0)
 
     @cached_property
     def delays(self) -> tuple[int | None, ...]:
@@ -85,8 +106,7 @@ class Model(plant.Model, frozen=True, dict=True):
 
         It is None for a part that moves nothing in the best fit.
         """
-        best = self.weight_of()
-        sent = {f.source for term in best for f in term.factors if f.source.role == "command"}
+        sent = {source for term in self.weight_of() for source in term.sources("command")}
         parts = range(len(self.commands))
         return tuple(min((s.lag for s in sent if s.place == p), default=None) for p in parts)
 
@@ -137,30 +157,22 @@ class Model(plant.Model, frozen=True, dict=True):
         for variable in self.variables[len(state) :]:
             held = variable.source.role in ("command", "play")
             state.append(as_value(command[variable.part]) if held else FALSE)
-        hidden = [i for i, v in enumerate(self.variables) if v.source.role == "hidden"]
-        if hidden:  # One step of Newton's method, which is exact if they are linear.
-            middle = np.median(self.starts, axis=0), [0.0] * len(command)
-            slopes = self.smooth().linearize(*middle).A[np.ix_(hidden, hidden)]
-            after = self.advance(state, [*map(as_value, command)], self.weights(), None)
-            for place, row in zip(
-                hidden, np.linalg.pinv(np.eye(len(hidden)) - slopes), strict=True
-            ):
-                state[place] = dot(row, [after[other] for other in hidden])
         return state
 
     def smooth(self) -> "Model":
         """Return the model with no sticking, dead zone or backlash, and the same state."""
         ensemble = [
-            [0.0] * len(row) if _is_rough(term) else row
+            row if term.is_smooth else [0.0] * len(row)
             for term, row in zip(self.terms, self.ensemble, strict=True)
         ]
         return replace(self, ensemble=ensemble)
 
     def actuators(self, member: int = 0) -> list[Actuator]:
         """Return what `smooth` leaves out, as each part of the command meets it."""
-        weight = self.weight_of(member)
-        sources = [variable.source for variable in self.variables]
-        return [self._actuator(weight, sources, part) for part in range(len(self.commands))]
+        weight, parts = self.weight_of(member), range(len(self.commands))
+        return [
+            actuator_of(weight, self.moving, self.scale_of[Source("command", p)]) for p in parts
+        ]
 
     def linearize(self, state: ArrayLike, command: ArrayLike, member: int = 0) -> LinearModel:
         """Return the Jacobians and the noise of one member, about this state and command.
@@ -168,11 +180,9 @@ class Model(plant.Model, frozen=True, dict=True):
         At rest a plant that sticks answers nothing, so for design, linearise `smooth()`.
         """
         weights, size, parts = self.weights(member), len(self.variables), len(self.commands)
-        used = (factor.source for term in self.terms for factor in term.factors)
-        streams = 1 + max((source.place for source in used if source.role == "noise"), default=0)
-        x, u, w = inputs(size), inputs(parts), inputs(streams)
+        x, u, w = inputs(size), inputs(parts), inputs(self.noises)
         outputs = [*self._advance(x, u, weights, w.__getitem__), *self.measure(x, weights, None)]
-        point = np.hstack([state, command, np.zeros(streams)])
+        point = np.hstack([state, command, np.zeros(self.noises)])
         slopes = jacobian_at(outputs, [*x, *u, *w], point)
         a, b, g = np.hsplit(slopes[:size], [size, size + parts])
         variances = np.diag(self.reading_variances(member))
@@ -199,8 +209,13 @@ class Model(plant.Model, frozen=True, dict=True):
         noise: Callable[[int], Value] = lambda _: FALSE,
     ) -> Dynamics:
         """Return the equations at a state that is given by source, with no delay line to move."""
-        scales = {scale.source: scale for scale in self.scales}
-        return Dynamics(self.sensors, scales, zip(self.terms, weights, strict=True), values, noise)
+        terms = zip(self.terms, weights, strict=True)
+        return Dynamics(self.sensors, self.scale_of, terms, values, noise)
+
+    def with_weights(self, weights: Mapping[Term, float]) -> "Model":
+        """Return the model with one member, which has these terms."""
+        ensemble = [[float(weight)] for weight in weights.values()]
+        return replace(self, terms=list(weights), ensemble=ensemble)
 
     def start_variables(self) -> Mapping[str, float]:
         """A signal that the task leaves out starts as one of the log's episodes did."""
@@ -238,54 +253,20 @@ class Model(plant.Model, frozen=True, dict=True):
         weights: Sequence[Operand],
         noise: Callable[[int], Value],
     ) -> list[Value]:
-        moving = [variable.source for variable in self.variables if variable.role != "command"]
-        moved = self.dynamics(self._values(state, command), weights, noise).following(moving)
-        return [*moved, *command, *state[len(moving) :]][: len(state)]
+        dynamics = self.dynamics(self._values(state, command), weights, noise)
+        return [*dynamics.following(self.moving), *command, *state[len(self.moving) :]][
+            : len(state)
+        ]
 
-    def _variable(self, source: Source) -> Variable:
+    def variable(self, source: Source) -> Variable:
+        """Return a state or a command, with its name."""
         kind, place, lag = source
-        role: Role = "hidden"
-        if kind in ("signal", "rate", "load", "command"):
-            role = kind  # type: ignore[assignment]
-        if kind in ("hidden", "load"):
-            name = f"{kind}[{place + 1}]"
-        elif kind in ("command", "play"):
-            name = f"{self.commands[place]}[k−{lag}]" + " after backlash" * (kind == "play")
-        else:
-            name = {"signal": "", "rate": "Δ", "gap": "gap of "}[kind] + self.sensors[place].name
+        name = self.commands[place] if kind in ("command", "play") else self.sensors[place].name
+        name = _PREFIXES.get(kind, "") + name
+        if lag:
+            name = f"drift of {name}" if kind == "load" else f"{name}[k−{lag}]"
+        role = "hidden" if kind == "rate" and lag else _ROLES.get(kind, "hidden")
         return Variable(name, role, kind == "signal" and self.sensors[place].wraps, source)
-
-    def _actuator(self, weight: dict[Term, float], sources: list[Source], part: int) -> Actuator:
-        command = Source("command", part)
-        _, centre, spread, low, high = next(s for s in self.scales if s.source == command)
-        friction, place = 0.0, None
-        for signal in sources[: len(self.sensors)]:
-            speed = rate if (rate := signal._replace(role="rate")) in sources else signal
-            force = weight.get(Term("friction", signal), 0.0)
-            force -= weight.get(Term("change", signal, (Factor("sign", speed),)), 0.0)
-            gain = sum(
-                w / spread
-                for (effect, target, factors), w in weight.items()
-                if (effect, target, len(factors)) == ("change", signal, 1)
-                and factors[0].source._replace(lag=0) == command
-            )
-            # Of several speeds, the one that this part moves most easily is the one that it drives.
-            if force > 0 and gain and (place is None or force / abs(gain) < abs(friction)):
-                friction, place = force / gain, sources.index(speed)
-
-        def size(effect: Effect) -> float:
-            return weight.get(Term(effect, command), 0.0)
-
-        ends = centre + low * spread + size("floor"), centre + high * spread - size("ceiling")
-        return Actuator(friction, place, size("dead_zone"), size("backlash"), *ends)
-
-
-def _sources(term: Term) -> list[Source]:
-    return [term.target, *(factor.source for factor in term.factors)]
-
-
-def _is_rough(term: Term) -> bool:
-    return term.effect in _NOT_SMOOTH or any(factor.shape == "sign" for factor in term.factors)
 
 
 def _draw(clock: Clock, stream: str) -> Value:

@@ -9,7 +9,9 @@ from rigloop_protocol.common.validation import NotNegative, Number, Positive, Se
 MAX_DELAY = 1000  # ticks
 Place: TypeAlias = Annotated[int, Meta(ge=0, le=1000)]
 Role: TypeAlias = Literal["signal", "rate", "hidden", "load", "command"]
-Shape: TypeAlias = Literal["raw", "linear", "clipped", "beyond", "abs", "sign", "sin", "cos"]
+Shape: TypeAlias = Literal[
+    "raw", "linear", "clipped", "beyond", "abs", "still", "sign", "sin", "cos"
+]
 Effect: TypeAlias = Literal[
     "change",
     "divisor",
@@ -30,17 +32,17 @@ class Source(NamedTuple):
     | role | is | `place` is that of |
     |---|---|---|
     | signal | a measured signal's true value | the signal |
-    | rate | its change over the last tick | the signal |
+    | rate | its change over the last tick, or `lag` ticks before that | the signal |
     | gap | how far its reading trails it, through backlash | the signal |
     | friction | what dry friction takes from its speed on this tick | the signal |
-    | hidden, load | a state that nothing measures; a load drifts whatever is commanded | its own |
+    | load | a force on it that nothing measures; with a `lag` of 1, its drift | the signal |
     | command | a part of the command that was sent `lag` ticks ago | the part |
     | play | where that command has pushed an actuator with backlash | the part |
     | noise | process noise of variance 1, drawn anew on each tick | its own |
     | neuron | a / √(1 + a²), of its activation a | its own |
     """
 
-    role: Role | Literal["gap", "friction", "play", "noise", "neuron"]
+    role: Literal["signal", "rate", "gap", "friction", "load", "command", "play", "noise", "neuron"]
     place: Place
     lag: Annotated[int, Meta(ge=0, le=MAX_DELAY)] = 0
 
@@ -48,7 +50,8 @@ class Source(NamedTuple):
 class Factor(NamedTuple):
     """A function of a source x. With z = (x − centre) / spread, and c = z within the logged range:
 
-    `linear` is z, `clipped` is c, `beyond` is z − c, and `abs` is |c|. The rest are of x itself.
+    `linear` is z, `clipped` is c, `beyond` is z − c, `abs` is |c|, and `still` is 1 at x = 0 and
+    fades as soon as x moves, as static friction does. The rest are of x itself.
     """
 
     shape: Shape
@@ -58,13 +61,31 @@ class Factor(NamedTuple):
 class Term(NamedTuple):
     """A weight times a product of factors. Terms with one effect on one target add up.
 
-    A state moves by change / (1 + divisor) − friction + reaction. `floor` and `ceiling` are what
-    saturation cuts from the ends of a command's range. Each effect is absent when its sum is 0.
+    A state moves by change / (1 + divisor) − friction + reaction. Friction's target is the speed
+    that it opposes: a rate, or a signal. `floor` and `ceiling` are what saturation cuts from the
+    ends of a command's logged range. Each effect is absent when its sum is 0.
     """
 
     effect: Effect
     target: Source
     factors: tuple[Factor, ...] = ()
+
+    def sources(self, role: str) -> list[Source]:
+        """Return those of its factors' sources that have this role."""
+        return [factor.source for factor in self.factors if factor.source.role == role]
+
+    @property
+    def is_noise(self) -> bool:
+        return self.effect == "sensor_noise" or bool(self.sources("noise"))
+
+    @property
+    def is_load(self) -> bool:
+        return self.target.role == "load" or bool(self.sources("load"))
+
+    @property
+    def is_smooth(self) -> bool:
+        rough = self.effect in ("friction", "reaction", "dead_zone", "backlash")
+        return not rough and all(factor.shape != "sign" for factor in self.factors)
 
 
 class Scale(NamedTuple):
@@ -113,22 +134,3 @@ class Variable(NamedTuple):
     def lag(self) -> int:
         """For a command in the delay line, how many ticks ago it was sent: 1 or more."""
         return self.source.lag
-
-
-class Actuator(NamedTuple):
-    """What a law may compensate in one part of the command, all in that part's units.
-
-    Attributes:
-        friction: the command that balances Coulomb friction, with the sign that speeds `speed` up.
-        speed: the place in the state of the speed that it opposes, if there is any.
-        dead_zone: commands within this of 0 do nothing, and larger ones lose this much.
-        backlash: half the travel that is lost at each reversal.
-        low, high: where it saturates.
-    """
-
-    friction: float
-    speed: int | None
-    dead_zone: float
-    backlash: float
-    low: float
-    high: float

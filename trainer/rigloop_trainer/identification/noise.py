@@ -1,6 +1,6 @@
-"""Tell a sensor's noise from a disturbance of the plant, and fit without the bias of either.
+"""Tell a sensor's noise from process noise, and fit without the bias of either.
 
-An equation's error is e = w + D v: a white disturbance w, and the sensor's white noise v, passed
+An equation's error is e = w + D v: white process noise w, and the sensor's white noise v, passed
 through the signal's own dynamics D. Least squares on e is biased, since v is in the terms too. On
 L⁻¹e, where L Lᵀ is e's banded covariance, it minimises the error of a Kalman predictor, which is
 not biased, in a closed loop or an open one.
@@ -18,31 +18,32 @@ _EXPONENTS = (-6.0, -1.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.5)
 
 
 class Noise(NamedTuple):
-    """`ratio` is var v / var w. `taps` are D's weights for the next, this and the last reading."""
+    """`ratio` is var v / var w. `taps` are D's weights for the next reading, and earlier."""
 
     ratio: float
-    taps: tuple[float, float, float]
+    taps: tuple[float, ...]
 
     def factor(self, ticks: Indices) -> Matrix:
         """Return the bands of L for the errors on these ticks, in units of w."""
-        covariance = np.append(self.ratio * np.correlate(self.taps, self.taps, "full")[2:], 0)
+        count = len(self.taps)
+        covariance = np.correlate(self.taps, self.taps, "full")[count - 1 :] * self.ratio
+        covariance = np.append(covariance, 0)
         covariance[0] += 1
-        bands = np.zeros((3, len(ticks)))
-        for band in range(min(3, len(ticks))):
+        bands = np.zeros((count, len(ticks)))
+        for band in range(min(count, len(ticks))):
             gaps = ticks[band:] - ticks[: len(ticks) - band]
-            bands[band, : len(gaps)] = covariance[np.minimum(gaps, 3)]
+            bands[band, : len(gaps)] = covariance[np.minimum(gaps, count)]
         lower: Matrix = cholesky_banded(bands, lower=True, check_finite=False)
         return lower
 
     def smoothed(self, ticks: Indices, errors: Vector, length: int) -> Vector:
-        """Return the likeliest noise in each of `length` readings, given all the errors."""
+        """Return the most likely noise in each of `length` readings, given all the errors."""
         spread = np.zeros(length)
         spread[ticks] = cho_solve_banded((self.factor(ticks), True), errors) * self.ratio
-        ahead, now, behind = self.taps
-        return ahead * np.roll(spread, 1) + now * spread + behind * np.roll(spread, -1)
+        return np.asarray(sum(tap * np.roll(spread, 1 - k) for k, tap in enumerate(self.taps)))
 
     def filtered(self, ticks: Indices, errors: Vector, length: int) -> Matrix:
-        """Return the likeliest noise in each reading, and in its last change, given the past."""
+        """Return the most likely noise in each reading, and in its last change, given the past."""
         lower = self.factor(ticks)
         surprise = whitened(lower, errors[:, None])[:, 0] * self.ratio / lower[0]
         follows = np.diff(ticks, prepend=-2) == 1
@@ -59,17 +60,17 @@ def whitened(lower: Matrix, columns: Matrix) -> Matrix:
     return solved
 
 
-def pushes_of(lower: Matrix, white_errors: Vector) -> Vector:
-    """Return the likeliest disturbances, L⁻ᵀ white_errors."""
-    pushes: Vector = lapack.dtbtrs(lower, white_errors[:, None], uplo="L", trans="T")[0][:, 0]
-    return pushes
+def process_noise(lower: Matrix, white_errors: Vector) -> Vector:
+    """Return the most likely process noise, L⁻ᵀ white_errors."""
+    noise: Vector = lapack.dtbtrs(lower, white_errors[:, None], uplo="L", trans="T")[0][:, 0]
+    return noise
 
 
 @kernel()
 def _substitute(bands: Matrix, table: Matrix) -> None:
     """Solve for all columns abreast. LAPACK takes one at a time, which is five times as slow."""
     for row in range(len(table)):
-        for back in range(min(row, 2), 0, -1):
+        for back in range(min(row, bands.shape[1] - 1), 0, -1):
             weight = bands[row - back, back]
             for column in range(table.shape[1]):
                 table[row, column] -= weight * table[row - back, column]
@@ -93,7 +94,7 @@ class Regression(NamedTuple):
     weights: Vector
 
 
-def likeliest(taps: tuple[float, float, float], ticks: Indices, table: Matrix) -> Regression:
+def maximum_likelihood(taps: tuple[float, ...], ticks: Indices, table: Matrix) -> Regression:
     """Return the best noise ratio, with the regression of the table's last column on the rest."""
 
     def regress(exponent: float) -> Regression:

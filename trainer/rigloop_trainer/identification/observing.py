@@ -17,15 +17,16 @@ def observed(task: Task, model: Model, states: Matrix, added_delay: int = 0) -> 
     """Return the task with a rate for each rate in the model, and the commands still to act."""
     wanted: dict[str, Signal] = {}
     noise, lag = np.sqrt(model.reading_variances()), 0
+    best = model.weight_of()
+    used = {source for term in best for source in (term.target, *term.sources("rate"))}
     for variable, changes in zip(model.variables, states, strict=True):
-        if variable.role == "rate":
+        if variable.role == "rate" and variable.source in used:
             name, window = (
                 model.sensors[variable.part].name,
                 _window(noise[variable.part], changes.std()),
             )
             wanted[f"{name}_rate"] = Signal(rate_of=name, window=window)
             lag = max(lag, window // 2)  # A rate is that of the middle of its window.
-    best = model.weight_of()
     oldest = max((factor.source.lag for term in best for factor in term.factors), default=0)
     for ticks in range(1, min(oldest + added_delay + lag, MAX_HISTORY) + 1):
         wanted |= {f"{p}_{ticks}_ago": Signal(past=p, ticks=ticks) for p in task.action.names}

@@ -1,42 +1,43 @@
-"""A log as the fit sees it: the measured signals in SI units, in order of time."""
+"""Logs as the fit sees them: the measured signals in SI units, in order of time."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from rigloop_protocol.common.arrays import Flags, Indices, Matrix, wrapped
-from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector, wrapped
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
+from rigloop_simulator.identified.terms import Sensor, Source
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.identification.sensors import Sensor, glitches, related, sensor_of
+from rigloop_trainer.identification.sensors import sensors_of
 
 MIN_ROWS = 12
-MAX_ROWS = 8000  # More would cost time, and hardly sharpen a few dozen weights.
-PIECE = 400  # A longer log is sampled in pieces of this many rows.
+BINS = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """One column a tick.
+    """Some ticks of the logs, one a column. Each can still look back at every earlier command.
 
     Attributes:
         values: shape (measured signals, ticks).
-        commands: from each tick to the next, shape (parts, ticks).
         starts: ticks that do not follow from the one before.
-        begins: those of them on which an episode began.
-        sound: ticks whose readings are finite, and no glitch.
+        sound: ticks on which every signal has a reading.
+        rows: each tick's place in the whole logs.
+        since: ticks since its episode began.
+        sent: the whole logs' commands, from each row to the next: shape (parts, rows).
     """
 
     task: Task
     sensors: list[Sensor]
     values: Matrix
-    commands: Matrix
     starts: Flags
-    begins: Flags
     sound: Flags
+    rows: Indices
+    since: Indices
+    sent: Matrix
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -44,20 +45,39 @@ class Series:
     @cached_property
     def age(self) -> Indices:
         """Ticks since the stretch began."""
-        ticks = np.arange(len(self))
-        return ticks - np.maximum.accumulate(np.where(self.starts, ticks, 0))
+        return ages(self.starts)
 
     @cached_property
     def changes(self) -> Matrix:
-        """Each signal's change from the tick before; 0 where there was none."""
+        """Each signal's change from the tick before; 0 where that is not known."""
         steps = self.difference(self.values, np.roll(self.values, 1, axis=1))
-        return np.where(self.starts, 0.0, steps)
+        return np.where(self.starts | ~self.sound | ~np.roll(self.sound, 1), 0.0, steps)
 
     @cached_property
     def typical_length(self) -> int:
         """The transitions in the stretch that a typical tick belongs to."""
         lengths = self.age[np.roll(self.starts, -1)]
         return int(np.median(np.repeat(lengths, lengths + 1)))
+
+    @cached_property
+    def spreads(self) -> Vector:
+        """Each signal's standard deviation."""
+        values = self.values[:, self.sound]
+        spreads: Vector = self.difference(values, np.median(values, axis=1)[:, None]).std(axis=1)
+        return spreads
+
+    @cached_property
+    def moving(self) -> list[int]:
+        """The signals that have dynamics, unlike a set point that only jumps now and then."""
+
+        def moves(changes: Vector, spread: float) -> bool:
+            jumps = np.abs(changes[changes != 0])
+            seldom = len(jumps) < 0.02 * len(changes)
+            return len(jumps) > 0 and not (seldom and np.median(jumps) > 0.3 * spread)
+
+        return [
+            i for i, pair in enumerate(zip(self.changes, self.spreads, strict=True)) if moves(*pair)
+        ]
 
     def difference(self, ahead: Matrix, behind: Matrix) -> Matrix:
         """Return ahead − behind, one row a signal, the short way round for angles."""
@@ -66,100 +86,93 @@ class Series:
         steps[angles] = wrapped(steps[angles])
         return steps
 
-    def past_commands(self, memory: int) -> Matrix:
-        """Return the last commands, newest first. Before a stretch they were safe."""
-        safe = np.array(self.task.action.safe_command)[:, None]
-        lagged = [
-            np.where(self.age < lag, safe, np.roll(self.commands, lag, axis=1))
-            for lag in range(1, memory + 1)
-        ]
-        return np.reshape(lagged, (-1, len(self)))
+    def column(self, source: Source) -> Vector:
+        """Return a source on each tick, taking the readings as true, and what is unseen as 0."""
+        role, place, lag = source
+        if role == "signal":
+            return np.asarray(self.values[place])
+        if role == "rate":
+            return np.where(self.age > lag, np.roll(self.changes[place], lag), 0.0)
+        if role in ("command", "play"):  # Before an episode, commands were safe.
+            earlier = self.sent[place].take(self.rows - lag, mode="clip")
+            return np.where(self.since < lag, self.task.action.safe_command[place], earlier)
+        return np.zeros(len(self))
 
-    def usable(self, second_order: bool, memory: int) -> Flags:
-        """Return the ticks with a sound next reading, and as much of a past as is asked for."""
-        commands = np.vstack([self.commands, self.past_commands(memory)])
-        usable = self.sound & np.roll(self.sound & ~self.starts, -1) & (self.age >= memory)
-        if second_order:
-            usable &= np.roll(self.sound, 1) & ~self.starts
-        known: Flags = usable & np.isfinite(commands).all(axis=0)
+    def columns(self, sources: list[Source]) -> Matrix:
+        return np.reshape([self.column(source) for source in sources], (-1, len(self)))
+
+    def usable(self, order: int, sent: list[Source]) -> Flags:
+        """Return the ticks with a sound next reading, `order` readings, and these commands."""
+        usable = np.roll(self.sound & ~self.starts, -1) & (self.age >= order - 1)
+        for back in range(order):
+            usable &= np.roll(self.sound, back)
+        usable &= self.since >= max((source.lag for source in sent), default=0)
+        known: Flags = usable & np.isfinite(self.columns(sent)).all(axis=0)
         return known
-
-    def blind(self) -> "Series":
-        """Return the log with every command replaced by their mean."""
-        mean = np.nanmean(self.commands, axis=1, keepdims=True)
-        return replace(self, commands=0 * self.commands + mean)
 
     def only(self, kept: Flags) -> "Series":
         return replace(
             self,
             values=self.values[:, kept],
-            commands=self.commands[:, kept],
             starts=(self.starts | ~np.roll(kept, 1))[kept],
-            begins=self.begins[kept],
             sound=self.sound[kept],
+            rows=self.rows[kept],
+            since=self.since[kept],
         )
 
+    def sample(self, most: int, pieces: int = 20) -> "Series":
+        """Return at most `most` ticks, in pieces. Half are spread evenly over the rows, and half
+        over each signal's range, so that a region counts however seldom it was visited."""
+        if len(self) <= most:
+            return self
+        rarity = np.zeros(len(self))
+        for values in self.values:
+            bins = ((values - values.min()) * (BINS / (np.ptp(values) or 1))).astype(np.int64)
+            rarity = np.maximum(rarity, 1 / np.bincount(bins)[bins])
+        length = most // pieces
+        weights = np.add.reduceat(
+            rarity / rarity.sum() + 1 / len(self), range(0, len(self), length)
+        )
+        for _ in range(pieces):  # No piece can be taken twice, so others get what is over.
+            weights = np.minimum(weights * (pieces / weights.sum()), 1)
+        taken = np.diff(np.floor(np.cumsum(weights) + 0.5), prepend=0) > 0
+        return self.only(np.repeat(taken, length)[: len(self)])
 
-def series_of(task: Task, data: Transitions) -> Series:
-    """Return at most `MAX_ROWS` ticks, spread over all the data."""
-    recordings = recordings_of(task, data)
-    rows = np.hstack([recording.rows for recording in recordings])
+
+def ages(starts: Flags) -> Indices:
+    ticks = np.arange(len(starts))
+    return ticks - np.maximum.accumulate(np.where(starts, ticks, 0))
+
+
+def series_of(task: Task, recordings: list[Recording]) -> Series:
+    """Return all the rows, with what they show of each sensor."""
+    scales, offsets = conversions(task)
+    values = np.hstack([recording.rows for recording in recordings]) * scales + offsets
     commands = np.hstack([recording.commands for recording in recordings])
-    starts = begins = np.hstack([recording.starts for recording in recordings])
-    if len(starts) > MAX_ROWS:
-        firsts = np.linspace(0, len(starts) - PIECE, MAX_ROWS // PIECE).astype(np.int64)
-        kept = np.unique(firsts[:, None] + np.arange(PIECE))
-        rows, commands, begins = rows[:, kept], commands[:, kept], begins[kept]
-        starts = begins | (np.diff(kept, prepend=-1) > 1)
-
-    scales, offsets = _conversions(task)
-    values = rows * scales[:, None] + offsets[:, None]
-    finite = _complete_ticks(task, values)
-    sensors = [
-        sensor_of(signal, row[finite], starts[finite])
-        for signal, row in zip(task.measured.values(), values, strict=True)
-    ]
-    values = np.where(finite, values, np.median(values[:, finite], axis=1, keepdims=True))
-    series = Series(
-        task, related(sensors, values[:, finite]), values, commands, starts, begins, finite
-    )
-    wrapped = series.difference(values, np.zeros_like(values))
-    return replace(series, values=wrapped, sound=finite & ~glitches(series.changes, starts))
+    starts = np.hstack([recording.starts for recording in recordings])
+    starts[0] = True
+    sound = np.isfinite(values).all(axis=0)
+    sensors = sensors_of(task, values[:, sound], starts[sound])
+    values[:, ~sound] = np.median(values[:, sound], axis=1, keepdims=True)
+    rows = np.arange(len(starts))
+    series = Series(task, sensors, values, starts, sound, rows, ages(starts), commands)
+    return replace(series, values=series.difference(values, np.zeros((len(values), 1))))
 
 
 def recordings_of(task: Task, data: Transitions) -> list[Recording]:
     """Return the data's rows. A bare transition follows one that ended where it began."""
     if data.recordings:
         return data.recordings
-    if missing := [name for name in task.measured if name not in task.state]:
-        raise InputError(
-            f"a plant cannot be fitted to these arrays, which lack the task's extra signals "
-            f"({', '.join(missing)}). Give a log or a table instead."
-        )
     follows = (data.states[1:] == data.next_states[:-1]).all(axis=1) & ~data.terminated[:-1]
     ends = np.flatnonzero(np.append(~follows, True))
     states = np.insert(data.states, ends + 1, data.next_states[ends], axis=0)
-    commands = np.insert(np.array(task.action.commands)[data.actions], ends + 1, np.nan, axis=0)
-    scales, offsets = _conversions(task)
+    commands = np.insert(data.commands(task), ends + 1, np.nan, axis=0)
+    scales, offsets = conversions(task)[:, : task.reading_size]
     measured = np.flatnonzero([signal.measured for signal in task.state.values()])
-    rows = (states[:, measured] - offsets) / scales
-    return [Recording("arrays", rows.T, commands.T, np.roll(np.isnan(commands[:, 0]), 1))]
+    rows = (states.T[measured] - offsets) / scales
+    return [Recording("arrays", rows, commands.T, np.roll(np.isnan(commands[:, 0]), 1))]
 
 
-def _conversions(task: Task) -> Matrix:
-    """Return the scale and the offset that take each measured signal to SI units."""
-    return np.transpose([conversion(signal) for signal in task.measured.values()])
-
-
-def _complete_ticks(task: Task, values: Matrix) -> Flags:
-    """Return the ticks on which every signal has a reading, unless one leaves too few in a row."""
-    finite = np.isfinite(values)
-    complete: Flags = np.all(finite, axis=0)
-    if not complete.all() and np.sum(complete[1:] & complete[:-1]) < MIN_ROWS:
-        worst = int(finite.sum(axis=1).argmin())
-        raise InputError(
-            f'a plant cannot be fitted, since "{list(task.measured)[worst]}" has a reading on only '
-            f"{finite[worst].sum():,} of {len(complete):,} ticks. Log it on every tick, or take it "
-            "out of the task."
-        )
-    return complete
+def conversions(task: Task) -> Matrix:
+    """Return the scales and offsets that take measured signals to SI: shape (2, signals, 1)."""
+    return np.transpose([conversion(signal) for signal in task.measured.values()])[:, :, None]

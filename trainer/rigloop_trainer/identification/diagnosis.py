@@ -1,0 +1,123 @@
+"""Judge a fitted model: whether it can be believed, and what its log leaves open."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rigloop_protocol.common.arrays import Matrix
+from rigloop_simulator.identified.model import Model
+from rigloop_simulator.identified.terms import Source, Term
+from rigloop_trainer.identification.candidates import structure_of
+from rigloop_trainer.identification.ensemble import MAX_RIVALS, Doubt
+from rigloop_trainer.identification.feedback import CLOSED_LOOP, feedback_share
+from rigloop_trainer.identification.findings import EXCITE, Cause, Finding
+from rigloop_trainer.identification.prediction import Errors, FreeRuns, apart, origins_in
+from rigloop_trainer.identification.series import Series
+from rigloop_trainer.identification.structure import reach_of
+
+USELESS = 0.97  # of the error of guessing no change
+CERTAIN = 12.0  # χ², beyond what the best of so many lags gets by chance
+UNSURE = 0.1  # a standard error, as a share of the command's effect
+RUNAWAY = 100.0  # times the logged range
+MAX_RUN = 1000  # ticks
+_REFUSAL = "the log cannot support a controller: "
+
+
+def diagnose(
+    series: Series, model: Model, doubt: Doubt, states: Matrix, errors: Errors
+) -> Iterator[Finding]:
+    """Yield the findings on the best fit, the fatal ones first."""
+    names, closed = model.commands, feedback_share(series) > CLOSED_LOOP
+    chance = CERTAIN + 2 * np.log((1 + reach_of(series)) * len(series.moving))
+    effects = [_effect(series, model, doubt.cholesky, part) for part in range(len(names))]
+    if max(effects) < chance:
+        words = f"no signal answers the command ({', '.join(names)}) by more than chance. "
+        more = "A controller seems to have chosen the commands: add more dither to them."
+        yield Finding(Cause.NO_EFFECT, _REFUSAL + words + (more if closed else EXCITE))
+        return
+    of_state = [place for place in series.moving if place < series.task.reading_size]
+    if not closed and _runs_away(series, model, states):
+        words = (
+            "under the logged commands, the fitted plant runs away where the real one did not. "
+            "Log for longer, and any signal that the state lacks."
+        )
+        yield Finding(Cause.DIVERGES, _REFUSAL + words)
+    elif not closed and errors.shares[of_state].min() > USELESS:
+        words = (
+            "on the part held out, the fitted plant predicts no better than guessing that nothing "
+            f"changes. {EXCITE} Log for longer, and any signal that the state lacks."
+        )
+        yield Finding(Cause.NO_BETTER_THAN_PERSISTENCE, _REFUSAL + words)
+    for name, effect in zip(names, effects, strict=True):
+        if effect < chance:
+            words = (
+                f'No signal answers the command "{name}" in this log. Vary it more, or remove it.'
+            )
+            yield Finding(Cause.IDLE_PART, words)
+        elif closed and effect**-0.5 > UNSURE:
+            words = (
+                f'A controller chose "{name}", and the dither is too small: its effect is known '
+                f"only to {200 * effect**-0.5:.0f}%. Log again with about "
+                f"{np.ceil(2 * effect**-0.5 / UNSURE):.0f} times as much dither."
+            )
+            yield Finding(Cause.SMALL_DITHER, words)
+    told = (_unsettled(series, model, rival) for rival in doubt.rivals[:MAX_RIVALS])
+    yield from (Finding(Cause.UNSETTLED, words) for words in dict.fromkeys(told) if words)
+
+
+def _effect(series: Series, model: Model, cholesky: Matrix, part: int) -> float:
+    """Return Wald's χ² for all that one part of the command does to the state, less its mean."""
+    rows = [
+        row
+        for row, term in enumerate(model.terms)
+        if part in [source.place for source in term.sources("command")]
+        and (term.effect == "activation" or term.target.place < series.task.reading_size)
+    ]
+    sizes = np.linalg.norm(cholesky[rows], axis=1) + 1e-300
+    weights = np.array(model.weights())[rows] / sizes
+    factor = cholesky[rows] / sizes[:, None]
+    covariance = factor @ factor.T + 1e-9 * np.eye(len(rows))
+    return float(
+        weights.clip(-1e9, 1e9) @ np.linalg.solve(covariance, weights.clip(-1e9, 1e9))
+    ) - len(rows)
+
+
+def _runs_away(series: Series, model: Model, states: Matrix) -> bool:
+    """Return whether free runs, as long as the logged episodes, often leave all bounds."""
+    length = max(1, min(MAX_RUN, series.typical_length * 3 // 4))
+    origins = origins_in(series, np.isfinite(states.sum(axis=0)), length, model.sent)
+    if not len(origins):
+        return False
+    runs = FreeRuns(model, series, states, apart(origins, length // 2 + 1), length)
+    errors = runs.errors(np.array(model.weights())[:, None])[series.moving, length - 1 :: length, 0]
+    limits = RUNAWAY * np.ptp(series.values[series.moving], axis=1)[:, None]
+    return bool(np.mean(~(np.abs(errors) < limits).all(axis=0)) > 0.2)
+
+
+def _unsettled(series: Series, best: Model, rival: Model) -> str:
+    """Say how a rival differs, and which experiment would tell the two apart."""
+    if structure_of(rival).orders != structure_of(best).orders:
+        return (
+            "The log cannot settle whether the plant has one more lag or mode. Commands that are "
+            "larger, and held for both short and long times, would."
+        )
+    for name, one, other in zip(best.commands, best.delays, rival.delays, strict=True):
+        if one != other:
+            return (
+                f'The log cannot settle the delay of "{name}" to within a tick of {one}. Large '
+                "steps of it, a few ticks apart, would."
+            )
+    for part, name in enumerate(best.commands):
+        scale, action = best.scale_of[Source("command", part)], series.task.action
+        width = rival.weight_of().get(Term("dead_zone", scale.source), 0.0)
+        continuous = action.values is None or action.smooth
+        if (
+            continuous
+            and width > 0.02 * scale.spread
+            and Term("dead_zone", scale.source) not in best.terms
+        ):
+            return (
+                f'The log cannot rule out a dead zone of ±{width:.2g} in "{name}". Small commands, '
+                "each held for a while, would."
+            )
+    return ""

@@ -1,0 +1,131 @@
+"""The terms that an equation may choose from.
+
+In a product, a signal counts only over the range that was logged. So past that range a model is
+linear, where a polynomial would run wild.
+"""
+
+import math
+from itertools import combinations_with_replacement
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from rigloop_protocol.common.arrays import Matrix, Vector
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.program.runner import run_on_columns
+from rigloop_simulator.identified.model import FORMAT, Model
+from rigloop_simulator.identified.terms import Factor, Scale, Source
+from rigloop_trainer.identification.sensors import is_angle
+from rigloop_trainer.identification.series import Series
+
+Product: TypeAlias = tuple[Factor, ...]
+MAX_PRODUCTS = 340
+MAX_DEGREE = 5
+MARGIN = 0.1  # of the logged range, at each end
+
+
+class Structure(NamedTuple):
+    """The order of each signal's difference equation, and the parts and lags of the command."""
+
+    orders: tuple[int, ...]
+    sent: tuple[Source, ...]
+    linear: bool = True
+
+
+class Library(NamedTuple):
+    """`curved` gives each product with its degree."""
+
+    linear: list[Product]
+    curved: dict[Product, int]
+
+
+def blank_model(series: Series) -> Model:
+    """Return a model in which nothing moves, with the scales of these logs."""
+    scales = []
+    for place, changes in enumerate(series.changes):
+        scales.append(_scale(Source("signal", place), series.values[place, series.sound]))
+        scales.append(_scale(Source("rate", place), changes[~series.starts]))
+    for part, (low, high) in enumerate(series.task.action.ranges):
+        centre, spread = (low + high) / 2, (high - low) / 2 or 1.0
+        ends = [float(end(series.sent[part]) - centre) / spread for end in (np.nanmin, np.nanmax)]
+        scales.append(Scale(Source("command", part), centre, spread, *ends))
+    return Model(FORMAT, series.sensors, list(series.task.action.names), [], scales, [], [], [])
+
+
+def _scale(source: Source, values: Vector) -> Scale:
+    mean, spread = float(values.mean()), float(values.std()) or 1.0
+    centre = mean if abs(mean) > 1.5 * spread else 0.0  # Laws are simplest about a true zero.
+    low, high = ((float(end) - centre) / spread for end in (values.min(), values.max()))
+    return Scale(source, centre, spread, low - MARGIN * (high - low), high + MARGIN * (high - low))
+
+
+def reverses(scale: Scale) -> bool:
+    """Return whether a source was logged with both signs, as a speed with dry friction is."""
+    slack = MARGIN * (scale.high - scale.low) / (1 + 2 * MARGIN)
+    return not scale.centre and scale.low + slack < 0 < scale.high - slack
+
+
+def library_for(
+    series: Series, blank: Model, structure: Structure, signal: int, most: int = MAX_PRODUCTS
+) -> Library:
+    """Return the terms for a signal's equation. All signals of the state have the same.
+
+    An extra signal drives only itself. It is often a position or a distance, which the log ties to
+    other signals by accident, and which a real run takes far away.
+    """
+    linear: list[Product] = [()]
+    curved: dict[Product, int] = {}
+    factors: list[Factor] = []
+    size, signals = series.task.reading_size, list(series.task.measured.values())
+
+    def add(source: Source, bounded: bool = False) -> None:
+        clipped = Factor("clipped", source)
+        linear.append((clipped if bounded else Factor("linear", source),))
+        if not source.lag:
+            factors.append(clipped)
+            if reverses(blank.scale_of[source]):  # Dry friction, and drag.
+                curved.update({(Factor("sign", source),): 3, (clipped, Factor("abs", source)): 3})
+
+    for place in dict.fromkeys([*range(size), signal]):
+        sensor, source = series.sensors[place], Source("signal", place)
+        turning = [Factor("sin", source), Factor("cos", source)]
+        if not series.spreads[place]:
+            continue
+        if sensor.partner is not None or sensor.wraps:
+            bounded = turning if sensor.wraps else [Factor("raw", source)]
+            linear += [(factor,) for factor in bounded]
+            factors += bounded
+        else:
+            add(source, bounded=place >= size)
+            if is_angle(signals[place]) and np.ptp(series.values[place]) > 1.5:
+                curved |= {(factor,): 2 for factor in turning}
+                factors += turning
+        for lag in range(structure.orders[place] - 1):
+            add(Source("rate", place, lag))
+    linear += [(Factor("linear", source),) for source in structure.sent]
+    for part in range(len(series.sent)):
+        factors += [Factor("clipped", s) for s in structure.sent if s.place == part][:2]
+    if structure.linear:
+        return Library(linear, {})
+    for degree in range(2, MAX_DEGREE + 1):
+        if math.comb(len(factors) + degree, degree) <= most:
+            curved |= dict.fromkeys(combinations_with_replacement(factors, degree), degree)
+        elif most == MAX_PRODUCTS:
+            curved |= {(factor,) * degree: degree for factor in factors}
+    return Library(linear, curved)
+
+
+def values_of(series: Series, blank: Model, products: list[Product]) -> Matrix:
+    """Return each product on each tick, taking the readings as true: shape (products, ticks)."""
+    factors = list(dict.fromkeys(factor for product in products for factor in product))
+    sources = list(dict.fromkeys([*blank.moving, *blank.sent, *(f.source for f in factors)]))
+    given = inputs(len(sources))
+    dynamics = blank.dynamics(dict(zip(sources, given, strict=True)), blank.weights())
+    program = compile_program(given, [dynamics.factor(factor) for factor in factors])
+    column = dict(zip(factors, run_on_columns(program, series.columns(sources)), strict=True))
+    values = np.ones((len(products), len(series)))
+    for row, product in zip(values, products, strict=True):
+        for factor in product:
+            row *= column[factor]
+    return values

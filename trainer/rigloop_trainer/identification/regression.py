@@ -1,0 +1,235 @@
+"""The first fit: one equation for each signal, by stepwise generalised least squares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.linalg import block_diag
+
+from rigloop_protocol.common.arrays import Indices, Matrix, Vector
+from rigloop_simulator.identified.model import Model
+from rigloop_simulator.identified.terms import Factor, Source, Term
+from rigloop_trainer.identification.library import (
+    Library,
+    Product,
+    Structure,
+    library_for,
+    values_of,
+)
+from rigloop_trainer.identification.noise import (
+    Noise,
+    Regression,
+    maximum_likelihood,
+    process_noise,
+    whitened,
+)
+from rigloop_trainer.identification.prediction import one_step
+from rigloop_trainer.identification.selection import select
+from rigloop_trainer.identification.series import Series
+
+OUTLIER = 6.0  # standard deviations
+MAX_OUTLIERS = 0.03
+MAX_CORRELATION_TIME = 20  # ticks
+MIN_SUPPORT = 0.01  # of the ticks
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The design matrix: every term's value on every tick."""
+
+    series: Series
+    blank: Model
+    structure: Structure
+    library: Library
+
+    @classmethod
+    def of(cls, series: Series, blank: Model, structure: Structure, signal: int = 0) -> "Design":
+        return cls(series, blank, structure, library_for(series, blank, structure, signal))
+
+    @cached_property
+    def products(self) -> list[Product]:
+        return [*self.library.linear, *self.library.curved]
+
+    @cached_property
+    def values(self) -> Matrix:
+        """Shape (terms, ticks)."""
+        return values_of(self.series, self.blank, self.products)
+
+    @cached_property
+    def ticks(self) -> Indices:
+        """The ticks that tell of free motion: on which nothing runs into a stop."""
+        usable = self.series.usable(max(self.structure.orders), list(self.structure.sent))
+        free = usable.copy()
+        for sensor, values in zip(self.series.sensors, self.series.values, strict=True):
+            for stop in {sensor.lowest, sensor.highest} - {None}:
+                free &= np.roll(values, -1) != stop
+        return np.flatnonzero(free if free.sum() > usable.sum() / 5 else usable)
+
+    def table(self, signal: int, ticks: Indices, terms: Indices) -> Matrix:
+        """Return these terms, and then the signal's change: shape (ticks, terms + 1)."""
+        chosen = self.values.take(terms, axis=0).take(ticks, axis=1)
+        return np.column_stack([chosen.T, self.series.changes[signal, ticks + 1]])
+
+    def regress(self, signal: int, ticks: Indices, terms: Indices) -> Regression:
+        """Return the most likely noise and weights.
+
+        Each depends on the other, so they are found in turn, as by Steiglitz and McBride.
+        """
+        table, order = self.table(signal, ticks, terms), self.structure.orders[signal]
+        own = [Source("signal", signal), *(Source("rate", signal, k) for k in range(order - 1))]
+        spreads = [self.blank.scale_of[source._replace(lag=0)].spread for source in own]
+        taps = integrator_taps(order)
+        for _ in range(max(2, order)):
+            result = maximum_likelihood(taps, ticks, table)
+            if result.noise.ratio < 1e-3:
+                break
+            weight = {self.products[t]: w for t, w in zip(terms, result.weights, strict=True)}
+            slopes = [weight.get((Factor("linear", source),), 0.0) for source in own]
+            damping, *inertias = np.divide(slopes, spreads)
+            taps = (1.0, *np.append(-1 - damping, np.zeros(order - 1)) - np.diff([0, *inertias, 0]))
+        return result
+
+    def penalties(self, ticks: Indices, correlation_time: float) -> Vector:
+        """Return the BIC penalty of each term: more if it is one of many, or of high degree.
+
+        No gain buys a curved term that only a few ticks bear on.
+        """
+        rows, degrees = len(ticks), np.array(list(self.library.curved.values()))
+        curved = np.log(rows) + np.log1p(len(degrees)) + 2 * degrees + 0.003 * rows
+        squares = self.values[len(self.library.linear) :, ticks] ** 2
+        support = squares.sum(axis=1) ** 2 / (np.einsum("ij,ij->i", squares, squares) + 1e-300)
+        curved[support < MIN_SUPPORT * rows] = 1e12
+        linear = np.full(len(self.library.linear), np.log(rows))
+        return np.append(linear, curved * correlation_time)
+
+
+def integrator_taps(order: int) -> tuple[float, ...]:
+    """Return the dynamics of a signal that only drifts, or coasts: a first guess for any."""
+    return (1.0, -1.0) if order == 1 else (1.0, -2.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """One signal's change over a tick.
+
+    Attributes:
+        cholesky: a factor of the weights' covariance.
+        size: the standard deviation of the process noise.
+        draws: its most likely value on each tick of the series.
+    """
+
+    weights: dict[Term, float]
+    cholesky: Matrix
+    noise: Noise
+    size: float
+    draws: Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Regressed:
+    """A model of one member, whose terms begin with those of `equations`, by signal."""
+
+    structure: Structure
+    model: Model
+    equations: dict[int, Equation]
+
+    @property
+    def cholesky(self) -> Matrix:
+        """A factor of the covariance of the model's weights: one row for each term."""
+        factor: Matrix = block_diag(*(equation.cholesky for equation in self.equations.values()))
+        return np.pad(factor, [(0, len(self.model.terms) - len(factor)), (0, 0)])
+
+    def estimates(self, series: Series, hindsight: bool) -> Matrix:
+        """Return `model.moving` on each tick, with each sensor's noise taken out by itself.
+
+        Without `hindsight`, no estimate uses a later reading. Orders may be 1 or 2.
+        """
+        moving = self.model.moving
+        states = series.columns(moving)
+        known = np.isfinite(series.columns(self.model.sent)).all(axis=0)
+        ticks = np.flatnonzero(series.usable(max(self.structure.orders), []) & known)
+        guesses = one_step(self.model, series, states)[: len(series.values), ticks]
+        errors = series.difference(series.values[:, ticks + 1], guesses)
+        for signal, equation in self.equations.items():
+            if hindsight:
+                noise = equation.noise.smoothed(ticks, errors[signal], len(series))
+                in_change = np.where(series.starts, 0, noise - np.roll(noise, 1))
+            else:
+                noise, in_change = equation.noise.filtered(ticks, errors[signal], len(series))
+            states[signal] -= noise
+            if (rate := Source("rate", signal)) in moving:
+                change = states[moving.index(rate)] - in_change
+                first = series.starts & hindsight  # A first reading shows no change yet.
+                states[moving.index(rate)] = np.where(first, np.roll(change, -1), change)
+        return states
+
+
+def regress(series: Series, blank: Model, structure: Structure) -> Regressed:
+    """Fit every signal that moves."""
+    shared, size = Design.of(series, blank, structure), series.task.reading_size
+    equations = {
+        i: _equation(shared if i < size else Design.of(series, blank, structure, i), i)
+        for i in series.moving
+    }
+    weights = {term: w for e in equations.values() for term, w in e.weights.items()}
+    mixtures = _mixtures(np.array([equation.draws for equation in equations.values()]))
+    for (signal, equation), mixture in zip(equations.items(), mixtures, strict=True):
+        target = Source("signal", signal)
+        for other, share in zip(equations, mixture, strict=True):
+            if share:
+                weights[noise_term(target, other)] = equation.size * share
+        variance = equation.size**2 * equation.noise.ratio * (equation.noise.ratio > 1e-3)
+        variance -= series.sensors[signal].quantum ** 2 / 12
+        weights[Term("sensor_noise", target)] = max(0, variance) ** 0.5
+    rates = [place for place, order in enumerate(structure.orders) if order > 1]
+    return Regressed(structure, replace(blank, rates=rates).with_weights(weights), equations)
+
+
+def noise_term(target: Source, draw: int) -> Term:
+    return Term("change", target, (Factor("raw", Source("noise", draw)),))
+
+
+def _equation(design: Design, signal: int) -> Equation:
+    """Choose a signal's terms and its noise in turn, leaving out the ticks that defy both."""
+    ticks = design.ticks
+    chosen, everything = np.arange(len(design.library.linear)), np.arange(len(design.products))
+    correlation_time = 1.0
+    for last in (False, True):
+        noise = design.regress(signal, ticks, chosen).noise
+        lower = noise.factor(ticks)
+        white = whitened(lower, design.table(signal, ticks, everything))
+        penalties = design.penalties(ticks, correlation_time)
+        chosen = select(white.T @ white, len(ticks), penalties, chosen)
+        basis, triangle = np.linalg.qr(white[:, chosen])
+        target = white[:, -1].copy()
+        explained = basis.T @ target
+        errors = target - basis @ explained
+        correlation_time = _correlation_time(errors)
+        if not last:
+            sizes = np.abs(errors)
+            limit = max(OUTLIER * np.quantile(sizes, 0.68), np.quantile(sizes, 1 - MAX_OUTLIERS))
+            ticks = ticks[sizes <= limit]
+    size = float(np.sqrt(errors @ errors / max(1, len(ticks) - len(chosen))))
+    inverse = np.linalg.inv(triangle)
+    terms = [Term("change", Source("signal", signal), design.products[term]) for term in chosen]
+    draws = np.zeros(len(design.series))
+    draws[ticks] = process_noise(lower, errors)
+    weights = dict(zip(terms, (inverse @ explained).tolist(), strict=True))
+    return Equation(weights, inverse * size * correlation_time**0.5, noise, size, draws)
+
+
+def _correlation_time(errors: Vector) -> float:
+    """Return how many errors in a row are worth one independent error. Real rigs drift."""
+    run = min(MAX_CORRELATION_TIME, len(errors) // 30 + 1)
+    sums = np.convolve(errors, np.ones(run), "valid")
+    return max(1.0, float(np.mean(sums**2) / (run * np.mean(errors**2) + 1e-300)))
+
+
+def _mixtures(draws: Matrix) -> Matrix:
+    """Return how independent draws make up each signal's process noise: one push moves several."""
+    draws = draws / (np.linalg.norm(draws, axis=1, keepdims=True) + 1e-300)
+    mixtures = np.linalg.cholesky(draws @ draws.T + 1e-6 * np.eye(len(draws)))
+    mixtures[(np.abs(mixtures) < 0.2) & ~np.eye(len(draws), dtype=np.bool_)] = 0
+    scaled: Matrix = mixtures / np.linalg.norm(mixtures, axis=1, keepdims=True)
+    return scaled

@@ -1,0 +1,66 @@
+"""Choose among plausible structures by how well each predicts, over the horizon of control."""
+
+from functools import partial
+
+import numpy as np
+
+from rigloop_protocol.common.arrays import Flags, Indices, Matrix
+from rigloop_simulator.identified.model import Model
+from rigloop_simulator.identified.terms import Source
+from rigloop_trainer.identification.library import Structure
+from rigloop_trainer.identification.prediction import a_few, errors_of, horizon_of, origins_in
+from rigloop_trainer.identification.regression import Regressed, regress
+from rigloop_trainer.identification.series import Series
+from rigloop_trainer.identification.structure import plausible_structures
+from rigloop_trainer.parallel.threads import in_threads
+
+MAX_ROWS = 2500
+FORGIVEN = 0.05  # of the predictions: one collision must not decide between structures.
+WORTHWHILE = 1.05  # A rate or a lag must cut the error by this factor,
+NEGLIGIBLE = 0.05  # beyond this share of the error of guessing no change.
+
+
+def best_structure(series: Series, blank: Model, held: Flags) -> Structure:
+    """Fit each structure to some of what is not held out, and return the simplest good one."""
+    known = series.only(~held)
+    structures = plausible_structures(known, blank)
+    fits = in_threads(partial(regress, known.sample(MAX_ROWS, pieces=6), blank), structures)
+    sent = sorted({source for fit in fits for source in fit.model.sent})
+    horizon, unseen = held_out_origins(series, held, sent)
+    seen = a_few(origins_in(series, ~held, horizon, sent), horizon)
+
+    def judged(fit: Regressed) -> list[float]:
+        states = fit.estimates(series, hindsight=False)
+        errors = partial(errors_of, fit.model, series, states, horizon=horizon, forgiven=FORGIVEN)
+        return [errors(origins).share(series) for origins in (seen, unseen) if len(origins)]
+
+    return structures[_simplest_good(structures, np.array(in_threads(judged, fits)))]
+
+
+def held_out_origins(series: Series, held: Flags, sent: list[Source]) -> tuple[int, Indices]:
+    """Return the horizon, and held-out ticks to predict from; any ticks, if those are too few."""
+    horizon = horizon_of(series, min((source.lag for source in sent), default=0))
+    for wanted, settled in [(held, 2), (held, 1), (held | True, 1)]:
+        for ahead in dict.fromkeys(max(1, horizon >> halved) for halved in range(11)):
+            if len(origins := origins_in(series, wanted, ahead, sent, settled)):
+                return ahead, a_few(origins, ahead)
+    raise AssertionError("A model was fitted to these ticks.")
+
+
+def _simplest_good(structures: list[Structure], errors: Matrix) -> int:
+    """Return the structure with the least error for its size.
+
+    Args:
+        errors: one row a structure, with its error on the held-out part last.
+    """
+    parts = len(structures[0].sent)
+    sizes = [
+        (max(s.orders) > 1) + len(s.sent) / parts + 0.5 * any(source.lag for source in s.sent)
+        for s in structures
+    ]
+    costs = (errors.mean(axis=1) + NEGLIGIBLE) * WORTHWHILE ** np.array(sizes)
+    linear = np.array([structure.linear for structure in structures])
+    straight = np.argmin(np.where(linear, costs, np.inf))
+    # Curves must prove themselves where they were not fitted, unless the log is plainly curved.
+    proven = (errors[:, -1] < errors[straight, -1]) | (errors[:, 0] < errors[straight, 0] / 4)
+    return int(np.argmin(np.where(linear | proven, costs, np.inf)))

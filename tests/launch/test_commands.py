@@ -163,7 +163,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_training_from_cached_kernels_imports_neither_compiler_nor_scipy(files):
-    words = ["train", "pendulum", "log.mcap", "-o", "kept.json"]
+    words = ["train", "pendulum", "log.mcap", "-o", "kept.json", "--method", "recipe"]
     cli(*words)
     command = [sys.executable, "-X", "importtime", "-m", "rigloop", *words]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()

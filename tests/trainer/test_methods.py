@@ -63,7 +63,7 @@ def test_sweeps_that_diverge_give_an_error_and_no_policy(pendulum):
     data = rigloop.Transitions(states, [0, 1, 2], [1] * 3, 2 * states, [False] * 3)
     with pytest.raises(rigloop.RunError, match="grew without bound"):
         rigloop.train(task, data, "fqi", max_iterations=2000, check=False)
-    fallback = rigloop.train(task, data, check=False)
+    fallback = rigloop.train(task, data, "recipe", check=False)
     assert "diverged" in " ".join(fallback.report.notes)
 
 

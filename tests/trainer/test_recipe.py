@@ -40,7 +40,7 @@ def test_sweeps_that_diverge_are_cut_short_not_given_up():
     steps = []
     for seed in range(16):
         data = rigloop.collect(task, 30, seed)
-        ours, plain = rigloop.train(task, data), rigloop.train(task, data, "lspi")
+        ours, plain = rigloop.train(task, data, "recipe"), rigloop.train(task, data, "lspi")
         if ours.report.details["sweeps"] == 20:
             steps.append([rigloop.evaluate(policy, 3).mean_steps for policy in (ours, plain)])
     with_sweeps, from_zero = np.mean(steps, axis=0)
@@ -102,7 +102,7 @@ def test_shared_weights_solve_the_tied_equation(pendulum):
 def test_a_wrong_symmetry_is_left_unused_and_the_report_says_why(pendulum, changes, cause):
     task = changed(pendulum, changes)
     data = rigloop.collect(task, 20)
-    policy, without = (rigloop.train(t, data) for t in (task, changed(task, {"symmetry": None})))
+    policy, without = (rigloop.train(t, data, "recipe") for t in (task, changed(task, {"symmetry": None})))
     np.testing.assert_array_equal(policy.weights, without.weights)
     assert cause in " ".join(policy.report.notes)
 
@@ -110,13 +110,13 @@ def test_a_wrong_symmetry_is_left_unused_and_the_report_says_why(pendulum, chang
 def test_derived_signals_are_mirrored_with_their_source(pendulum):
     derived = {"state.pushed": {"past": "force"}, "state.turning": {"rate_of": "angle_rate"}}
     task = changed(pendulum, derived)
-    assert rigloop.train(task, rigloop.collect(task, 30)).report.details["mirrored"]
+    assert rigloop.train(task, rigloop.collect(task, 30), "recipe").report.details["mirrored"]
 
 
 def test_terms_that_the_actions_need_are_not_shared():
     basis = {"kind": "polynomial", "degree": 4}
     task = rigloop.load_task("chain-50", {"basis": basis, "collect.max_steps": 20})
-    assert rigloop.train(task, rigloop.collect(task, 120)).report.details["shared"] == []
+    assert rigloop.train(task, rigloop.collect(task, 120), "recipe").report.details["shared"] == []
 
 
 def test_the_size_of_a_feature_changes_nothing(pendulum):
@@ -125,7 +125,7 @@ def test_the_size_of_a_feature_changes_nothing(pendulum):
     for scale in (1, 1e-7):
         basis = {"kind": "terms", "terms": ["1", *(f"{scale} * {term}" for term in terms[1:])]}
         values.append(
-            rigloop.train(changed(pendulum, {"basis": basis}), data).q_values(data.states)
+            rigloop.train(changed(pendulum, {"basis": basis}), data, "recipe").q_values(data.states)
         )
     np.testing.assert_allclose(*values, atol=1e-6)
 
@@ -135,7 +135,7 @@ def test_the_origin_of_a_polynomial_changes_nothing(pendulum):
     for origin in (0, 10):
         basis = {"kind": "terms", "let": {"x": f"angle + {origin}"}}
         basis["terms"] = ["1", "x", "x^2", "x^3", "angle_rate", "x * angle_rate"]
-        policy = rigloop.train(changed(pendulum, {"basis": basis}), data)
+        policy = rigloop.train(changed(pendulum, {"basis": basis}), data, "recipe")
         values.append(policy.q_values(data.states))
     np.testing.assert_allclose(*values, atol=1e-3)
 
@@ -143,7 +143,7 @@ def test_the_origin_of_a_polynomial_changes_nothing(pendulum):
 def test_with_plenty_of_data_features_that_overlap_are_not_smoothed_away():
     task = rigloop.load_task("chain-50", {"basis.width": 12})
     data = rigloop.collect(task)[:5000]
-    recipe = rigloop.train(task, data)
+    recipe = rigloop.train(task, data, "recipe")
     lspi = rigloop.train(task, data, "lspi", start=recipe)
     np.testing.assert_allclose(recipe.q_values(data.states), lspi.q_values(data.states), atol=1e-3)
 
@@ -151,6 +151,6 @@ def test_with_plenty_of_data_features_that_overlap_are_not_smoothed_away():
 def test_a_long_log_ends_at_the_fixed_point_of_all_its_samples():
     task = rigloop.load_task("chain-50", {"basis.ridge": 1e-3})
     data = rigloop.collect(task, 5)
-    recipe, lspi = (rigloop.train(task, data, method) for method in (None, "lspi"))
+    recipe, lspi = (rigloop.train(task, data, method) for method in ("recipe", "lspi"))
     assert recipe.report.converged
     np.testing.assert_allclose(recipe.weights, lspi.weights, atol=1e-6)

@@ -1,10 +1,10 @@
-import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
 import pytest
 import threadpoolctl
+from msgspec.structs import replace
 
 import rigloop
 from rigloop.tasks import changed
@@ -64,8 +64,8 @@ def test_sums_follow_any_run_of_policies(pendulum, small_shares, variant, rows):
         np.testing.assert_allclose(ours.ahead(weights), wanted, rtol=0, atol=1e-12 * len(data))
 
 
-def test_a_task_that_is_changed_in_place_is_traced_again(pendulum):
-    task = copy.deepcopy(changed(pendulum, VARIANTS["forbidden actions"]))
+def test_a_task_that_differs_a_little_is_traced_again(pendulum):
+    task = changed(pendulum, VARIANTS["forbidden actions"])
     data, weights = rigloop.collect(task, 50), np.random.default_rng(0).normal(size=(3, 10))
 
     def check():
@@ -74,11 +74,11 @@ def test_a_task_that_is_changed_in_place_is_traced_again(pendulum):
         np.testing.assert_allclose(ours.cross, by_definition(task, data, weights)[1], atol=1e-10)
 
     check()
-    task.basis["centres"]["angle"][0] = -0.5
+    task = changed(task, {"basis.centres.angle": [-0.5, 0, 0.7]})
     check()
-    task.action.allowed_when[2] = "angle < 0"
+    task = changed(task, {"action.allowed_when": ["1", "1", "angle < 0"]})
     check()
-    task.state["angle"] = task.state.pop("angle")  # the same signals in another order
+    task = replace(task, state=dict(reversed(task.state.items())))  # in another order
     check()
 
 

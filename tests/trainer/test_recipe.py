@@ -102,7 +102,9 @@ def test_shared_weights_solve_the_tied_equation(pendulum):
 def test_a_wrong_symmetry_is_left_unused_and_the_report_says_why(pendulum, changes, cause):
     task = changed(pendulum, changes)
     data = rigloop.collect(task, 20)
-    policy, without = (rigloop.train(t, data, "recipe") for t in (task, changed(task, {"symmetry": None})))
+    policy, without = (
+        rigloop.train(t, data, "recipe") for t in (task, changed(task, {"symmetry": None}))
+    )
     np.testing.assert_array_equal(policy.weights, without.weights)
     assert cause in " ".join(policy.report.notes)
 

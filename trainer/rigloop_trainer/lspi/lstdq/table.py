@@ -55,7 +55,7 @@ def row_program(task: Task, basis: Basis) -> tuple[Program, int]:
 
 @dataclass(frozen=True)
 class _Wanted:
-    """A key for the cache. Tasks and bases hold lists, which may change and cannot be hashed."""
+    """A key for the cache. Tasks and bases hold lists, which cannot be hashed."""
 
     description: str
     task: Task = field(compare=False)

@@ -188,6 +188,12 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, name):
         rigloop.read_logs(TASK, path)
 
 
+def test_a_damaged_part_of_a_bag_is_not_passed_over(tmp_path):
+    (written(tmp_path, "split") / "run_3.mcap").write_bytes(bytes(99))
+    with pytest.raises(rigloop.InputError, match=r"run_3\.mcap cannot be read"):
+        rigloop.read_logs(TASK, tmp_path / "split")
+
+
 def test_a_matlab_file_that_crashes_its_library_is_refused(tmp_path):
     whole = (path := written(tmp_path, "plain.mat")).read_bytes()
     doubles = struct.pack("<II", 9, 8 * len(ROWS))

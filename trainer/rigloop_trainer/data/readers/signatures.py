@@ -57,12 +57,15 @@ def is_own_log(path: Path) -> bool:
 def bag_files(path: Path) -> list[Path]:
     """Return the files of a bag that is given as its folder or as one file; else none."""
     path = path.parent if path.name == "metadata.yaml" else path
-    return [
-        file
-        for file in _files_in(path)
-        if file.name.endswith(_PACKED_BAGS)
-        or (file.suffix in _BAGS and re.match(_BAGS[file.suffix], _head(file), re.DOTALL))
-    ]
+    files = [f for f in _files_in(path) if f.suffix in _BAGS or f.name.endswith(_PACKED_BAGS)]
+    # If one is a bag's, all are: a damaged part must be refused, not passed over.
+    if any(f.suffix not in _BAGS or re.match(_BAGS[f.suffix], _head(f), re.DOTALL) for f in files):
+        return files
+    if os.path.exists(path / "metadata.yaml"):  # noqa: PTH110
+        raise InputError(
+            f"{path} has a bag's metadata.yaml, but no sound .mcap or .db3 file. Restore it."
+        )
+    return []
 
 
 def tables_in(path: Path) -> list[Path]:

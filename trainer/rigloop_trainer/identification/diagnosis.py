@@ -17,6 +17,7 @@ from rigloop_trainer.identification.structure import reach_of
 
 USELESS = 0.97  # of the error of guessing no change
 CERTAIN = 12.0  # χ², beyond what the best of so many lags gets by chance
+OPEN_LOOP = 0.01  # of a command's news, which the readings foretell
 UNSURE = 0.1  # a standard error, as a share of the command's effect
 RUNAWAY = 100.0  # times the logged range
 MAX_RUN = 1000  # ticks
@@ -27,7 +28,8 @@ def diagnose(
     series: Series, model: Model, doubt: Doubt, states: Matrix, errors: Errors
 ) -> Iterator[Finding]:
     """Yield the findings on the best fit, the fatal ones first."""
-    names, closed = model.commands, feedback_share(series) > CLOSED_LOOP
+    names, feedback = model.commands, feedback_share(series)
+    closed = feedback > CLOSED_LOOP
     chance = CERTAIN + 2 * np.log((1 + reach_of(series)) * len(series.moving))
     effects = [_effect(series, model, doubt.cholesky, part) for part in range(len(names))]
     if max(effects) < chance:
@@ -36,7 +38,9 @@ def diagnose(
         yield Finding(Cause.NO_EFFECT, _REFUSAL + words + (more if closed else EXCITE))
         return
     of_state = [place for place in series.moving if place < series.task.reading_size]
-    if not closed and _runs_away(series, model, states):
+    # Any feedback at all may be what kept an unstable plant within bounds.
+    wild = feedback < OPEN_LOOP and _runs_away(series, model, states)
+    if wild or errors.shares[of_state].max() > RUNAWAY:
         words = (
             "under the logged commands, the fitted plant runs away where the real one did not. "
             "Log for longer, and any signal that the state lacks."

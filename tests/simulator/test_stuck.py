@@ -13,6 +13,7 @@ from helpers import task_of
 from rigloop_controller.node.evidence import expectation_of
 from rigloop_protocol.wire.messages import Expectation
 from rigloop_simulator.bridges.rig import Rig
+from rigloop_simulator.bridges.stuck import StuckDetector
 
 RANDOM, UNTESTED = expectation_of(None, hold=1), 60
 
@@ -110,6 +111,21 @@ def test_frozen_readings_stop_the_rig_until_release(control, expectation, change
         assert [rig.reset(0) for _ in range(3)] == [None] * 3  # though it is inside [start]
         rig.release()
         assert rig.reset(0)
+
+
+def test_one_frozen_signal_is_noticed_while_another_changes():
+    policy = rigloop.load_policy(Path(__file__).parents[1] / "fixtures/format-1/automatic.json")
+
+    def stuck_at(reading, command, task=policy.task):
+        detector = StuckDetector(task)
+        detector.expectation = expectation_of(policy, hold=1)
+        return next((tick for tick in range(99) if detector.update(reading(tick), command)), None)
+
+    assert stuck_at(lambda tick: (0.1, tick), (50,)) == 10
+    assert stuck_at(lambda tick: (0.1, tick), (20,)) is None
+    assert stuck_at(lambda tick: (tick, tick), (50,)) is None
+    axes = {"column": ["u", "v"], "values": [[1, 0], [0, 1]], "safe": [0, 0]}
+    assert stuck_at(lambda tick: (0.1, tick), (0, 1), task_of({"y": {}}, action=axes)) is None
 
 
 def test_patience_comes_from_the_forecast():

@@ -7,6 +7,7 @@ from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.wire.messages import Expectation
 
 LEAST_PATIENCE, MARGIN = 10, 3
+EXPLAINED = 0.5  # of the error of guessing no change
 
 
 def check_tested(policy: Policy | None) -> None:
@@ -27,6 +28,13 @@ def expectation_of(policy: Policy | None, hold: int) -> Expectation:
         return Expectation(Expectation().moves_within + hold - 1, random=True)
     if (forecast := policy.report.forecast) is None:
         return Expectation()
-    logged = [p.logged for name, p in forecast.predictions.items() if name in policy.task.state]
-    runs = (len(list(run)) - 1 for _, run in groupby(zip(*logged, strict=False)))
-    return Expectation(LEAST_PATIENCE + MARGIN * (forecast.delay + max(runs, default=0)))
+
+    def patience(*logged: list[float]) -> int:
+        runs = (len(list(run)) - 1 for _, run in groupby(zip(*logged, strict=False)))
+        return LEAST_PATIENCE + MARGIN * (forecast.delay + max(runs, default=0))
+
+    state = [p for name, p in forecast.predictions.items() if name in policy.task.state]
+    # A signal that the model does not explain, such as a supply's voltage, may stay as it likes.
+    driven = {i: p for i, p in enumerate(state) if p.error < EXPLAINED * p.unchanged}
+    each = tuple((place, patience(p.logged)) for place, p in driven.items())
+    return Expectation(patience(*(p.logged for p in state)), signals_move_within=each)

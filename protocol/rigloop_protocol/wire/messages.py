@@ -22,6 +22,8 @@ class Expectation(msgspec.Struct, frozen=True):
     """Ticks of strong drive, after which a reading must have changed."""
     random: bool = False
     """Whether its commands are random, and so never hold the rig at rest."""
+    signals_move_within: tuple[tuple[Counter, Counter], ...] = ()
+    """The same ticks for single signals, each after its place in a reading."""
 
 
 class Hello(Message):

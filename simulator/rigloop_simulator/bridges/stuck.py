@@ -1,6 +1,7 @@
 """Tell readings that have frozen from a rig that is at rest."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from rigloop_protocol.task.schema import Command, Task
@@ -21,35 +22,44 @@ class StuckDetector:
         self._task = task
         self.expectation = Expectation()
         self._reading: Sequence[float] = ()
+        self._counts = Counter[int]()  # of single signals, by their place in the reading
         self.ticks = 0
 
     def reset(self) -> None:
-        self._reading, self.ticks = (), 0
+        self._reading, self._counts, self.ticks = (), Counter(), 0
 
     def update(self, reading: Sequence[float], command: Command) -> bool:
         """Take the reading that `command` led to. Return whether the rig is stuck."""
-        settings, random = self._task.stuck, self.expectation.random
-        if reading != self._reading:
-            self._reading, self.ticks = reading, 0
-        elif self._drive(command) >= (settings.drive or (RANDOM_DRIVE if random else FULL_DRIVE)):
-            self.ticks += 1
-        elif not random:
-            self.ticks = max(0, self.ticks - LEAK)
-        return self.ticks >= self._patience()
+        last, self._reading, drives = self._reading, reading, self._drives(command)
+        self.ticks = self._counted(self.ticks, max(drives)) if reading == last else 0
+        if self.ticks >= self._patience(self.expectation.moves_within):
+            return True
+        # One axis may rest while another is driven, so a single signal needs all parts to be.
+        for place, ticks in self.expectation.signals_move_within:
+            same = place < len(last) and reading[place] == last[place]
+            self._counts[place] = self._counted(self._counts[place], min(drives)) if same else 0
+            if self._counts[place] >= self._patience(ticks):
+                self.ticks = self._counts[place]
+                return True
+        return False
 
-    def _patience(self) -> float:
+    def _counted(self, ticks: int, drive: float) -> int:
+        random = self.expectation.random
+        if drive >= (self._task.stuck.drive or (RANDOM_DRIVE if random else FULL_DRIVE)):
+            return ticks + 1
+        return ticks if random else max(0, ticks - LEAK)
+
+    def _patience(self, expected: int) -> float:
         after = self._task.stuck.after
         if isinstance(after, bool):
-            return self.expectation.moves_within if after else math.inf
+            return expected if after else math.inf
         return max(1, round(after / self._task.period))
 
-    def _drive(self, command: Command) -> float:
-        """Return how far any part is from safe, as a share of the way to that end of its range."""
+    def _drives(self, command: Command) -> list[float]:
+        """Return how far each part is from safe, as a share of the way to that end of its range."""
         action = self._task.action
         parts = zip(command, action.safe_command, action.ranges, strict=True)
-        shares = (
-            (part - safe) / ((high if part > safe else low) - safe)
+        return [
+            0.0 if part == safe else (part - safe) / ((high if part > safe else low) - safe)
             for part, safe, (low, high) in parts
-            if part != safe
-        )
-        return max(shares, default=0.0)
+        ]

@@ -1,0 +1,110 @@
+"""The task, made smooth: what a tick is worth, and the chance that the episode outlives it."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.program.compiler import compile_program, needed_by, rewritten
+from rigloop_protocol.program.graph import FALSE, Op, Value, inputs
+from rigloop_protocol.program.maths import all_finite, exp, minimum, sqrt, where
+from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.expressions import Scope, condition
+from rigloop_protocol.task.outcome import fails, judge
+from rigloop_trainer.evaluation.objective import DANGER, Objective
+from rigloop_trainer.synthesis.optimisation import settings
+from rigloop_trainer.synthesis.optimisation.unrolling import substituted
+
+_COMPARISONS = (Op.LESS, Op.LESS_EQUAL)
+
+
+class Stage(NamedTuple):
+    """One transition's `value`, in spreads of the reward, and its chance of `survival`."""
+
+    value: Value
+    survival: Value
+
+
+def relaxed(
+    objective: Objective,
+    names: Sequence[str],
+    transition: Sequence[Value],
+    samples: Matrix,
+    width: Value,
+    discount: float,
+) -> Stage:
+    """Return a transition's worth, with each comparison softened.
+
+    A tick is worth its reward above the lowest sampled, so that surviving pays. Failing costs a
+    spread for ever, and succeeding earns for ever a spread more than the best sampled.
+
+    Args:
+        transition: the signals `names` as they were left, the same as reached, and the command.
+        samples: of that, one a column, which give each comparison and the reward their scales.
+        width: of the reward's comparisons, as a share of the usual distance between their sides.
+    """
+    task, given = objective.task, inputs(len(transition))
+    left, reached = (dict(zip(names, given[n:], strict=False)) for n in (0, len(names)))
+    going = replace(task, episode=replace(task.episode, fails_when=None, succeeds_when=None))
+    reward = judge(going, left, given[2 * len(names) :], reached).reward
+
+    def sampled(values: Sequence[Value], at_width: float = 0.0) -> Matrix:
+        columns = [*samples, np.full(samples.shape[1], at_width)]
+        found = run_on_columns(compile_program([*given, width], values), columns)
+        return np.nan_to_num(found, posinf=0, neginf=0)
+
+    def soft(value: Value, step: Callable[[Value], Value]) -> Value:
+        compared = [each for each in needed_by([value]) if each.op in _COMPARISONS]
+        margins = sampled([each.arguments[1] - each.arguments[0] for each in compared])
+        sizes = np.sqrt(np.mean(margins**2, axis=1)) + 1e-100
+        return softened(value, dict(zip(compared, sizes.tolist(), strict=True)), step)
+
+    def gradual(x: Value) -> Value:  # Its long tails show the way from afar.
+        return 0.5 + 0.5 * x / sqrt(width * width + x * x)
+
+    def abrupt(x: Value) -> Value:  # A hazard must vanish, for it is met on every tick.
+        return 1 / (1 + exp(minimum(-x / (settings.ENDING_WIDTH * sqrt(width)), 50)))
+
+    reward, last_width = soft(reward, gradual), settings.WIDTHS[1]
+    (rewards,) = sampled([reward], last_width)
+    spread = float(rewards.std())
+    value = reward * (1 / spread) if spread > 1e-9 * np.abs(rewards).max() else FALSE
+    value -= _shortfall(objective, reached)
+    (values,) = sampled([value], last_width)
+    low, high = np.quantile(values, [0.01, 1]).tolist()
+    failed = soft(fails(task, reached), abrupt)
+    arrived = soft(condition(task.episode.succeeds_when or "0", reached), abrupt) * (1 - failed)
+    value += (arrived * (high - low + 1) - failed) * (1 / (1 - discount)) - low
+    known = dict(zip(given, transition, strict=True))
+    return Stage(*substituted([value, 1 - failed - arrived], known))
+
+
+def softened(result: Value, sizes: dict[Value, float], step: Callable[[Value], Value]) -> Value:
+    """Return a value in which each a < b is step((b − a) / size), and logic is as for chances."""
+    chances: set[Value] = set()
+
+    def change(value: Value, copy: Value) -> Value:
+        parts = copy.arguments
+        if value in sizes:
+            if parts[0].is_constant(0) and parts[1].op is Op.ABS:  # "is not 0", from `condition`
+                return truth if (truth := parts[1].arguments[0]) in chances else copy
+            copy = step((parts[1] - parts[0]) * (1 / sizes[value]))
+        elif copy.op is Op.EQUAL and parts[0] in chances and parts[1].is_constant(0):
+            copy = 1 - parts[0]
+        elif copy.op is Op.WHERE and parts[0] in chances:
+            blend = parts[2] + parts[0] * (parts[1] - parts[2])
+            # A branch may mean nothing where it is not taken.
+            return where(all_finite([blend]), blend, where(parts[0] > 0.5, *parts[1:]))
+        elif copy.op not in (Op.MULTIPLY, Op.MAXIMUM) or not chances.issuperset(parts):
+            return copy
+        chances.add(copy)
+        return copy
+
+    return rewritten([result], change)[result]
+
+
+def _shortfall(objective: Objective, signals: Scope) -> Value:
+    short = (objective.distance(key, signals) for key in ("succeeds_when", "holds_when"))
+    return sum(short, objective.danger(signals) * DANGER)

@@ -1,0 +1,44 @@
+"""SOAP (Vyas et al. 2024, arXiv 2409.11321): Adam in the eigenbasis of a layer's gradients."""
+
+import numpy as np
+
+from rigloop_protocol.common.arrays import Matrix
+
+MOMENTUM, DECAY = 0.7, 0.95
+STEPS_PER_BASIS = 10
+
+
+class Soap:
+    """The optimiser's state for one weight matrix.
+
+    With gradients G, it keeps moving means of GGᵀ and GᵀG, whose eigenvectors are Q and P. Adam
+    runs on QᵀGP, so that a step suits inputs and outputs that are correlated.
+    """
+
+    def __init__(self, rows: int, columns: int) -> None:
+        self._covariances = [np.zeros((rows, rows)), np.zeros((columns, columns))]
+        self._bases = [np.eye(rows), np.eye(columns)]
+        self._mean, self._square = np.zeros((2, rows, columns))
+        self._steps = 0
+
+    def direction(self, gradient: Matrix) -> Matrix:
+        """Return the step to take, whose entries are at most about 1."""
+        for covariance, side in zip(self._covariances, (gradient, gradient.T), strict=True):
+            covariance += (1 - DECAY) * (side @ side.T - covariance)
+        if self._steps % STEPS_PER_BASIS == 0:
+            self._turn()
+        self._steps += 1
+        q, p = self._bases
+        self._mean += (1 - MOMENTUM) * (gradient - self._mean)
+        self._square += (1 - DECAY) * ((q.T @ gradient @ p) ** 2 - self._square)
+        mean = q.T @ self._mean @ p / (1 - MOMENTUM**self._steps)
+        size = np.sqrt(self._square / (1 - DECAY**self._steps))
+        # Directions in which there is only rounding error get no step.
+        step: Matrix = q @ (mean / (size + 1e-6 * size.max() + 1e-300)) @ p.T
+        return step
+
+    def _turn(self) -> None:
+        """Take new bases, and carry the second moments into them as independent variances."""
+        bases = [np.linalg.eigh(covariance)[1] for covariance in self._covariances]
+        left, right = ((new.T @ old) ** 2 for new, old in zip(bases, self._bases, strict=True))
+        self._square, self._bases = left @ self._square @ right.T, bases

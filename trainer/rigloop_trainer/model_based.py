@@ -56,6 +56,7 @@ def synthesised(
     explore: bool,
     check: bool,
     progress: Progress | None,
+    start: Policy | None = None,
 ) -> Policy:
     """Return the policy that does best in a model, with that model and its forecast."""
     check_seed(seed)
@@ -82,7 +83,7 @@ def synthesised(
         learn = partial(by_method, plain, data.sample(MAX_ON_LOG)[:])
         on_log = {name: partial(learn, method) for name, method in ON_LOG.items()}
     problem, chosen, candidates = synthesise(
-        problem, on_log, task.basis is not None, cluster, count_one
+        problem, on_log, task.basis is not None, cluster, count_one, start.law if start else None
     )
     tried = [
         {"name": name, "success_rate": score.success_rate, "mean_return": score.mean_return}

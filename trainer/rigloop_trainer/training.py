@@ -49,14 +49,14 @@ def train(
         model: what `identify` gave, to use in place of a new one.
         explore: if the policy is not fit to run, return it, marked for exploration only.
         cluster: a Dask scheduler's address, for the candidates of automatic training.
-        start: begin from this policy's weights, not from zero.
+        start: begin from this policy's weights, not from zero. With `auto`, from its network.
         progress: called with each iteration's number and weights. Automatic training counts its
-            synthesisers instead, and gives empty weights.
+            synthesisers and a network's iterations instead, and gives empty weights.
         check: first refuse data that cannot give a sound policy.
     """
     began = time.perf_counter()
-    for_a_method = method is not None or start is not None or max_iterations is not None
-    auto = task.basis is None and not for_a_method if auto is None else auto
+    for_a_method = method is not None or max_iterations is not None
+    auto = task.basis is None and not for_a_method and start is None if auto is None else auto
     _check_request(task, method, auto, for_a_method, explore or model is not None, cluster)
     data = for_task(task, data)
     if method is None:
@@ -65,7 +65,7 @@ def train(
     with one_blas_thread():
         if auto:
             policy = model_based.synthesised(
-                task, data, model, seed, cluster, explore, check, progress
+                task, data, model, seed, cluster, explore, check, progress, start
             )
         else:
             notes = check_data(task, data, strict=check, has_model=partial(_has_model, task, data))
@@ -104,8 +104,7 @@ def _check_request(
         )
     if auto and for_a_method:
         raise InputError(
-            "automatic training chooses its own method, start and iterations. Ask for one or the "
-            "other."
+            "automatic training chooses its own method and iterations. Ask for one or the other."
         )
     if cluster and not auto:
         raise InputError("only automatic training uses a cluster. Add --auto, or auto=True.")

@@ -23,6 +23,7 @@ from rigloop_trainer.synthesis.feedback import OperatingPoint, operating_point
 from rigloop_trainer.synthesis.fitted_q import greedy_candidates, suits_q_table
 from rigloop_trainer.synthesis.handover import handing_over, local_regulator
 from rigloop_trainer.synthesis.lqr import best_regulator
+from rigloop_trainer.synthesis.optimisation.candidates import network_candidates
 from rigloop_trainer.synthesis.problem import Candidate, Family, Problem, ranked
 
 LOCAL_LQR = "LQR, chosen close to the set point"
@@ -52,13 +53,15 @@ def synthesise(
     prefer_log: bool = False,
     cluster: str | None = None,
     progress: Callable[[], None] = lambda: None,
+    start: Law | None = None,
 ) -> Synthesis:
     """Return the policy that does best in the model.
 
     Args:
         on_log: ways of learning a policy that need no model, by name.
         prefer_log: let one of those win a near tie, for it leans on no guess of the model's.
-        progress: called as each synthesiser is done.
+        progress: called as each synthesiser is done, and on each iteration of a network's training.
+        start: an earlier law, whose network is trained further.
     """
 
     def run_all(synthesisers: list[Synthesiser]) -> list[Found]:
@@ -89,6 +92,9 @@ def synthesise(
     ]
     second += [partial(_of_higher_degree, point, gain, degree) for degree in (2, 3)]
     candidates = ranked([each.candidate for each in found + run_all(second)])
+    candidates = ranked(
+        candidates + network_candidates(point, candidates[0].score, holders, start, progress)
+    )
     favoured = [each for each in candidates if prefer_log and each.name in on_log]
     return Synthesis(problem, _selected(problem, candidates, favoured, cluster), candidates)
 

@@ -86,7 +86,9 @@ def _coordinates(point: OperatingPoint, samples: Mapping[str, Matrix]) -> dict[s
         offsets = samples[name] - usual.centre
         size = float(np.sqrt(np.mean((wrapped(offsets) if usual.angle else offsets) ** 2)))
         size = max(size, usual.scale)
-        coordinates[name] = Coordinate(usual.centre, min(size, 1) if usual.angle else size, usual.angle)
+        coordinates[name] = Coordinate(
+            usual.centre, min(size, 1) if usual.angle else size, usual.angle
+        )
     return coordinates
 
 

@@ -85,9 +85,8 @@ class PolicyGradient:
         system = _recurrence(open_loop, coordinates, samples, discount, action, noise, width)
         given, features = [*action, *system.state], len(system.first) - len(system.state) - 1
         adjoints = inputs(len(system.following) - 1)
-        back = _clipped(
-            gradient(system.following, given, [TRUE, *adjoints]), system, open_loop, len(action)
-        )
+        back = gradient(system.following, given, [TRUE, *adjoints])
+        back = _clipped(back, system, open_loop, settings.LARGEST_NORM / (1 - discount))
         parameters = [noise, width, clock.seed, clock.episode, *self._loop.scenario]
         self._programs = [
             compile_program(given, system.first, parameters),
@@ -99,7 +98,10 @@ class PolicyGradient:
         sizes = [features + 1, *(size + 1 for size in settings.HIDDEN), len(action)]
         self._layers = tuple(np.ones((horizon, lanes, size), np.float32) for size in sizes)
         self._deltas = tuple(np.ones_like(layer) for layer in self._layers[1:])
-        self._states, self._rewards = np.empty((horizon, len(given), lanes)), np.empty((horizon, lanes))
+        self._states, self._rewards = (
+            np.empty((horizon, len(given), lanes)),
+            np.empty((horizon, lanes)),
+        )
 
     def __call__(
         self, layers: Sequence[Matrix], draw: Draw, noise: float, width: float
@@ -157,19 +159,21 @@ def _recurrence(
 
 
 def _clipped(
-    adjoints: list[Value], system: Recurrence, open_loop: OpenLoop, parts: int
+    adjoints: list[Value], system: Recurrence, open_loop: OpenLoop, largest: float
 ) -> list[Value]:
     """Return the adjoints of the action and the state, scaled down if their norm is too large.
 
     A change in the model's state is taken with the same change in what the controller remembers,
     as on an episode's first tick. Else a rate would count as a huge change in its signal.
     """
-    (alive, *own), start = system.state, open_loop.loop.start
-    remembered = substituted(system.first[-len(system.state) :], dict(zip(start, own, strict=False)))
+    (alive, *own), start, parts = system.state, open_loop.loop.start, len(open_loop.action)
+    remembered = substituted(
+        system.first[-len(system.state) :], dict(zip(start, own, strict=False))
+    )
     slopes = gradient(remembered, own[: len(start)], adjoints[parts:])
     spreads = open_loop.problem.scenarios.spread.tolist()
     norm = sqrt(sum(((x * size) ** 2 for x, size in zip(slopes, spreads, strict=True)), FALSE))
-    scale = 1 / maximum(norm / (settings.LARGEST_NORM * alive + 1e-100), 1)
+    scale = 1 / maximum(norm / (largest * alive + 1e-100), 1)
     # The adjoint of survival is the value to come, which cannot grow.
     scaled = [x if place == parts else x * scale for place, x in enumerate(adjoints)]
     return [where(abs(x) < 1e10, x, 0) for x in scaled]

@@ -1,0 +1,97 @@
+"""The benchmark's tasks, each with its mark, its budget of data, and its plant's own judgement."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import rigloop
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.program.runner import Runner
+from rigloop_simulator.plant import plant_of
+from rigloop_simulator.simulation.tick import pick_row
+
+HERE = Path(__file__).parent
+
+
+def own_targets(task, columns, tick):
+    return [columns[name] for name in task.reference]
+
+
+def circle(task, columns, tick):
+    """1 m in radius, at 1 rad/s."""
+    return [math.cos(tick * task.period), math.sin(tick * task.period), 0.0]
+
+
+def own_return(episode):
+    return episode["reward"].sum()
+
+
+def swung_up(episode):
+    """Within 0.1 m and 10 degrees throughout the last second."""
+    near = (abs(episode["true_x"]) < 0.1) & (np.cos(episode["true_angle"]) > math.cos(math.pi / 18))
+    return float(near[-20:].all())
+
+
+def closeness(episode):
+    """Minus the mean distance from the circle's target, after 2 s to reach it."""
+    errors = [episode[name] - episode[f"target_{name}"] for name in "xyz"]
+    return -np.linalg.norm(errors, axis=0)[100:].mean()
+
+
+class Case(NamedTuple):
+    """A policy passes if its `score` is at least `mark`, from at most so many `transitions`."""
+
+    name: str
+    file: str
+    mark: float
+    transitions: int
+    episodes: int = 10
+    judge: Callable = own_return
+    reference: Callable = own_targets
+
+    @property
+    def task(self):
+        changes = {"plant.file": str(HERE / self.file)}
+        return rigloop.load_task(HERE / "tasks" / f"{self.name}.toml", changes)
+
+    def score(self, policy, seed=0):
+        """Return the mean over whole episodes in the true plant, which only the plant may end."""
+        task, scores = self.task, []
+        plant = plant_of(task).open(task)
+        given = inputs(len(plant.columns))
+        row = pick_row(task, dict(zip(plant.columns, given, strict=True)))
+        reading = Runner(compile_program(given, row[: task.reading_size]))
+        for episode in range(self.episodes):
+            policy.reset()
+            rows, values = [], plant.reset(10**6 + 1000 * seed + episode)
+            for tick in range(task.episode.max_steps + 1):
+                columns = dict(zip(plant.columns, values, strict=True))
+                reference = self.reference(task, columns, tick)
+                rows.append(columns | dict(zip(task.reference, reference, strict=True)))
+                if plant.finished:
+                    break
+                values = plant.step(np.ravel(policy.act(reading(*values), reference or None)))
+            scores.append(self.judge({key: np.array([r[key] for r in rows]) for key in rows[0]}))
+        plant.close()
+        return float(np.mean(scores))
+
+
+CASES = {
+    case.name: case
+    for case in [
+        Case("mc-pilco", "rigs.py", 0.9, 360, judge=swung_up),
+        Case("cartpole", "suites.py", 800, 625, episodes=3),
+        Case("pendulum", "suites.py", 800, 2500, episodes=20),
+        Case("reacher", "suites.py", 800, 2500),
+        Case("double-pendulum", "suites.py", 9100, 1500),
+        Case("reacher-v5", "suites.py", -3.75, 1500, episodes=200),
+        Case("quadrotor", "rigs.py", -0.02, 2000, 2, closeness, circle),
+        Case("ball-in-cup", "suites.py", 800, 15_000),
+        Case("finger", "suites.py", 800, 15_000, episodes=3),
+        Case("lander", "suites.py", 200, 15_000, episodes=20),
+    ]
+}

@@ -80,13 +80,17 @@ def classics():
 
 
 def suite():
+    """Return the rigs that were used in tuning, and then those that were kept out of it."""
     cases = {}
-    for name, tables in read_toml(HERE / "suite.toml", "file").items():
-        rig = tables.pop("rig")
-        options = {"name": name, "period": tables["period"]}
-        options |= {key: rig.pop(key) for key in ("starts", "gains")}
-        tables["plant"] = {"kind": "python", "file": str(HERE / "rigs.py"), "options": options}
-        cases[name] = Case(task_of(name, tables), name, first_seed=200, **rig)
+    for file, tuned in {"suite.toml": True, "unseen.toml": False}.items():
+        for name, tables in read_toml(HERE / file, "file").items():
+            settings = {"first_seed": 200, "episodes": 100, "tuned": tuned} | tables.pop("case")
+            if "rig" in tables:
+                options = {"name": name, "period": tables["period"]} | tables.pop("rig")
+                tables["plant"] = {"file": "rigs.py", "options": options}
+            if "file" in (plant := tables["plant"]):
+                plant |= {"kind": "python", "file": str(HERE / plant["file"])}
+            cases[name] = Case(task_of(name, tables), name, **settings)
     return cases
 
 

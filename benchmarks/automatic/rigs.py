@@ -90,8 +90,8 @@ def exchanger(x, u):
 
 
 def funnel(x, u):
-    level = max(x[0], 0.05)
-    return ((6e-5 * u[0] - 0.0045 * sqrt(level)) / (0.02 + 0.6 * level**2),)
+    level = max(x[0], 0)
+    return ((6e-5 * u[0] - 0.0045 * sqrt(level)) / (0.06 + 0.6 * level**2),)
 
 
 def belt(x, u):

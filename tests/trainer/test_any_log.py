@@ -68,7 +68,7 @@ def tasks(draw):
 def logs(draw, task):
     """A chain of lags, some unstable, with a log's usual oddities."""
     random = np.random.default_rng(draw(st.integers(0, 9)))
-    rows, length = draw(one_of(200, 90, 400, 40, 12, 2)), draw(one_of(50, 1000, 10, 2))
+    rows, length = draw(one_of(*[200, 90, 400] * 3, 40, 12, 2)), draw(one_of(50, 50, 1000, 10, 2))
     pole, gain = draw(one_of(0.9, 0.9, 1, 1.05, 0, -0.8)), draw(one_of(0.3, 0.3, 0.3, -2, 0))
     noise, delay = draw(one_of(0.01, 0, 0.3)), draw(one_of(0, 0, 1, 3))
     style, (low, high) = draw(one_of(*COMMANDS)), np.transpose(task.action.ranges)
@@ -78,7 +78,7 @@ def logs(draw, task):
     for k in range(rows):
         x[k] = random.uniform(-1, 1, 4)
         if k % length:
-            push = gain * u[k - 1 - delay].sum() * (k % length > delay)
+            push = gain * u[k - 1 - delay].sum() if k % length > delay else 0
             x[k] = pole * x[k - 1] + np.append(push, 0.2 * x[k - 1, :3]) + noise * x[k]
         if style in ("feedback", "dithered"):
             u[k] = np.clip(

@@ -21,12 +21,13 @@ def quadratic_model(
     unit, (i, j) = np.eye(len(steps)), np.transpose(list(combinations(range(len(steps)), 2)))
     directions = np.vstack([unit, unit[i] + unit[j], unit[i] - unit[j]])
     points = origin + np.vstack([directions, -directions, 0 * steps]) * steps
-    *around, middle = function(points.T)
+    heights = function(points.T)
+    *around, middle = np.where(np.isfinite(heights), heights, np.nan)  # as beyond a logarithm's end
     ahead, behind = np.reshape(around, (2, -1))
-    bends = np.nan_to_num(ahead + behind - 2 * middle, posinf=0, neginf=0)
+    bends = np.nan_to_num(ahead + behind - 2 * middle)
     along, together, apart = np.split(bends, [len(unit), len(unit) + len(i)])
     hessian = np.diag(along)
     hessian[i, j] = hessian[j, i] = (together - apart) / 4
     values, axes = np.linalg.eigh(hessian)
-    gradient = np.nan_to_num(ahead - behind, posinf=0, neginf=0)[: len(unit)] / 2
+    gradient = np.nan_to_num(ahead - behind)[: len(unit)] / 2
     return gradient, axes * values.clip(0) @ axes.T

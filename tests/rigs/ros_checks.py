@@ -45,9 +45,11 @@ class Driver:
             time.sleep(0.005)
 
 
-def connect(task="pendulum", changes=(), **plant):
+def connect(task="pendulum", changes=(), live=False, **plant):
     plant = {"kind": "ros2", "timeout": 20, "startup": 60} | plant
-    return closing(Stepper(rigloop.load_task(task, {"plant": plant, **dict(changes)}), seed=0))
+    return closing(
+        Stepper(rigloop.load_task(task, {"plant": plant, **dict(changes)}), 0, live=live)
+    )
 
 
 def eventually(holds):
@@ -71,6 +73,21 @@ def plain_topics():
         eventually(lambda: [message.data for message in heard].count(50) == 2)
         stepper.accept([-50])
     eventually(lambda: heard[-1].data == 0)
+
+
+def references():
+    driver = Driver({"/angle": Float64(data=0.1), "/angle_rate": Float64()}, {"/force": Float64})
+    changes = {"reference.target": {"tracks": "angle", "range": [-0.5, 0.5]}}
+    with connect(changes=changes, live=True) as stepper:
+        assert stepper.reset().reference == (0.1,)
+        with driver.lock:  # It appears only after the run has begun.
+            publisher = driver.node.create_publisher(Float64, "/target", 10)
+        eventually(publisher.get_subscription_count)
+        for sent, in_force in ((-0.25, -0.25), (0.6, -0.25), (0.5, 0.5)):
+            publisher.publish(Float64(data=sent))
+            eventually(lambda: stepper.plant.asked)
+            stepper.accept([0])
+            assert stepper.step().reference == (in_force,)
 
 
 def arrays_and_joints():

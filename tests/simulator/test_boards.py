@@ -8,10 +8,12 @@ import pytest
 
 import rigloop
 from helpers import cli, refusal
+from rigloop.sketches import write_sketch
 from rigloop_simulator.bridges import frames
 from rigloop_simulator.bridges.description import described_columns, packed
 from rigloop_simulator.bridges.frames import Frame, FrameReader
 from rigs.boards import CORTEX_M4, UNO, Uno, build_actor, build_sketch, flash_and_ram
+from tanks import follower, tank
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +108,17 @@ def test_an_uno_gives_pythons_command_and_a_cortex_builds(name, request, tmp_pat
     wanted = [np.atleast_1d(policy.act(reading)) for reading in readings]
     assert np.isclose(given, wanted).all(axis=1).mean() >= 0.999
     assert given[0] == given[1] == policy.task.action.safe_command
+
+
+@pytest.mark.system
+def test_a_board_alone_follows_the_knob_that_it_reads(tmp_path):
+    policy = follower(tank(None, **{"reference.target.column": "knob"}), gain=1000)
+    write_sketch(policy.task, tmp_path)
+    rigloop.export(policy, tmp_path / "policy.h")
+    uno = Uno(build_sketch(tmp_path))
+    uno.chip.ground(7)
+    for level, knob, sign in ((2000, 3000, 1), (3000, 2000, -1)):
+        uno.chip.set_analog(0, level)
+        uno.chip.set_analog(1, knob)
+        uno.run(60)
+        assert uno.drive * sign > 0.1

@@ -36,7 +36,10 @@ def succeed(*command):
 @pytest.mark.system
 @pytest.mark.parametrize(
     "check",
-    "plain_topics arrays_and_joints nested_fields clocks balance stale_readings refusals".split(),  # noqa: SIM905
+    [
+        *("plain_topics", "references", "arrays_and_joints", "nested_fields"),
+        *("clocks", "balance", "stale_readings", "refusals"),
+    ],
 )
 def test_against_a_driver(ros, check):
     succeed(*ros, TESTS / "rigs/ros_checks.py", check)

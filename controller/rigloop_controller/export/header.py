@@ -10,6 +10,7 @@ from rigloop_controller.export.caution import cautious
 from rigloop_controller.export.helpers import HELPERS
 from rigloop_controller.export.precision import ENOUGH, agreement_in_floats
 from rigloop_controller.export.rearranged import rearranged
+from rigloop_controller.export.references import described, reference_code
 from rigloop_controller.export.syntax import (
     Expression,
     Real,
@@ -33,7 +34,7 @@ $banner Export again, rather than edit it.
  *
  * A policy for $task. Call ${name}_reset at the start of an episode, and then
  * ${name}_act every $period s. If the reading is not finite, or the task has
- * failed, the command is the safe one: $safe.
+ * failed, the command is the safe one: $safe.$notes
  *
 $interface
  */
@@ -47,7 +48,7 @@ $interface
 #endif
 $needs
 #define ${name}_READING_SIZE $reading_size
-#define ${name}_COMMAND_SIZE $command_size
+$reference_size#define ${name}_COMMAND_SIZE $command_size
 #define ${name}_PERIOD $period_literal /* seconds */
 
 typedef struct {
@@ -58,12 +59,15 @@ static inline void ${name}_reset(${name}_state *state) {
 $reset
 }
 
-static inline void ${name}_act(${name}_state *state, const float *reading, float *command) {
+static inline void ${name}_act(${name}_state *state, $readings, float *command) {
 $act
 }
 
 #endif
 """
+_UNTESTED = """
+ *
+ * The policy is untested: it has no forecast, so nothing says that it does its task."""
 _NEEDS_DOUBLES = """
 /* Floats would change this policy's commands, and on some boards a double is only a float. */
 typedef char ${name}_needs_doubles_of_64_bits[sizeof(double) >= 8 ? 1 : -1];
@@ -104,13 +108,18 @@ def export(policy: Policy, path: PathLike) -> Export:
 
 
 def _header(policy: Policy, name: str, real: Real) -> str:
+    def filled(text: str) -> str:
+        return Template(text).substitute(name=name, real=real)
+
     task = policy.task
     code = _translated(policy, name, real)
-    fields, reset = ["int started;"], ["state->started = 0;"]
+    references = reference_code(task)
+    fields, reset = ["int started;", *references.fields], ["state->started = 0;"]
     if code.past:
         fields.append(f"{real} past[{len(code.past)}];")
         reset += [f"state->past[{i}] = {literal(x, real)};" for i, x in enumerate(code.past)]
-    act = list(code.statements)
+    act = [*map(filled, references.statements), *code.statements]
+    act += [f"(void)asked{i};" for i in range(len(task.reference))]  # A law may ignore one.
     for part, result in enumerate(code.results):
         text = result.text if real == "float" else f"(float)({result.text})"
         act.append(f"command[{part}] = {text};")
@@ -122,9 +131,6 @@ def _header(policy: Policy, name: str, real: Real) -> str:
             folded(f"static const {real} {table}[] {name}_FLASH = {items};"),
             "\n",
         ]
-
-    def filled(text: str) -> str:
-        return Template(text).substitute(name=name, real=real)
 
     return Template(_HEADER).substitute(
         banner=_BANNER,
@@ -138,7 +144,10 @@ def _header(policy: Policy, name: str, real: Real) -> str:
         reading_size=task.reading_size,
         command_size=len(task.action.names),
         fields=_block(fields),
-        definitions=filled("".join(definitions)),
+        definitions=filled("".join([*definitions, references.definitions])),
+        readings=f"const float *reading{references.parameter}",
+        reference_size=filled(references.size),
+        notes=filled(references.note) + _UNTESTED * (policy.report.forecast is None),
         reset=_block(reset),
         act=_block([*act, "state->started = 1;"]),
     )
@@ -146,26 +155,29 @@ def _header(policy: Policy, name: str, real: Real) -> str:
 
 def _translated(policy: Policy, name: str, real: Real) -> Translation:
     task, law, zeros = rearranged(policy)
-    first, reading, decision, _ = standalone(task, law.control)
+    first, reading, decision, reference = standalone(task, law.control)
     decision = cautious(task, decision)
     signals = decision.signals
     given = {first: Expression("!state->started", flag=True)}
-    for place, (value, zero) in enumerate(zip(reading, zeros, strict=True)):
-        read = Expression("(double)" * (real == "double") + f"reading[{place}]")
+    sources = [f"reading[{i}]" for i in range(len(reading))]
+    sources += [f"asked{i}" for i in range(len(reference))]
+    for value, source, zero in zip([*reading, *reference], sources, zeros, strict=True):
+        read = Expression("(double)" * (real == "double") + source)
         given[value] = infix(read, "-", Expression(literal(zero, real))) if zero else read
     names = {decision.reason: "why_safe"}
     # With a prefix, no signal can be a keyword or one of a board's many macros.
-    names |= {signals[signal]: f"si_{signal}" for signal in task.state if signal.isascii()}
+    names |= {signals[signal]: f"si_{signal}" for signal in task.observed if signal.isascii()}
     return Translation(decision.command, given, names, name, real)
 
 
 def _interface(task: Task) -> str:
     """Return the lines of comment that say what each number in and out is."""
     reading = [(name, unit_of(signal)) for name, signal in task.state.items() if signal.measured]
+    reference = [(name, described(task, name)) for name in task.reference]
     command = list(zip(task.action.names, task.action.units, strict=True))
     return "\n".join(
         f" *   {array}[{place}]  {labelled(name, unit)}"
-        for array, parts in (("reading", reading), ("command", command))
+        for array, parts in (("reading", reading), ("reference", reference), ("command", command))
         for place, (name, unit) in enumerate(parts)
     )
 

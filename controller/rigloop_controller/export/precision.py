@@ -14,6 +14,7 @@ from rigloop_protocol.program.compiler import compile_program, needed_by, rewrit
 from rigloop_protocol.program.graph import FALSE, Memory, Op, Value, as_value, inputs
 from rigloop_protocol.program.machine import execute
 from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.schema import Reference
 from rigloop_protocol.task.units import conversion
 
 SAMPLES = 20_000
@@ -32,10 +33,13 @@ def agreement_in_floats(policy: Policy) -> float:
     task, law = policy.task, policy.law
     first = Memory(1)
     first.next = FALSE
-    wanted, _, signals = decide(task, law.control, samples, first)
+    wanted, _, signals = decide(task, law.control, samples, first, reference=samples.reference())
     q = law.q_values(task, signals, law.parameters()) if isinstance(law, Greedy) else []
     samples.zeros = exported.zeros
-    given = _in_floats(decide(exported.task, exported.law.control, samples, first).command)
+    shifted = decide(
+        exported.task, exported.law.control, samples, first, reference=samples.reference()
+    )
+    given = _in_floats(shifted.command)
     program = compile_program(list(samples.columns), [*q, *map(Value.__sub__, wanted, given)])
     columns = np.array(list(samples.columns.values()))
     if first in needed_by(wanted):  # An observer's errors build up, so it is left to settle.
@@ -66,7 +70,8 @@ class _Samples:
         self._rows: dict[int, list[Value]] = {}
         self._commands: dict[int, list[Value]] = {}
         self.columns: dict[Value, Vector] = {}
-        self.zeros = [0.0] * len(names)
+        self.zeros = [0.0] * (len(names) + len(self._task.reference))
+        self._reference = [self._input(self._asked(each)) for each in self._task.reference.values()]
 
     def row(self, lag: int) -> Sequence[Value]:
         if lag not in self._rows:
@@ -74,7 +79,7 @@ class _Samples:
             for name, (now, step) in self._motions.items():
                 scale, offset = conversion(self._task.state[name])
                 self._rows[lag].append(self._input((now - lag * step - offset) / scale))
-        reading = [x - zero for x, zero in zip(self._rows[lag], self.zeros, strict=True)]
+        reading = [x - zero for x, zero in zip(self._rows[lag], self.zeros, strict=False)]
         return reading + [as_value(math.nan)] * (len(self._task.measured) - len(reading))
 
     def command(self, lag: int) -> Sequence[Value]:
@@ -82,6 +87,19 @@ class _Samples:
             parts = [self._random.uniform(*span, SAMPLES) for span in self._task.action.ranges]
             self._commands[lag] = [self._input(part) for part in parts]
         return self._commands[lag]
+
+    def reference(self) -> list[Value]:
+        zeros = self.zeros[len(self._motions) :]
+        return [x - zero for x, zero in zip(self._reference, zeros, strict=True)]
+
+    def _asked(self, reference: Reference) -> Vector:
+        """Return half from all its range, and half near its signal, where a law is unsaturated."""
+        values = self._random.uniform(reference.range[0], reference.range[1], SAMPLES)
+        if reference.tracks in self._motions:
+            scale, offset = conversion(self._task.state[reference.tracks])
+            near = (self._motions[reference.tracks][0][::2] - offset) / scale
+            values[::2] = near + reference.band * self._random.standard_normal(len(near))
+        return values
 
     def _drawn(self, name: str) -> Vector:
         low, high = self._spans.get(name) or self._task.state[name].limits or (-1, 1)

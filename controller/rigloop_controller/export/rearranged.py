@@ -16,7 +16,7 @@ from rigloop_protocol.task.units import conversion
 
 
 class Rearranged(NamedTuple):
-    """Gives the policy's command, for a reading from which `zeros` have been subtracted."""
+    """Gives the policy's command, once `zeros` are subtracted from the reading and references."""
 
     task: Task
     law: Law
@@ -30,7 +30,13 @@ def rearranged(policy: Policy) -> Rearranged:
         scale, offset = conversion(state[name])
         zeros.append(float(nearest_floats([-offset / scale])[0]))
         state[name] = replace(state[name], offset=offset + zeros[-1] * scale)
-    return Rearranged(replace(task, state=state), _advantages(policy.law), zeros)
+    zero_of, reference = dict(zip(task.measured, zeros, strict=False)), dict(task.reference)
+    for name, each in task.reference.items():  # It is converted as its signal is.
+        zeros.append(zero := zero_of.get(each.tracks or "", 0.0))
+        initial = None if each.initial is None else each.initial - zero
+        reference[name] = replace(each, initial=initial)
+    shifted = replace(task, state=state, reference=reference)
+    return Rearranged(shifted, _advantages(policy.law), zeros)
 
 
 def _advantages(law: Law) -> Law:

@@ -105,7 +105,7 @@ def _settled(task: Task, first: Value, reached: Scope) -> Value:
     Single readings would fail any controller on a noisy sensor. The average is exponential, and of
     errors that are capped, so that it soon forgets a large step.
     """
-    ticks, settled = min(AVERAGED_TICKS, 1 + task.episode.max_steps / 50), []
+    ticks, settled = min(AVERAGED_TICKS, 1 + task.episode.max_steps / 15), []
     for name, error in tracking_errors(task, reached).items():
         bands = abs(error) * (1 / (task.reference[name].band * size_in_si(task, name)))
         capped, mean = where(bands < LARGEST_ERROR, bands, LARGEST_ERROR), Memory()

@@ -195,9 +195,10 @@ def ends(task: Task, signals: dict[str, Value]) -> Value:
 def _outcome(
     task: Task, left: dict[str, Value], command: Sequence[Value], reached: dict[str, Value]
 ) -> Outcome:
-    """A log need not hold references, so under them it earns nothing, and meets none."""
-    if task.reference:
-        task = replace(task, episode=replace(task.episode, reward="0", potential=None))
+    """A log need not hold references, and until they are given it earns nothing and meets none."""
+    if task.reference.keys() <= reached.keys():
+        return judge(task, left, command, reached)
+    task = replace(task, episode=replace(task.episode, reward="0", potential=None))
     unknown = dict.fromkeys(task.reference, as_value(np.nan))
     return judge(task, unknown | left, command, unknown | reached)
 

@@ -39,5 +39,6 @@ def _of_transitions(task: Task) -> dict[str, Any]:
     return {
         "state": (signals, len(task.state)),
         "action.values": task.action.values and task.action.commands,
+        "[reference]": bool(task.reference),
         "action.safe": task.action.safe_command,
     } | {f"episode.{key}": getattr(task.episode, key) for key in judged}

@@ -10,6 +10,7 @@ from rigloop_protocol.common.catalogue import module_named
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.interface import check_policy_fits
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.relabelling import with_references
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.lspi.iteration import Fit, Progress
 from rigloop_trainer.lspi.job import Job
@@ -28,9 +29,7 @@ def by_method(
     module = module_named(method, "rigloop_trainer.methods", "method")
     if max_iterations is not None and max_iterations < 1:
         raise InputError(f"max_iterations is {max_iterations}. Give 1 or more.")
-    if task.reference:
-        raise InputError("LSPI on a log does not take references yet. Train with no [basis].")
-    weights = first_weights(task, start)
+    weights, data = first_weights(task, start), with_references(task, data, seed)
     job = Job(task, basis_of(task), data, weights, max_iterations, seed, progress)
     with np.errstate(over="ignore", invalid="ignore"):  # The solver says so, and what to do.
         fit: Fit = module.fit(job)

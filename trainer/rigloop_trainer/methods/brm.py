@@ -59,9 +59,9 @@ def _second_states(task: Task, data: Transitions) -> Matrix:
 
 
 def _terminal(task: Task, states: Matrix) -> Flags:
-    state = inputs(len(task.state))
+    state = inputs(len(task.observed))
     signals = dict.fromkeys(task.extra, as_value(math.nan))
-    signals |= zip(task.state, state, strict=True)
+    signals |= zip(task.observed, state, strict=True)
     ending = judge(task, signals, list(map(as_value, task.action.safe_command)), signals).ending
     terminal: Flags = run_on_columns(compile_program(state, [ending]), states.T)[0] != 0
     return terminal

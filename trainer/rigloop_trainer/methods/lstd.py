@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.errors import InputError
 from rigloop_trainer.evaluation.collection import collect
 from rigloop_trainer.lspi.batch.equations import POLICY_ITERATIONS, Equations
 from rigloop_trainer.lspi.batch.expectation import ExpectedSums
@@ -13,6 +14,8 @@ from rigloop_trainer.lspi.job import Job
 
 def fit(job: Job) -> Fit:
     """Repeat LSTD on the policy's own samples, then fit Q = R + γ E V(s′) at the data's states."""
+    if job.task.reference:  # Under other references, a policy's samples are no longer its own.
+        raise InputError("lstd does not take a task with references. Use lspi or lspi-model.")
     model = Equations(job, [ExpectedSums(job)])
 
     def improve(weights: Matrix) -> Matrix:

@@ -41,10 +41,10 @@ rigloop_link computer;
 #include "policy.h"
 static_assert(policy_READING_SIZE <= RIGLOOP_READINGS && policy_COMMAND_SIZE == RIGLOOP_COMMANDS,
               "policy.h is for another task");
-
+$references
 void run_alone() {
   float readings[RIGLOOP_READINGS], command[RIGLOOP_COMMANDS];
-  policy_state state;
+  static policy_state state;
   policy_reset(&state);
   uint32_t due = micros();
   while (digitalRead(ALONE_PIN) == LOW) {
@@ -52,7 +52,7 @@ void run_alone() {
     due += (uint32_t)(policy_PERIOD * 1e6f + 0.5f);
     for (float &reading : readings) reading = NAN;
     sense(readings);
-    policy_act(&state, readings, command);
+    $act
     drive(command);
   }
   while (Serial.available()) Serial.read();  // These commands are stale.

@@ -8,6 +8,7 @@ from rigloop_trainer.data.checks.coverage import check_commands_tried, check_rea
 from rigloop_trainer.data.checks.effect import check_agreement, check_effect, check_varied
 from rigloop_trainer.data.checks.findings import Finding, Refusal, Remark
 from rigloop_trainer.data.checks.reading import check_accounts, check_frozen, check_sizes, glance_at
+from rigloop_trainer.data.relabelling import with_references
 from rigloop_trainer.data.transitions import Transitions
 
 
@@ -55,7 +56,8 @@ def findings_of(task: Task, data: Transitions, coverage: bool) -> Iterator[Findi
     yield from check_agreement(task, data)
     if coverage and task.action.values:
         yield from check_commands_tried(task, data, glance)
-        yield from check_reward(task, data, glance)
+        rewarded = with_references(task, glance) if task.reference else data
+        yield from check_reward(task, rewarded, rewarded if task.reference else glance)
         yield from check_reach(task, data, glance)
     for finding in check_effect(task, data, glance):
         if coverage or finding.fatal:  # A model finds delays and weak effects for itself.

@@ -39,7 +39,9 @@ class Mirror(NamedTuple):
 
 def mirror_of(task: Task, data: Transitions) -> Mirror | str:
     """Return the task's symmetry, or why it cannot be true."""
-    signs = {name: _sign(task, name) for name in (*task.signals, *task.action.names)}
+    signs = {
+        name: _sign(task, name) for name in (*task.signals, *task.reference, *task.action.names)
+    }
     commands = task.action.commands
     images = [
         tuple(signs[name] * part for name, part in zip(task.action.names, command, strict=True))
@@ -92,7 +94,9 @@ class _MirroredSparse(_Mirrored, frozen=True):
 
 
 def _sign(task: Task, name: str) -> float:
-    """A rate or a past value changes sign with what it is derived from."""
+    """A rate or a past value changes sign with what it is derived from; a reference too."""
+    if name in task.tracked:
+        return _sign(task, task.tracked[name])
     signal = task.signals.get(name)
     if signal is not None and not signal.measured:
         return _sign(task, str(signal.rate_of or signal.past))
@@ -101,7 +105,8 @@ def _sign(task: Task, name: str) -> float:
 
 def _against_rules(task: Task, mirror: Mirror, sample: Transitions) -> str | None:
     """Work out the task's own expressions on the samples and on their images."""
-    left, reached = (dict(zip(task.signals, inputs(len(task.signals)), strict=True)) for _ in "12")
+    names = [*task.observed, *task.extra]
+    left, reached = (dict(zip(names, inputs(len(names)), strict=True)) for _ in "12")
     command = inputs(len(task.action.names))
     reward, ending, _ = judge(task, left, command, reached)
     outputs = [reward, ending, *allowed_actions(task, state_of(task, reached))]
@@ -110,7 +115,7 @@ def _against_rules(task: Task, mirror: Mirror, sample: Transitions) -> str | Non
     extras = np.random.default_rng(0).normal(size=(2, len(sample), len(task.extra)))
     commands = np.array(task.action.commands)[sample.actions]
     rows = np.hstack([sample.states, extras[0], sample.next_states, extras[1], commands])
-    signs = mirror.of([*task.signals, *task.signals, *task.action.names])
+    signs = mirror.of([*names, *names, *task.action.names])
     plain, image = run_on_columns(program, rows.T), run_on_columns(program, (rows * signs).T)
     image[2:] = image[2:][mirror.actions]
     differs = ~np.isclose(plain, image, rtol=1e-6, atol=1e-12, equal_nan=True).all(axis=1)
@@ -124,11 +129,12 @@ def _against_rules(task: Task, mirror: Mirror, sample: Transitions) -> str | Non
 
 def _against_data(task: Task, mirror: Mirror, sample: Transitions) -> str | None:
     """Fit each signal's change, on the samples alone and together with their images."""
-    change = sample.next_states - sample.states
+    states = sample.states[:, : len(task.state)]  # References have no effect on the plant.
+    change = sample.next_states[:, : len(task.state)] - states
     wraps = [signal.wrap for signal in task.state.values()]
     change[:, wraps] = wrapped(change[:, wraps])
     commands = np.array(task.action.commands)[sample.actions]
-    causes = np.hstack([np.ones((len(sample), 1)), sample.states, commands])
+    causes = np.hstack([np.ones((len(sample), 1)), states, commands])
     causes /= np.abs(causes).max(axis=0) + 1e-300
     images = causes * np.append(1, mirror.of([*task.state, *task.action.names]))
     count, room = causes.shape[1], min(len(sample) // 4, MOST_TERMS)

@@ -16,6 +16,7 @@ from rigloop_protocol.program.maths import wrap
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.observation import state_of
 from rigloop_protocol.task.outcome import judge
+from rigloop_protocol.task.references import middle_references
 from rigloop_protocol.task.schema import Defects, Task
 from rigloop_simulator.plant import Model, plant_of
 from rigloop_simulator.simulation.finite import FiniteModel
@@ -59,11 +60,13 @@ def successors(
     """Return `draws` random successors. By default, list them all if the model can."""
     check_seed(seed)
     model = _model_of(task)
-    (index,), state = inputs(1), inputs(len(task.state))
+    (index,), state = inputs(1), inputs(states.shape[1])
+    held = dict(zip(task.reference, state[len(task.state) :], strict=False))
+    references = middle_references(task) | held  # Logged states have none, and need none here.
     command = inputs(len(task.action.names))
     # No real episode has a negative number, so these draws repeat none that a log holds.
     clocks = [Clock(as_value(seed), as_value(-1 - n), index) for n in range(draws or DRAWS)]
-    named = {s.column or name: x for (name, s), x in zip(task.state.items(), state, strict=True)}
+    named = {s.column or name: x for (name, s), x in zip(task.state.items(), state, strict=False)}
     chosen = {name: named[name] for name in model.start_variables()}
     here = model.start(chosen, clocks[0])
 
@@ -77,9 +80,9 @@ def successors(
         branches = [(1 / len(clocks), model.step(here, command, task.period, c)) for c in clocks]
     outputs: list[Operand] = []
     for probability, there in branches:
-        reached = _signals(task, model, there)
-        reward, ending, _ = judge(task, _signals(task, model, here), command, reached)
-        outputs += [probability, reward, ending > FALSE, *state_of(task, reached)]
+        reached = _signals(task, model, there) | references
+        reward, ending, _ = judge(task, _signals(task, model, here) | references, command, reached)
+        outputs += [probability, reward, ending > FALSE, *state_of(task, reached)[: len(state)]]
 
     program = compile_program([index, *state, *command], outputs)
     commands = np.array(task.action.commands)[actions]

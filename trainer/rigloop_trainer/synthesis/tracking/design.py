@@ -1,0 +1,85 @@
+"""From a task with references and its model to a tuned law, and the best PID beside it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rigloop_protocol.common.arrays import Matrix
+from rigloop_trainer.evaluation.bench import at_rest
+from rigloop_trainer.evaluation.responses import standard_setup
+from rigloop_trainer.evaluation.trim import Tracked, Trims
+from rigloop_trainer.synthesis.tracking.lqg import Local, Lqg
+from rigloop_trainer.synthesis.tracking.pid import Pids
+from rigloop_trainer.synthesis.tracking.plant import LocalPlant, local_plant
+from rigloop_trainer.synthesis.tracking.tuning import LONGEST, SHORTEST, Course, Tuned, tuned
+
+LQG_WORK, PID_WORK = 6e9, 2e9  # instructions: about 2 s, and 0.7 s
+VARIES = 0.3  # of the plant's answer, across a range: more than this is scheduled
+PUSH = 0.03  # of a signal's spread in the log: how far the other loads move the trim
+
+
+class Designs(NamedTuple):
+    lqg: Tuned
+    pid: Tuned
+
+
+def can_track(tracked: Tracked) -> bool:
+    """Return whether the model can be held at the task's references, or near them."""
+    return bool(
+        len(tracked.spans) and tracked.outputs.any(axis=1).all() and tracked.middle.reachable[0]
+    )
+
+
+def designed(tracked: Tracked, seed: int) -> Designs:
+    middle = local_plant(tracked, tracked.middle.states[0], tracked.middle.commands[0])
+    design, trims = _scheduled(middle)
+    trials = standard_setup(tracked)
+    trials.push[:, tracked.places] = _pushes(middle, len(trials.push))
+    length = np.clip(6 * (math.pi / middle.bandwidth + middle.delay), 2 * SHORTEST, LONGEST)
+    course = Course(tracked, trials, at_rest(tracked.model, trims), int(length))
+    lqg = tuned(design, course, seed, LQG_WORK, adapt=True)
+    pid = tuned(Pids(middle), course._replace(length=lqg.length), seed, PID_WORK, adapt=False)
+    return Designs(lqg, pid)
+
+
+def _scheduled(middle: LocalPlant) -> tuple[Lqg, Trims]:
+    """Return a schedule along the reference that changes the plant most, if any does much."""
+    tracked, bandwidth = middle.tracked, middle.bandwidth
+    frequencies = bandwidth * np.array([0.5, 1, 2])
+
+    def answer(plant: LocalPlant) -> Matrix:
+        return tracked.outputs @ plant.response(frequencies) * tracked.widths
+
+    usual, options = answer(middle), []
+    for place, name in enumerate(tracked.task.tracked.values()):
+        shares = np.repeat(tracked.middle.shares, 3, axis=0)
+        shares[::2, place] = 0.05, 0.95
+        trims = tracked.within_reach(shares)
+        low, high = (local_plant(tracked, trims.states[i], trims.commands[i]) for i in (0, 2))
+        gaps = [answer(low) - usual, answer(high) - usual, answer(high) - answer(low)]
+        change = (np.linalg.norm(gaps, axis=-1) / np.linalg.norm(usual, axis=-1)).max()
+        knots = tracked.references(trims.shares)[:, place]
+        designs = [Local(plant, bandwidth) for plant in (low, middle, high)]
+        alike = all(each.knobs() == designs[0].knobs() for each in designs)
+        order = np.unique(knots, return_index=True)[1]
+        schedule = Lqg([designs[i] for i in order], name, knots[order].tolist())
+        options.append((change * alike, place, schedule, trims))
+    change, _, schedule, trims = max(options)
+    if change > VARIES:
+        return schedule, trims
+    return Lqg([Local(middle, bandwidth)]), trims if change > VARIES / 10 else tracked.middle
+
+
+def _pushes(plant: LocalPlant, count: int) -> Matrix:
+    """Return a push for each trial, by turns along the loads that do not act through a command."""
+    tracked, pushes = plant.tracked, np.zeros((count, len(plant.A)))
+    states, commands = plant.target(
+        -plant.loading, np.zeros((len(tracked.spans), plant.E.shape[1]))
+    )
+    moved = np.abs(states[: len(plant.steered)]) / tracked.spread[plant.steered, None]
+    sizes = np.vstack([moved, np.abs(commands) / tracked.widths[:, None]]).max(axis=0)
+    others = [each for each in range(len(plant.command), len(sizes)) if sizes[each] > 0]
+    for trial, load in zip(range(count), others * count, strict=False):
+        pushes[trial] = PUSH * plant.E[:, load] / sizes[load]
+    return pushes

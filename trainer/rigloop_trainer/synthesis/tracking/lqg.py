@@ -1,0 +1,172 @@
+"""Offset-free LQG with a reference model, as a function of a few knobs.
+
+Each knob is the logarithm of a weight or of a noise's variance. At 0, that weight or noise matters
+from about the plant's `bandwidth` down, so one first guess suits any plant in any units.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rigloop_controller.coordinates import Coordinate
+from rigloop_controller.law import Law
+from rigloop_controller.laws.scheduled import Scheduled
+from rigloop_controller.laws.tracking import DeadZone, Friction, ReferenceModel, Tracking
+from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.task.references import signal_of
+from rigloop_trainer.synthesis.tracking.estimator import Estimator
+from rigloop_trainer.synthesis.tracking.knobs import Knob, Turned
+from rigloop_trainer.synthesis.tracking.plant import LocalPlant
+from rigloop_trainer.synthesis.tracking.riccati import lqr_gains
+
+
+@dataclass(frozen=True, eq=False)
+class Local:
+    """The design at one trim."""
+
+    plant: LocalPlant
+    bandwidth: float
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        return Estimator(self.plant, self.bandwidth)
+
+    @cached_property
+    def penalised(self) -> dict[str, Matrix]:
+        """What the regulator's cost may weigh, as rows on [s, u]. Each is 1 at the bandwidth."""
+        plant, tracked, (f, g, h) = self.plant, self.plant.tracked, self.plant.undelayed
+        parts, size, z = g.shape[1], len(f), np.exp(1j * self.bandwidth)
+        unit, moved = np.eye(size + parts), np.hstack([f - np.eye(size), g])
+        signals = plant.steered < len(tracked.model.sensors)
+        rows = {
+            "error": h @ unit[:size],
+            "speed": h @ moved,
+            "others": unit[np.flatnonzero(signals & ~h[:, : len(signals)].any(axis=0))],
+            "change": unit[size:] - unit[len(signals) :][:parts],
+        }
+        if tracked.task.action.max_rate is None:
+            rows["change"] = unit[:0]
+        answer = np.vstack([np.linalg.solve(z * np.eye(size) - f, g), np.eye(parts)])
+        sizes = {k: np.linalg.norm(v @ answer * tracked.widths, axis=1) for k, v in rows.items()}
+        return {
+            k: (v / (sizes[k][:, None] + 1e-300))[(sizes[k] > 0) | (k == "error")]
+            for k, v in rows.items()
+        }
+
+    @cached_property
+    def rubbing(self) -> list[tuple[int, int, float]]:
+        """For each part that meets dry friction: the part, the speed's place in x, and the size."""
+        places, steered = self.plant.tracked.places.tolist(), self.plant.steered
+        actuators = enumerate(self.plant.tracked.model.actuators())
+        found = [
+            (p, places.index(a.speed), a.friction) for p, a in actuators if a.speed is not None
+        ]
+        return [each for each in found if each[1] in steered]
+
+    @cached_property
+    def dead_zones(self) -> dict[int, float]:
+        actuators = enumerate(self.plant.tracked.model.actuators())
+        return {part: each.dead_zone for part, each in actuators if each.dead_zone > 0}
+
+    def knobs(self) -> dict[str, Knob]:
+        counts = {name: len(rows) for name, rows in self.penalised.items()}
+        middles = {"error": 0.0, "speed": -1.0, "others": -1.0, "change": -1.0}
+        knobs = {name: Knob(counts[name], middle, 1.0) for name, middle in middles.items()}
+        knobs |= {f"model {n}": Knob(counts[n], m + 0.5, 1.0) for n, m in middles.items()}
+        return (
+            self.estimator.knobs()
+            | knobs
+            | {
+                "reach": Knob(counts["error"], -0.3, 0.4),
+                "friction": Knob(len(self.rubbing), -0.1, 0.1),
+                "creep": Knob(len(self.rubbing), -2.5, 0.6),
+                "dead zone": Knob(len(self.dead_zones), -0.5, 0.5),
+            }
+        )
+
+    def regulators(self, turned: Turned, prefix: str) -> Matrix:
+        (f, g, _), widths = self.plant.undelayed, self.plant.tracked.widths
+        rows = np.vstack(list(self.penalised.values()))
+        weights = np.hstack([turned[prefix + name] for name in self.penalised])
+        effort = np.diag(np.append(np.zeros(len(f)), widths**-2.0))
+        return lqr_gains(f, g, rows.T * weights[:, None] @ rows + effort)
+
+    @cached_property
+    def targets(self) -> tuple[Matrix, ...]:
+        """X and U that follow a reference of 1, and then those that add a slope of 1 to it."""
+        f, _, h = self.plant.undelayed
+        held = self.plant.target(np.zeros((len(f), len(h))), np.eye(len(h)))
+        return *held, *self.plant.target(held[0], np.zeros((len(h), len(h))))
+
+    def gains(self, turned: Turned) -> list[Matrix]:
+        """Return the numbers of a law, each with the generation as its first axis."""
+        tracked, (x, u, x_slope, u_slope) = self.plant.tracked, self.targets
+        feedback, steering = self.regulators(turned, ""), self.regulators(turned, "model ")
+        speeds = tracked.spread[[place for _, place, _ in self.rubbing]]
+        return [
+            self.estimator.gains(turned),
+            self.estimator.on_estimate(feedback),
+            steering,
+            feedback,
+            u + steering @ x,
+            u_slope + steering @ x_slope,
+            turned["reach"] * tracked.spans,
+            turned["friction"].clip(max=1.2) * [size for _, _, size in self.rubbing],
+            1 / (turned["creep"] * speeds),
+            turned["dead zone"] * list(self.dead_zones.values()),
+        ]
+
+    def law(self, gains: Sequence[Any]) -> Tracking:
+        plant, tracked, (f, g, h) = self.plant, self.plant.tracked, self.plant.undelayed
+        kalman, gain, steering, feedback, on_reference, on_slope, reach, sizes, slopes, widths = (
+            gains
+        )
+        state, task = plant.state[tracked.places], tracked.task
+        centres = zip(task.tracked, (tracked.outputs @ state).tolist(), strict=True)
+        references = {name: Coordinate(at, 1.0, signal_of(task, name).wrap) for name, at in centres}
+        start = self.targets[0] @ tracked.outputs[:, : task.reading_size]
+        matrices = (each.tolist() for each in (f, g, h, start))
+        a, b, c, s = matrices
+        model = ReferenceModel(
+            references, a, b, c, s, steering, feedback, on_reference, on_slope, reach, plant.delay
+        )
+        friction = [
+            Friction(part, plant.steered.tolist().index(place), size, slope, float(state[place]))
+            for (part, place, _), size, slope in zip(self.rubbing, sizes, slopes, strict=True)
+        ]
+        zones = [
+            DeadZone(*zone, w) for zone, w in zip(self.dead_zones.items(), widths, strict=True)
+        ]
+        linear = self.estimator.law(kalman, gain)
+        return Tracking(
+            linear.signals,
+            linear.command,
+            gain,
+            linear.observer,
+            model=model,
+            friction=friction,
+            dead_zones=zones,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Lqg:
+    """One design, or several that share their knobs and are scheduled on a `signal`."""
+
+    designs: list[Local]
+    signal: str = ""
+    knots: Sequence[float] = ()
+
+    def knobs(self) -> dict[str, Knob]:
+        return self.designs[0].knobs()
+
+    def gains(self, turned: Turned) -> list[Matrix]:
+        return [each for design in self.designs for each in design.gains(turned)]
+
+    def law(self, gains: Sequence[Any]) -> Law:
+        count = len(gains) // len(self.designs)
+        laws = [each.law(gains[i * count :][:count]) for i, each in enumerate(self.designs)]
+        return Scheduled(self.signal, list(self.knots), laws) if self.signal else laws[0]

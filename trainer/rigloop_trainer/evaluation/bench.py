@@ -135,7 +135,7 @@ def _moving(model: Model) -> int:
 
 
 class _Perturbed(plant.Model, frozen=True):
-    """A member as a plant, with a `Setup`'s changes. Its state is its readings, then the model's."""
+    """A member as a plant, changed by a `Setup`. Its state is its readings, then the model's."""
 
     command_parts: ClassVar[int | None] = None
 

@@ -116,7 +116,7 @@ def test_a_board_alone_follows_the_knob_that_it_reads(tmp_path):
     write_sketch(policy.task, tmp_path)
     rigloop.export(policy, tmp_path / "policy.h")
     uno = Uno(build_sketch(tmp_path))
-    uno.chip.ground(7)
+    uno.chip.set_digital(7, 0)
     for level, knob, sign in ((2000, 3000, 1), (3000, 2000, -1)):
         uno.chip.set_analog(0, level)
         uno.chip.set_analog(1, knob)

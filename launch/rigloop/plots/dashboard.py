@@ -26,7 +26,8 @@ class Dashboard:
         self._task = task
         signals = list(task.measured.items())[: min(task.reading_size, MAX_TRACED_SIGNALS)]
         traced = [name for name, _ in signals]
-        apart = [name for name, each in task.reference.items() if each.tracks not in traced]
+        followed = {name: each.tracks or name for name, each in task.reference.items()}
+        apart = [name for name in followed.values() if name not in traced]
         count = len(signals) + len(task.action.names) + len(apart)
         columns = math.ceil(count / MAX_ROWS)
         rows = math.ceil(count / columns)
@@ -64,10 +65,12 @@ class Dashboard:
             for axes, trace in zip(self._axes, self._traces, strict=False)
         ]
         axes_of = dict(zip([*traced, *task.action.names, *apart], self._axes, strict=True))
-        self._references = [
-            _ReferenceTrace(axes_of[name if name in apart else str(each.tracks)], task, name)
-            for name, each in task.reference.items()
-        ]
+        self._derived = {
+            name: axes_of[name].plot([], [], color=READING, lw=1.5)[0]
+            for name in apart
+            if name in task.state
+        }
+        self._references = [_ReferenceTrace(axes_of[followed[n]], task, n) for n in task.reference]
         self._traced = len(signals)
         figure.align_ylabels(self._axes)
 
@@ -85,6 +88,7 @@ class Dashboard:
         self._title.set_text(f"{self._task.name}:  {status}")
         if not len(times):
             return
+        derived = _derived(self._task, list(self._derived), rows, commands, starts)
         breaks = np.flatnonzero(starts[1:]) + 1
         times = np.insert(times, breaks, times[breaks])
         rows, commands = (np.insert(table, breaks, np.nan, axis=1) for table in (rows, commands))
@@ -96,6 +100,10 @@ class Dashboard:
             self._title.set_text(f"{self._title.get_text()}   (pale: every tick; dark: the mean)")
         for reference, values in zip(self._references, references, strict=False):
             reference.show(times[shown], np.insert(values, breaks, np.nan)[shown])
+        for trace, values in zip(self._derived.values(), derived, strict=True):
+            trace.set_data(
+                extremes(times[shown]), extremes(np.insert(values, breaks, np.nan)[shown])
+            )
         lines = zip(self._traces, self._means, series, strict=True)
         for trace, mean, values in lines:
             trace.set_data(extremes(times[shown]), extremes(values[shown]))
@@ -119,14 +127,13 @@ class _ReferenceTrace:
     """A reference and its tolerance, over the signal that it tracks; or else on axes of its own."""
 
     def __init__(self, axes: Axes, task: Task, name: str) -> None:
-        reference, alone = task.reference[name], not axes.get_ylabel()
-        self._band = 0.0 if alone else reference.band
+        reference = task.reference[name]
+        self._band = reference.band if reference.tracks else 0.0
         (self._line,) = axes.plot([], [], color=GOAL, lw=1.2, ls="--", drawstyle="steps-post")
         (self._ends,) = axes.plot([], [], ls="")  # Only lines count towards the axis's limits.
         self._fill = axes.fill_between([], [], color=GOAL, alpha=0.18, lw=0)
-        if alone:
-            axes.set_ylabel(label(name, signal_of(task, name).unit))
-        else:
+        axes.set_ylabel(label(reference.tracks or name, signal_of(task, name).unit))
+        if reference.tracks:
             axes.set_title(f"- -  {name} ± {self._band:.3g}", loc="right", size=9, color=GOAL)
 
     def show(self, times: Vector, values: Vector) -> None:
@@ -145,6 +152,21 @@ class _ReferenceTrace:
             ]
         )
         self._fill.set_verts(list(corners.transpose(2, 0, 1)[np.isfinite(values[:-1])]))
+
+
+def _derived(
+    task: Task, names: list[str], rows: Matrix, commands: Matrix, starts: Flags
+) -> list[Vector]:
+    """Return signals that need not be in a row, such as a rate, in their declared units."""
+    if not names:
+        return []
+    from rigloop_trainer.data.conversion import observed_signals  # It loads Numba.
+    from rigloop_trainer.data.recording import Recording
+
+    recording = Recording("", rows, commands, np.append(True, starts[1:]))
+    observed = dict(zip(task.signals, observed_signals(task, recording), strict=False))
+    conversions = {name: conversion(task.state[name]) for name in names}
+    return [(observed[name] - offset) / scale for name, (scale, offset) in conversions.items()]
 
 
 def extremes(values: Vector) -> Vector:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rigloop_controller.policy import Policy
-from rigloop_controller.report import Report
+from rigloop_controller.report import Report, UnfitError
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.clock import check_seed
 from rigloop_protocol.task.schema import Task
@@ -16,7 +16,7 @@ from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
 from rigloop_trainer import verdict
 from rigloop_trainer.data.checks.checking import check_data
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.evaluation.assessment import Validation, assess
+from rigloop_trainer.evaluation.assessment import READY, Validation, assess
 from rigloop_trainer.evaluation.objective import objective_of
 from rigloop_trainer.evaluation.scenarios import Scenarios
 from rigloop_trainer.identification import Cause, Identification, identify
@@ -27,6 +27,7 @@ from rigloop_trainer.synthesis.feedback import observed_spans
 from rigloop_trainer.synthesis.fitted_q import suits_q_table
 from rigloop_trainer.synthesis.problem import Problem
 from rigloop_trainer.synthesis.synthesise import synthesise
+from rigloop_trainer.synthesis.tracking.candidates import following
 
 MAX_ON_LOG = 100_000  # transitions
 ON_LOG = {"LSPI on the log": "lspi", "the default recipe on the log": "recipe"}
@@ -57,6 +58,7 @@ def synthesised(
     check: bool,
     progress: Progress | None,
     start: Policy | None = None,
+    law: str | None = None,
 ) -> Policy:
     """Return the policy that does best in a model, with that model and its forecast."""
     check_seed(seed)
@@ -82,9 +84,19 @@ def synthesised(
         plain = replace(task, basis=task.basis or {"kind": "polynomial", "degree": 2})
         learn = partial(by_method, plain, data.sample(MAX_ON_LOG)[:])
         on_log = {name: partial(learn, method) for name, method in ON_LOG.items()}
-    problem, chosen, candidates = synthesise(
-        problem, on_log, task.basis is not None, cluster, count_one, start.law if start else None
-    )
+    found = following(problem, task, law)
+    problem, candidates = (found.problem, [found.candidate]) if found else (problem, [])
+    if law and not found:
+        raise UnfitError(verdict.CANNOT_TRACK, report)
+    # A reward of the user's own may ask for more than a small error.
+    plainly = task.episode.reward is None and task.basis is None
+    if found and (law or (plainly and found.candidate.score.success_rate >= READY)):
+        chosen = found.candidate
+    else:
+        earlier = start.law if start else None
+        problem, chosen, candidates = synthesise(
+            problem, on_log, task.basis is not None, cluster, count_one, earlier, candidates
+        )
     tried = [
         {"name": name, "success_rate": score.success_rate, "mean_return": score.mean_return}
         for score, name, _ in candidates

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from rigloop_controller.policy import Policy
-from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.checks.checking import check_data
 from rigloop_trainer.data.rereading import for_task
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rigloop_trainer.identification import Identification
 
 DEFAULT_METHOD = "recipe"
+LAWS = ("lqg", "pid")
 
 
 def train(
@@ -28,6 +29,7 @@ def train(
     method: str | None = None,
     *,
     auto: bool | None = None,
+    law: str | None = None,
     model: "Identification | None" = None,
     explore: bool = False,
     cluster: str | None = None,
@@ -46,6 +48,7 @@ def train(
         method: run this published algorithm and nothing else. Its policy is untested.
         auto: synthesise the law that does best in the model. By default, only if the task has no
             basis.
+        law: for a task with references, take the best "lqg" or "pid", and try nothing else.
         model: what `identify` gave, to use in place of a new one.
         explore: if the policy is not fit to run, return it, marked for exploration only.
         cluster: a Dask scheduler's address, for the candidates of automatic training.
@@ -56,6 +59,9 @@ def train(
     """
     began = time.perf_counter()
     for_a_method = method is not None or max_iterations is not None
+    if law not in (None, *LAWS):
+        raise InputError(f'there is no law "{law}" to ask for. {choices(str(law), LAWS)}')
+    auto = True if law else auto
     auto = task.basis is None and not for_a_method and start is None if auto is None else auto
     _check_request(task, method, auto, for_a_method, explore or model is not None, cluster)
     data = for_task(task, data)
@@ -65,7 +71,7 @@ def train(
     with one_blas_thread():
         if auto:
             policy = model_based.synthesised(
-                task, data, model, seed, cluster, explore, check, progress, start
+                task, data, model, seed, cluster, explore, check, progress, start, law
             )
         else:
             notes = check_data(task, data, strict=check, has_model=partial(_has_model, task, data))

@@ -20,6 +20,11 @@ _AUTO = (
     "Train with --auto, which tries other laws and bases too. Or add --explore, to save this one "
     "for collecting a better log."
 )
+CANNOT_TRACK = (
+    "that law needs a [reference] that tracks a measured signal or its rate, with a range in which "
+    "these commands can hold the model at rest. Check the ranges and their units, or leave the law "
+    "to be chosen."
+)
 _NO_GOAL = "Check the reward, or say in holds_when what success is."
 
 

@@ -21,6 +21,7 @@ METHODS = names_in("rigloop_trainer.methods")
 @options.policy_output
 @click.option("--method", help=f"How to learn: {', '.join(METHODS)}. Its policy is untested.")
 @click.option("--auto", is_flag=True, help="Fit a plant and choose; the default with no basis.")
+@click.option("--law", metavar="lqg|pid", help="For references: take the best law of this kind.")
 @click.option("--explore", is_flag=True, help="Save even an unfit policy, to collect with.")
 @click.option("--doubled", is_flag=True, help="Draw second next states from the plant, for brm.")
 @options.start
@@ -37,6 +38,7 @@ def command(
     output: Path,
     method: str | None,
     auto: bool,
+    law: str | None,
     explore: bool,
     doubled: bool,
     start: Path | None,
@@ -75,6 +77,7 @@ def command(
                 data,
                 method,
                 auto=auto or None,
+                law=law,
                 explore=explore,
                 cluster=cluster,
                 start=first,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -54,6 +54,7 @@ def synthesise(
     cluster: str | None = None,
     progress: Callable[[], None] = lambda: None,
     start: Law | None = None,
+    given: Sequence[Candidate] = (),
 ) -> Synthesis:
     """Return the policy that does best in the model.
 
@@ -62,6 +63,7 @@ def synthesise(
         prefer_log: let one of those win a near tie, for it leans on no guess of the model's.
         progress: called as each synthesiser is done, and on each iteration of a network's training.
         start: an earlier law, whose network is trained further.
+        given: candidates that were found in another way. Each is a finalist.
     """
 
     def run_all(synthesisers: list[Synthesiser]) -> list[Found]:
@@ -96,15 +98,15 @@ def synthesise(
         candidates + network_candidates(point, candidates[0].score, holders, start, progress)
     )
     favoured = [each for each in candidates if prefer_log and each.name in on_log]
-    return Synthesis(problem, _selected(problem, candidates, favoured, cluster), candidates)
+    chosen = _selected(problem, [*candidates[: settings.FINALISTS], *given], favoured, cluster)
+    return Synthesis(problem, chosen, [*candidates, *given])
 
 
 def _selected(
-    problem: Problem, candidates: list[Candidate], favoured: list[Candidate], cluster: str | None
+    problem: Problem, finalists: list[Candidate], favoured: list[Candidate], cluster: str | None
 ) -> Candidate:
     """Return which of the leading candidates does best in whole episodes."""
     # Short episodes undersell a slow and steady policy, as one on the user's own basis may be.
-    finalists = candidates[: settings.FINALISTS]
     finalists += [each for each in favoured if each not in finalists][:1]
     run = partial(trial_of, problem.scenarios, problem.objective, widely=True)
     scores = [trial.score for trial in run_jobs(run, [each.policy for each in finalists], cluster)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from rigloop_controller.exploration import GREEDY, Exploration, explore
+from rigloop_controller.exploration import GREEDY, Exploration, explored
 from rigloop_controller.law import Control, Situation
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import Program, compile_program
@@ -53,14 +53,10 @@ def decide(
     accepted = history.command(1)
     state = state_of(task, signals)
     allowed, was_unsound = allowed_actions(task, state), Memory()
-    exploring, command = explore(task, exploration, clock, allowed)
-    computed: list[Value] = []
-    if control is not None:
-        # A bad reading has spoilt whatever the law remembers.
-        proposed, computed = control(
-            Situation(task, signals, was_unsound | first | stopped, accepted, allowed)
-        )
-        command = choose(exploring, command, proposed) if exploration.epsilon else proposed
+    # A bad reading has spoilt whatever the law remembers.
+    now = Situation(task, signals, was_unsound | first | stopped, accepted, allowed)
+    proposed, computed = (None, []) if control is None else control(now)
+    command = explored(now, exploration, clock, proposed)
 
     reason = where(reduce(Value.__or__, allowed or [TRUE]), Reason.NONE, Reason.NO_ALLOWED_ACTION)
     reason = where(fails(task, signals), Reason.FAILURE_CONDITION, reason)

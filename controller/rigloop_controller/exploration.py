@@ -5,25 +5,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from rigloop_controller.law import Situation
+from rigloop_controller.sparing import NEAR, governed, nearness
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.clock import Clock
-from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Value
-from rigloop_protocol.program.maths import equal, exp, floor, where
-from rigloop_protocol.task.schema import Task
+from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Operand, Value
+from rigloop_protocol.program.maths import choose, clip, equal, exp, floor, log, sqrt, where
+from rigloop_protocol.task.schema import Task, parts
 from rigloop_protocol.task.spaces import Box
 
-BOX_HOLD = 40  # ticks
+POKING, DITHER = (1 / 16, 1.0), (1 / 64, 1 / 4)  # the least and most amplitude, of half the range
+LEAST_HOLD, MOST_HOLD = 8, 400  # ticks
+USUAL_EPSILON = 0.1
 
 
 @dataclass(frozen=True)
 class Exploration:
-    """Act at random with probability `epsilon`, keeping each choice for 1 to `hold` ticks.
+    """What is random in a controller's commands. With no law, all is.
 
-    With no `hold`, it is the `usual_hold`.
+    Attributes:
+        epsilon: the share of the law's commands that random ones replace.
+        hold: each random choice is kept for 1 to this many ticks; if None, the `usual_hold`.
+        dither: in place of that, disturb the law's commands as much as the limits allow.
     """
 
     epsilon: float = 0.0
     hold: int | None = 1
+    dither: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.epsilon <= 1:
@@ -35,22 +43,101 @@ class Exploration:
 GREEDY = Exploration()
 
 
+def for_logging(task: Task, theirs: bool, epsilon: float | None, hold: int | None) -> Exploration:
+    """Return what `collect` does about a policy, or about a controller of the user's (`theirs`)."""
+    if epsilon is None and (theirs or task.collect.amplitude or task.action.values is None):
+        return Exploration(0.0, hold, dither=True)
+    return Exploration(USUAL_EPSILON if epsilon is None else epsilon, hold)
+
+
 def usual_hold(task: Task) -> int:
-    """Return the task's `collect.hold`, or else what suits its action space."""
-    return task.collect.hold or (BOX_HOLD if isinstance(task.action.space, Box) else 1)
+    """Return `collect.hold`. Else 1 for a list of commands, or for a range a tenth of an episode."""
+    tenth = min(max((task.collect.max_steps or task.episode.max_steps) // 10, LEAST_HOLD), MOST_HOLD)
+    return task.collect.hold or (tenth if isinstance(task.action.space, Box) else 1)
 
 
-def explore(
-    task: Task, exploration: Exploration, clock: Clock, allowed: Sequence[Value]
-) -> tuple[Value, list[Value]]:
-    """Return whether to act at random on this tick, and the command to send if so."""
-    epsilon, space = exploration.epsilon, task.action.space
-    exploring = TRUE if epsilon == 1 else clock.uniform("controller.explore") < epsilon
+def amplitudes(task: Task, open_loop: bool) -> tuple[float, float]:
+    """Return the amplitude that excitation starts at, and the most that it grows to."""
+    least, most = POKING if open_loop else DITHER
+    given = parts(task.collect.amplitude or most)
+    return min(given[0] if len(given) > 1 else least, given[-1]), given[-1]
+
+
+def remembers_episodes(task: Task, exploration: Exploration, open_loop: bool) -> bool:
+    """Return whether episodes must run in order, since each one's amplitude follows the last's."""
+    least, most = amplitudes(task, open_loop)
+    varies = task.action.values is None if open_loop else exploration.dither
+    return varies and least < most and task.episode.fails_when is not None
+
+
+def explored(
+    now: Situation, exploration: Exploration, clock: Clock, proposed: list[Value] | None
+) -> list[Value]:
+    """Return a law's command with its exploration; or with no law, the excitation alone."""
+    task, epsilon, space = now.task, exploration.epsilon, now.task.action.space
     hold = exploration.hold or usual_hold(task)
+    if proposed is None and isinstance(space, Box):
+        return _poked(now, space, hold, clock)
+    chance: Operand = epsilon
+    if proposed is not None and exploration.dither:
+        # A controller that is near a limit needs all of its authority.
+        near = nearness(task, clock.first, now.signals) * 1.5
+        chance = governed(now, clock, near, *amplitudes(task, False), False) * (near < 1)
+        if isinstance(space, Box):
+            return _dithered(space, proposed, chance, hold, clock)
+    elif proposed is not None and not epsilon:
+        return proposed
+    exploring = TRUE if epsilon == 1 else clock.uniform("controller.explore") < chance
     if isinstance(space, Box):
-        return _aprbs(space, exploring, hold, clock)
-    exploring, action = _random_action(allowed, exploring, hold, clock)
-    return exploring, space.command_of(action)
+        exploring, command = _aprbs(space, exploring, hold, clock)
+    else:
+        exploring, action = _random_action(now.allowed, exploring, hold, clock)
+        command = space.command_of(action)
+    return command if proposed is None else choose(exploring, command, proposed)
+
+
+def _poked(now: Situation, box: Box, hold: int, clock: Clock) -> list[Value]:
+    """Return commands about the trim. As they grow, their middle moves to the range's own."""
+    task, (least, most) = now.task, amplitudes(now.task, True)
+    near = nearness(task, clock.first, now.signals)
+    level = governed(now, clock, near, least, most, True)
+    if task.episode.fails_when is None or least == 1:
+        unit = Box(((-1.0, 1.0),) * len(box.bounds))
+        waves = [level * wave for wave in _aprbs(unit, TRUE, hold, clock)[1]]
+    else:
+        tapered = level * where(near > NEAR, 0.25, 1)
+        waves = _multisteps(len(box.bounds), tapered, hold * sqrt(level), clock)
+    trim = task.action.safe_command if task.collect.trim is None else parts(task.collect.trim)
+    command = []
+    for middle, wave, (low, high) in zip(trim, waves, box.bounds, strict=True):
+        half = (high - low) / 2
+        command.append(clip(middle, low + level * half, high - level * half) + wave * half)
+    return box.project(command)
+
+
+def _dithered(box: Box, proposed: list[Value], level: Value, hold: int, clock: Clock) -> list[Value]:
+    """Feedback cancels a slow dither, so this one is quicker than open-loop commands are."""
+    waves = _multisteps(len(proposed), level, hold / 4, clock)
+    each = zip(proposed, waves, box.bounds, strict=True)
+    return box.project([u + wave * (level > 0) * ((high - low) / 2) for u, wave, (low, high) in each])
+
+
+def _multisteps(count: int, level: Value, hold: Operand, clock: Clock) -> list[Value]:
+    """Return independent 1-2-1 multisteps: +a for T ticks, −a for 2T, and +a for T.
+
+    Each leaves a free mass at rest where it found it, so the plant does not wander to its limits.
+    a is uniform within ±level, and 2T is log-uniform up to `hold`.
+    """
+    waves, longest = [], log(clip(hold * 0.5, 1, math.inf) + 1)
+    for part in range(count):
+        ticks, length = Memory(), Memory()
+        keep = ~clock.first & (ticks + 1 < 4 * length)
+        ticks.next = where(keep, ticks + 1, 0)
+        drawn = floor(exp(clock.uniform(f"controller.hold.{part}") * longest))
+        length.next = where(keep, length, drawn)
+        size = _sample_and_hold(clock.uniform(f"controller.level.{part}", -1, 1) * level, keep)
+        waves.append(where((ticks.next >= length.next) & (ticks.next < 3 * length.next), -size, size))
+    return waves
 
 
 def _random_action(

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 @click.option("--logged", is_flag=True, help="Begin only when a logger is listening too.")
 @click.option("--listeners", type=options.whole(0), default=0, help="Wait a while for plots.")
 @click.option("--no-pin", is_flag=True, help="Take neither one core nor real-time priority.")
+@click.option("--held", is_flag=True, help="Start a rig only after `rigloop release`.")
+@click.option("--quota", type=int, multiple=True, hidden=True)
 @click.option("--launcher", type=int, hidden=True)
 @click.option("--began", type=float, hidden=True)
 @options.seed
@@ -46,6 +48,8 @@ def command(
     logged: bool,
     listeners: int,
     no_pin: bool,
+    held: bool,
+    quota: tuple[int, ...],
     launcher: int | None,
     began: float | None,
     seed: int,
@@ -63,7 +67,7 @@ def command(
     from rigloop_protocol.task.file import for_collecting
     from rigloop_protocol.wire.address import Address
     from rigloop_protocol.wire.stops import process_start
-    from rigloop_simulator.node.plan import Plan
+    from rigloop_simulator.node.plan import Plan, Quota
     from rigloop_simulator.node.serve import serve_plant
     from rigloop_simulator.plants.fitted import is_fitted
 
@@ -91,6 +95,8 @@ def command(
         launcher,
         reference,
         collect or draw_references,
+        Quota(*quota),
+        held,
     )
 
     def report(summary: "Summary") -> None:

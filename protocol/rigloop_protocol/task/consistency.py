@@ -11,7 +11,7 @@ from rigloop_protocol.task.bounds import check_bounds
 from rigloop_protocol.task.dimensions import check_dimensions
 from rigloop_protocol.task.expressions import evaluate, names_in
 from rigloop_protocol.task.outcome import allowed_actions, judge
-from rigloop_protocol.task.schema import MAX_HISTORY, MAX_PARTS, Action, Reference, Signal, Task
+from rigloop_protocol.task.schema import MAX_HISTORY, MAX_PARTS, Action, Reference, Signal, Task, parts
 from rigloop_protocol.task.spaces import Box
 from rigloop_protocol.task.units import TIME_UNITS, conversion
 
@@ -35,6 +35,7 @@ def check_task(task: Task) -> None:
     if not task.reading_size:
         raise InputError("state has no measured signal. Add one, with a column.")
     _check_defects(task)
+    _check_collecting(task)
     if task.table.time_unit is not None:
         _check_known("table.time_unit", [task.table.time_unit], TIME_UNITS)
     for key in ("starts_when", "terminated_when", "truncated_when"):
@@ -65,6 +66,18 @@ def origin_of(task: Task, name: str) -> tuple[str, int]:
                 "Derive it from a measured signal, over fewer ticks."
             )
     return source, ticks
+
+
+def _check_collecting(task: Task) -> None:
+    _check_order("collect.amplitude", task.collect.amplitude)
+    if task.collect.trim is None:
+        return
+    trim, bounds = parts(task.collect.trim), task.action.space.bounds
+    within = (low <= x <= high for x, (low, high) in zip(trim, bounds, strict=False))
+    if task.action.values is not None or len(trim) != len(bounds) or not all(within):
+        raise InputError(
+            "collect.trim must be a command within action.range, with a number for each part."
+        )
 
 
 def _check_name(task: Task, name: str) -> None:

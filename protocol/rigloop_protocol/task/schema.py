@@ -32,6 +32,7 @@ Range: TypeAlias = Annotated[list[Number], Meta(min_length=2, max_length=2)]
 Values: TypeAlias = Annotated[
     list[Number | list[Number]], Meta(min_length=2, max_length=MAX_ACTIONS)
 ]
+Share: TypeAlias = Annotated[float, Meta(gt=0, le=1)]
 Ticks: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_HISTORY)]
 
 
@@ -191,6 +192,8 @@ class Collecting(Settings, frozen=True):
     episodes: Count = 100
     max_steps: Count | None = None
     hold: Count | None = None
+    trim: Number | list[Number] | None = None
+    amplitude: Share | Annotated[list[Share], Meta(min_length=2, max_length=2)] | None = None
     start: dict[str, Number | Range] | None = None
 
 

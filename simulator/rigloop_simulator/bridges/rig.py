@@ -42,11 +42,11 @@ class Rig(Plant):
         self._missed = 0
         self.asked: deque[tuple[str, float]] = deque(maxlen=1000)
         self.stuck = StuckDetector(task)
-        self._sees_start = bool(self._region)
-        self._starts_itself = self._sees_start
+        self.sees_start = bool(self._region)
+        self._starts_itself = self.sees_start
         self._waiting = self._go = False
         self._explained: set[str] = set()
-        if not self._sees_start:
+        if not self.sees_start:
             say(_why_it_waits(task))
 
     @abstractmethod
@@ -61,7 +61,7 @@ class Rig(Plant):
         go, self._go = self._go, False  # Kept, it could start the motor when nobody expects it.
         if not self._missed and (go or (at_start and self._starts_itself)):
             self.finished = self._waiting = False
-            self._starts_itself = self._sees_start
+            self._starts_itself = self.sees_start
             self.stuck.reset()
             return columns
         if go:

@@ -10,6 +10,7 @@ from rigloop_protocol.wire import topics
 from rigloop_protocol.wire.messages import Accepted, Command, Info, State, Summary, encode
 from rigloop_protocol.wire.reasons import MADE_SAFE, Reason
 from rigloop_protocol.wire.stops import PostedStops
+from rigloop_simulator.bridges.rig import Rig
 from rigloop_simulator.gate import MAX_HELD_TICKS
 from rigloop_simulator.node.peers import Peers
 from rigloop_simulator.node.plan import Plan
@@ -47,6 +48,9 @@ class PlantLoop:
         self._ratekeeper = Ratekeeper(self._period)
 
     def run(self) -> None:
+        rig = self._stepper.plant
+        if self._plan.held and isinstance(rig, Rig) and rig.sees_start:  # Any other waits anyway.
+            self.peers.latch(stopped=True)
         self._wait.for_nodes(self._say)
         self._ratekeeper.began, self.peers.running = monotonic(), True
         waiting = False
@@ -56,7 +60,9 @@ class PlantLoop:
                 self.watchdog.feed()
                 waiting = False
                 self._follow_rig(0, math.inf)
-                self._run_episode(first)
+                failed = self._run_episode(first) == Ending.FAILED
+                if self._plan.quota.is_met(self._tally.ticks, failed):
+                    break
                 continue
             if not waiting:
                 self._say("Holding the safe command until the plant is back at its start.")
@@ -86,7 +92,7 @@ class PlantLoop:
         """A stopped rig may be moved anywhere, so it is in no episode, and must start afresh."""
         return self._stepper.hardware and self.peers.stopped
 
-    def _run_episode(self, step: Step) -> None:
+    def _run_episode(self, step: Step) -> int:
         while not step.ending:
             if self._over() or self._rig_stopped() or not self._run_tick(step):
                 step = step._replace(ending=Ending.TRUNCATED)
@@ -101,6 +107,7 @@ class PlantLoop:
                 step = step._replace(row=(math.nan,) * len(step.row))
             self._skip_lost_time()
         self._end_episode(step)
+        return step.ending
 
     def _end_episode(self, step: Step) -> None:
         """Make the plant safe, then report the episode's last row, which has no command."""
@@ -193,7 +200,8 @@ class PlantLoop:
             self.peers.note("plant_stalled")
 
     def _over(self) -> bool:
-        return self._stop.asked or self._ratekeeper.periods >= self._plan.ticks
+        spent = self._tally.ticks >= self._plan.quota.most
+        return self._stop.asked or spent or self._ratekeeper.periods >= self._plan.ticks
 
     def _state(self, step: Step, now: float) -> bytes:
         stepper, size = self._stepper, self._stepper.task.reading_size

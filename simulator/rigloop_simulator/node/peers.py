@@ -80,7 +80,7 @@ class Peers:
             raise RunError("the launcher has gone, so the run was stopped.")
         self._board.restore_files()
         if self._stops.any_new():
-            self._latch(stopped=True)
+            self.latch(stopped=True)
         subscribed = self._board.new_subscriptions()
         self.listeners += subscribed.count(topics.READY)
         if any(topics.INFO.startswith(prefix) for prefix in subscribed):
@@ -129,7 +129,7 @@ class Peers:
             case Hello():
                 self._greet(sender, message)
             case messages.Stop():
-                self._latch(stopped=True)
+                self.latch(stopped=True)
                 self._reply(sender)
             case None:
                 self.note("malformed")
@@ -138,7 +138,7 @@ class Peers:
             case messages.Release():
                 # Undoing a stop must not also start a rig that is far from its start.
                 self.go = not (self._stops.any_new() or self.stopped)
-                self._latch(stopped=False)
+                self.latch(stopped=False)
                 self._reply(sender)
             case messages.Set(_, reference):
                 self._set(sender, reference)
@@ -199,7 +199,7 @@ class Peers:
             self.note("policy_refused" if error else "policy_changed")
             self._reply(operator, error)
 
-    def _latch(self, stopped: bool) -> None:
+    def latch(self, stopped: bool) -> None:
         if stopped and self.stopped:
             return
         if stopped:

@@ -2,9 +2,28 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rigloop_protocol.wire.sockets import PATIENCE
 from rigloop_protocol.wire.stops import process_start
+
+
+class Quota(NamedTuple):
+    """When a run has had its share of the plant. Only driven ticks count, and no waiting does.
+
+    Attributes:
+        most: not one more is driven.
+        wanted: after so many, the episode in hand is the last.
+        enough: after so many, a failure ends the run.
+    """
+
+    most: float = math.inf
+    wanted: float = math.inf
+    enough: float = math.inf
+
+    def is_met(self, ticks: int, failed: bool) -> bool:
+        """Return whether no episode follows the one that has just ended."""
+        return ticks >= min(self.most, self.wanted, self.enough if failed else math.inf)
 
 
 @dataclass(frozen=True)
@@ -16,6 +35,7 @@ class Plan:
         launcher: the id of the parent process, if the run must not outlive it.
         reference: values that are set from the start.
         draws_references: whether the others are drawn for each episode, as for training.
+        held: a rig drives nothing until the user releases it, even if it is at its start.
     """
 
     episodes: float = math.inf
@@ -28,3 +48,5 @@ class Plan:
     launcher: int | None = None
     reference: dict[str, float] = field(default_factory=dict)
     draws_references: bool = False
+    quota: Quota = field(default_factory=Quota)
+    held: bool = False

@@ -29,7 +29,7 @@ from rigloop_protocol.task.references import references_in_si
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.spaces import Box
 from rigloop_trainer.evaluation.closed_loop import Tick
-from rigloop_trainer.evaluation.conditions import slacks
+from rigloop_protocol.task.conditions import slacks
 from rigloop_trainer.evaluation.rollouts import Rollouts
 from rigloop_trainer.evaluation.scenarios import HORIZON, Scenarios, steady_signals
 

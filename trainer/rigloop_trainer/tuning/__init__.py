@@ -1,0 +1,1 @@
+"""Tuning: collect, identify, train, try, and go round."""

@@ -1,0 +1,262 @@
+"""Collect, identify, train, try, and go round. What comes next follows from the journal alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from rigloop_controller.exploration import amplitudes
+from rigloop_controller.policy import Policy, load_policy
+from rigloop_controller.report import Refusal
+from rigloop_protocol.common.errors import RunError
+from rigloop_protocol.task.schema import Task
+from rigloop_simulator.node.plan import Quota
+from rigloop_simulator.plant import plant_of
+from rigloop_trainer.data.sources import read_logs
+from rigloop_trainer.data.transitions import Transitions
+from rigloop_trainer.evaluation.assessment import READY, has_goal
+from rigloop_trainer.identification import Cause, Identification, identify
+from rigloop_trainer.parallel.blas import one_blas_thread
+from rigloop_trainer.training import train
+from rigloop_trainer.tuning import words
+from rigloop_trainer.tuning.bench import Bench
+from rigloop_trainer.tuning.design import planned_dither, planned_trial
+from rigloop_trainer.tuning.journal import Journal, Kind, Round
+from rigloop_trainer.tuning.measurement import Episode, Record, Standing, read_round, standing_of
+from rigloop_trainer.tuning.words import Outcome
+
+ROUNDS = 5  # A round takes at most this share of the budget, until the data has grown.
+LEAST_ROUND = 300  # ticks, if the budget has room and episodes are shorter
+LEAST_NEW = 100  # ticks that are worth training on again, after a failure
+CONFIRMING = 3  # episodes in all, before the task counts as met
+PATIENCE = 2  # policies in a row that are no better
+OVERPROMISE = 0.1  # of a return. While the model is further out, there is more to learn.
+
+
+@dataclass
+class Tuning:
+    """One tuning, begun or not.
+
+    Attributes:
+        budget: the most ticks for which the plant is driven, in all rounds together.
+        earlier: logs to start from.
+        supervised: whether the user has a controller, under which the bench collects.
+    """
+
+    task: Task
+    bench: Bench
+    journal: Journal
+    budget: int
+    seed: int
+    earlier: Sequence[Any]
+    supervised: bool
+    say: Callable[[str], None]
+    _episodes: dict[int, list[Episode]] = field(default_factory=dict)
+    _objection: str = ""  # to the newest model or policy
+    _dither_is_small: bool = False
+
+    def run(self) -> Policy:
+        """Return the best policy that has been measured. Its report says how the tuning went."""
+        for round_ in list(self.journal.rounds):
+            self._account_for(round_)
+        if self.journal.rounds:
+            self.say(words.carrying_on(self.journal))
+        while (outcome := self._outcome()) is None:
+            self._carry_out(self._next())
+        standing = self._standing()
+        if self.supervised and standing and self.journal.rounds[-1].kind is not Kind.BASELINE:
+            self._compare_with(standing.best)
+        policy = self._result(outcome, standing)
+        self.journal.close(self.budget if outcome is Outcome.SPENT else None)
+        return policy
+
+    @property
+    def _size(self) -> int:
+        """The ticks of an ordinary round."""
+        return max(1, min(self.budget // ROUNDS, max(self.task.episode.max_steps, LEAST_ROUND)))
+
+    @property
+    def _left(self) -> int:
+        """The ticks that rounds may still take. The user's controller has some kept for it."""
+        return self.budget - self.journal.spent - self.supervised * self._size
+
+    def _outcome(self) -> Outcome | None:
+        """Return why to stop, if it is time to."""
+        if standing := self._standing():
+            best = standing.best
+            if has_goal(self.task) and self._is_confirmed(best):
+                return Outcome.MET
+            if not has_goal(self.task) and self._has_levelled_off(standing):
+                return Outcome.LEVEL
+        shortest = min(self._size, self.task.episode.max_steps) / 2
+        return Outcome.SPENT if self._left < shortest else None
+
+    def _next(self) -> Round:
+        rounds, standing = self.journal.rounds, self._standing()
+        if not rounds and not self.earlier:
+            return self._excitation()
+        if has_goal(self.task) and standing and standing.best.success_rate >= READY:
+            return self._confirmation(standing.best)
+        if self.supervised and rounds and rounds[-1].policy and self._left >= 2 * self._size:
+            return self._excitation()  # A trial that went well has shown little that is new.
+        return self._with_new_policy() or self._excitation()
+
+    def _excitation(self) -> Round:
+        """Return a round of random commands, alone or as a dither. Each starts bolder."""
+        least, most = amplitudes(self.task, open_loop=not self.supervised)
+        if self._dither_is_small and self.task.collect.amplitude is None:
+            most *= 2
+        least = min(least * 2 ** sum(each.collecting for each in self.journal.rounds), most)
+        steps = min(self.task.collect.max_steps or self.task.episode.max_steps, self._size)
+        round_ = self._round(Kind.DITHER if self.supervised else Kind.POKE, steps)
+        quota = round_.quota._replace(most=round_.quota.wanted)
+        return replace(round_, quota=quota, excitation={"amplitude": [least, most]})
+
+    def _with_new_policy(self) -> Round | None:
+        """Train, and return the policy's first round, unless it is not worth one."""
+        logs = [*self.earlier, *(self.journal.log(each.number) for each in self.journal.rounds)]
+        data, number = read_logs(self.task, logs), len(self.journal.rounds) + 1
+        self.say(f"Training on {len(data):,} transitions.")
+        if (trained := self._trained(data)) is None:
+            self.say(f"No policy yet, since {self._objection}")
+            return None
+        policy, model = trained
+        policy.save(self.journal.policy(number))
+        self.say(words.forecast_of(policy))
+        if self.supervised and policy.exploration_only:
+            return None  # It could fall, and the user's controller need not.
+        most = min(self.task.episode.max_steps, self._left)
+        # What would be too little for another round goes to this one.
+        least = most if self._left < 1.5 * self._size else min(self._size, most)
+        trial = planned_trial(policy, model, least, most, self.seed)
+        round_ = self._round(Kind.TRIAL, trial.steps, number)
+        round_ = replace(round_, expected=trial.expected, spread=trial.spread)
+        if self.supervised:
+            return replace(round_, guard=trial.guard)
+        if self._left >= 2 * trial.steps and (policy.exploration_only or self._is_stalled()):
+            dither = planned_dither(policy, model, trial.steps, data.rewards, self.seed)
+            return replace(round_, kind=Kind.EXPLORE, excitation=dither)
+        return round_
+
+    def _trained(self, data: Transitions) -> tuple[Policy, Identification] | None:
+        with one_blas_thread():
+            model = identify(self.task, data, self.seed)
+        small = [each.words for each in model.findings if each.cause is Cause.SMALL_DITHER]
+        self._dither_is_small = bool(small)
+        for finding in small:
+            self.say(finding)
+        try:
+            # The checks are for logs of unknown making: they would refuse those of trials.
+            policy = train(self.task, data, model=model, explore=True, seed=self.seed, check=False)
+        except Refusal as refusal:
+            self._objection = str(refusal).partition(". ")[0].rstrip(".") + "."
+            return None
+        return policy, model
+
+    def _is_stalled(self) -> bool:
+        """Return whether the last two rounds were trials that taught the model too little."""
+        last = self.journal.rounds[-2:]
+        failing = [each.kind is Kind.TRIAL and not each.successes for each in last]
+        return failing == [True, True]
+
+    def _confirmation(self, best: Record) -> Round:
+        steps = min(self.task.episode.max_steps, self._left)
+        wanted = min(steps * max(1, CONFIRMING - len(best.episodes)), self._left // steps * steps)
+        if self.task.episode.succeeds_when:  # Its episodes end early.
+            wanted = min(wanted, (CONFIRMING - 1) * len(best.episodes[0].earned))
+        round_ = self._round(Kind.CONFIRM, steps, best.first.policy)
+        return replace(round_, quota=Quota(self._left, wanted, 0), guard=best.first.guard)
+
+    def _compare_with(self, best: Record) -> None:
+        """Run the user's controller from the starts that the best policy had."""
+        left = self.budget - self.journal.spent
+        if steps := min(best.first.steps, left):
+            quota = Quota(left, min(best.first.transitions, left // steps * steps), 0)
+            round_ = self._round(Kind.BASELINE, steps)
+            self._carry_out(replace(round_, seed=best.first.seed, quota=quota))
+
+    def _round(self, kind: Kind, steps: int, policy: int | None = None) -> Round:
+        """Return the next round. Rounds grow with the data, so that there are few of them."""
+        number, spent = len(self.journal.rounds) + 1, self.journal.spent
+        seed = int(np.random.default_rng([self.seed, number]).integers(2**31))
+        wanted = min(max(1, max(self._size, spent // 3) // steps) * steps, self._left)
+        quota = Quota(self._left, wanted, max(LEAST_NEW, spent // 2))
+        return Round(number, kind, seed, steps, quota, policy)
+
+    def _carry_out(self, round_: Round) -> None:
+        self.say(words.beginning(round_, self.task))
+        self.journal.enter(round_)
+        policy = self.journal.policy(round_.policy) if round_.policy else None
+        self.bench(round_, policy, self.journal.log(round_.number))
+        if not self._account_for(round_):
+            raise RunError(f"the plant was not driven in round {round_.number}, so it has no log.")
+        self.say(words.ending(self.journal.rounds[-1], self.task, self.journal.spent, self.budget))
+
+    def _account_for(self, round_: Round) -> bool:
+        """Read a round's log, and enter what came of it. Return whether anything did."""
+        log, last = self.journal.log(round_.number), round_.number == len(self.journal.rounds)
+        ticks, episodes = read_round(round_, log, plant_of(self.task).hardware)
+        self._episodes[round_.number] = episodes
+        if last and not ticks:
+            self.journal.forget_last()
+        elif last:
+            results = {
+                "episodes": len(episodes),
+                "successes": sum(each.succeeded for each in episodes),
+                "failures": sum(each.failed for each in episodes),
+                "mean_return": float(np.mean([each.earned[-1] for each in episodes] or 0)),
+            }
+            self.journal.enter(replace(round_, transitions=ticks, **results))
+        return bool(ticks)
+
+    def _record(self, rounds: list[Round]) -> Record | None:
+        if not (judged := [each for each in rounds if self._episodes[each.number]]):
+            return None
+        episodes = [episode for each in judged for episode in self._episodes[each.number]]
+        return Record(judged[0], episodes, min(each.steps for each in judged))
+
+    def _standing(self) -> Standing | None:
+        rounds = self.journal.rounds
+        policies = sorted({each.policy for each in rounds if each.policy})
+        records = (self._record([r for r in rounds if r.policy == number]) for number in policies)
+        return standing_of(record for record in records if record is not None)
+
+    def _is_confirmed(self, best: Record) -> bool:
+        """Return whether a policy has met the task often enough, and in a whole episode."""
+        rounds = [each for each in self.journal.rounds if each.policy == best.first.policy]
+        whole = any(r.successes and r.steps == self.task.episode.max_steps for r in rounds)
+        whole |= bool(self.task.episode.succeeds_when)
+        return whole and len(best.episodes) >= CONFIRMING and best.success_rate >= READY
+
+    def _has_levelled_off(self, standing: Standing) -> bool:
+        if standing.stale < PATIENCE or not self._is_fit(standing.best):
+            return False
+        last = [each for each in self.journal.rounds if each.policy][-1]
+        promised = (last.expected - last.spread) * last.steps
+        kept = last.mean_return >= promised - OVERPROMISE * abs(promised)
+        return kept or standing.stale >= 2 * PATIENCE
+
+    def _is_fit(self, best: Record) -> bool:
+        """Trials must bear a forecast out, and enough of them overrule it."""
+        if has_goal(self.task) and len(best.episodes) >= CONFIRMING:
+            return best.success_rate >= READY
+        return best.success_rate >= READY and not self._policy_of(best).exploration_only
+
+    def _policy_of(self, record: Record) -> Policy:
+        return load_policy(self.journal.policy(record.first.policy or 0))
+
+    def _result(self, outcome: Outcome, standing: Standing | None) -> Policy:
+        rounds = self.journal.rounds
+        if standing is None:  # None has been measured, so the newest is kept, as unfit.
+            trained = [path for r in rounds if (path := self.journal.policy(r.number)).exists()]
+            if not trained:
+                raise RunError(words.no_policy(self.journal, self._objection))
+            best, policy = None, load_policy(trained[-1])
+        else:
+            best, policy = standing.best, self._policy_of(standing.best)
+        theirs = self._record([each for each in rounds[-1:] if each.kind is Kind.BASELINE])
+        fit = best is not None and self._is_fit(best)
+        report = words.reported(policy.report, self.journal, outcome, best, theirs, fit)
+        return Policy(policy.task, policy.law, report, not fit, policy.fitted_plant)

@@ -1,0 +1,125 @@
+"""How a tuning is going, and how it went, in words."""
+
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+from rigloop_controller.policy import Policy
+from rigloop_controller.report import Report
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.tuning.journal import Journal, Kind, Round
+from rigloop_trainer.tuning.measurement import Record
+
+SHOWN = ("number", "kind", "steps", "transitions", "episodes", "successes", "failures")
+_DOING = {
+    Kind.POKE: "random commands, small at first",
+    Kind.DITHER: "your controller, with a dither",
+    Kind.EXPLORE: "the new policy, with a dither",
+    Kind.TRIAL: "the new policy",
+    Kind.CONFIRM: "the policy of round {policy} again",
+    Kind.BASELINE: "your controller alone, for comparison",
+}
+
+
+class Outcome(Enum):
+    MET = "Trials in the plant met the task"
+    LEVEL = "Rounds no longer improved"
+    SPENT = "The budget is spent"
+
+
+def carrying_on(journal: Journal) -> str:
+    return (
+        f"Carrying on after round {len(journal.rounds)} in {journal.folder}, with "
+        f"{journal.spent:,} transitions spent. To start afresh, move that folder away."
+    )
+
+
+def beginning(round_: Round, task: Task) -> str:
+    doing = _DOING[round_.kind].format(policy=round_.policy)
+    return f"Round {round_.number}: {doing}, in episodes of {round_.steps * task.period:.3g} s."
+
+
+def ending(round_: Round, task: Task, spent: int, budget: int) -> str:
+    failed = "failed or were taken over" if round_.guard else "failed"
+    result = f"{round_.failures} {failed}"
+    if round_.episodes and not round_.collecting:
+        result = (
+            f"{round_.successes} of {round_.episodes} succeeded, {result}, mean return "
+            f"{round_.mean_return:,.4g}"
+        )
+    return f"  {round_.transitions * task.period:,.1f} s: {result}. Spent {spent:,} of {budget:,}."
+
+
+def forecast_of(policy: Policy) -> str:
+    if (forecast := policy.report.forecast) is None:
+        return "  The policy is untested: no model can be fitted."
+    return (
+        f"  {policy.report.details.get('chosen', policy.report.method)}: in the model, "
+        f"{forecast.success_rate.mean:.0%} of episodes succeed and "
+        f"{forecast.failure_rate.mean:.0%} fail."
+    )
+
+
+def no_policy(journal: Journal, objection: str) -> str:
+    why = f", since {objection}" if objection else "."
+    return (
+        f"{journal.spent:,} transitions gave no policy{why} The logs are in {journal.folder}. "
+        "Allow more transitions, and it carries on from them."
+    )
+
+
+def reported(
+    report: Report,
+    journal: Journal,
+    outcome: Outcome,
+    best: Record | None,
+    theirs: Record | None,
+    fit: bool,
+) -> Report:
+    """Return a policy's report, with the account of its tuning in `details`."""
+    rounds = msgspec.to_builtins(journal.rounds)
+    account: dict[str, Any] = {
+        "transitions": journal.spent,
+        "rounds": len(rounds),
+        "failures": sum(each.failures for each in journal.rounds),
+        "outcome": outcome.name.lower(),
+        "fit": fit,
+        "history": [{key: each[key] for key in (*SHOWN, "mean_return")} for each in rounds],
+    }
+    lines = [f"{outcome.value}, after {journal.spent:,} transitions in {len(rounds)} rounds."]
+    if best is None:
+        lines.append("No policy was tried in the plant, so the newest is kept.")
+    else:
+        steps = min(best.steps, (theirs or best).steps)
+        account["best"] = {"round": best.first.policy, **_figures(best, steps)}
+        lines.append(f"The best policy is that of round {best.first.policy}: {_told(best, steps)}")
+        if theirs is not None:
+            account["controller"] = _figures(theirs, steps)
+            ranks = [(each.reliability, each.mean_return(steps)) for each in (best, theirs)]
+            lines.append(f"Your controller: {_told(theirs, steps)}")
+            lines.append(f"The new policy did {'better' if ranks[0] > ranks[1] else 'no better'}.")
+    advice = "Allow more transitions, and tuning carries on."
+    lines.append("It is fit to run." if fit else f"It is not fit to run. {advice}")
+    account["summary"] = "\n".join(lines)
+    # The plant has had the last word on whether it is fit.
+    notes = [note for note in report.notes if not (fit and note.startswith("For exploration"))]
+    changes = {"notes": notes, "details": report.details | {"tuning": account}, "converged": fit}
+    return msgspec.structs.replace(report, transitions=journal.spent, **changes)
+
+
+def _figures(record: Record, steps: int) -> dict[str, float]:
+    return {
+        "episodes": len(record.episodes),
+        "success_rate": record.success_rate,
+        "steps": steps,
+        "mean_return": record.mean_return(steps),
+    }
+
+
+def _told(record: Record, steps: int) -> str:
+    successes = sum(each.succeeded for each in record.episodes)
+    return (
+        f"{successes} of {len(record.episodes)} episodes succeeded, with a mean return of "
+        f"{record.mean_return(steps):,.4g} over {steps:,} ticks."
+    )

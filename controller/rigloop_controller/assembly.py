@@ -56,7 +56,7 @@ def assembled(
 
 
 def task_seen_by(policy: Policy, plant: Task) -> Task:
-    """Return the policy's task, with the extra signals that this plant sends, and its excitation."""
+    """Return the policy's task, with this plant's extra signals and its way of collecting."""
     check_policy_fits(policy.task, plant)
     if policy.task.reference and not plant.reference:
         raise InputError(

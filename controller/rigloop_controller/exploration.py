@@ -51,8 +51,10 @@ def for_logging(task: Task, theirs: bool, epsilon: float | None, hold: int | Non
 
 
 def usual_hold(task: Task) -> int:
-    """Return `collect.hold`. Else 1 for a list of commands, or for a range a tenth of an episode."""
-    tenth = min(max((task.collect.max_steps or task.episode.max_steps) // 10, LEAST_HOLD), MOST_HOLD)
+    """Return `collect.hold`, or else a tenth of an episode for a range, and 1 for a list."""
+    tenth = min(
+        max((task.collect.max_steps or task.episode.max_steps) // 10, LEAST_HOLD), MOST_HOLD
+    )
     return task.collect.hold or (tenth if isinstance(task.action.space, Box) else 1)
 
 
@@ -115,11 +117,15 @@ def _poked(now: Situation, box: Box, hold: int, clock: Clock) -> list[Value]:
     return box.project(command)
 
 
-def _dithered(box: Box, proposed: list[Value], level: Value, hold: int, clock: Clock) -> list[Value]:
+def _dithered(
+    box: Box, proposed: list[Value], level: Value, hold: int, clock: Clock
+) -> list[Value]:
     """Feedback cancels a slow dither, so this one is quicker than open-loop commands are."""
     waves = _multisteps(len(proposed), level, hold / 4, clock)
     each = zip(proposed, waves, box.bounds, strict=True)
-    return box.project([u + wave * (level > 0) * ((high - low) / 2) for u, wave, (low, high) in each])
+    return box.project(
+        [u + wave * (level > 0) * ((high - low) / 2) for u, wave, (low, high) in each]
+    )
 
 
 def _multisteps(count: int, level: Value, hold: Operand, clock: Clock) -> list[Value]:
@@ -136,7 +142,9 @@ def _multisteps(count: int, level: Value, hold: Operand, clock: Clock) -> list[V
         drawn = floor(exp(clock.uniform(f"controller.hold.{part}") * longest))
         length.next = where(keep, length, drawn)
         size = _sample_and_hold(clock.uniform(f"controller.level.{part}", -1, 1) * level, keep)
-        waves.append(where((ticks.next >= length.next) & (ticks.next < 3 * length.next), -size, size))
+        waves.append(
+            where((ticks.next >= length.next) & (ticks.next < 3 * length.next), -size, size)
+        )
     return waves
 
 

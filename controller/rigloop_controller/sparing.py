@@ -1,9 +1,8 @@
 """Sparing the rig: how near it is to its limits, and how hard it may be excited there."""
 
-from collections.abc import Sequence
 from functools import reduce
 
-from rigloop_controller.law import Control, Proposal, Situation
+from rigloop_controller.law import Proposal, Situation
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, Memory, Value, as_value
 from rigloop_protocol.program.maths import choose, clip, equal, exp, maximum, minimum, where
@@ -52,7 +51,9 @@ def governed(
     inevitable = (clock.tick < DOUBLING) & (clock.tick >= AS_LONG * longest)
     after_failing = where(inevitable if open_loop else FALSE, 2, 0.5)
     factor = where(near < FAR, step, where(near > NEAR, step**-2, 1))
-    level.next = clip(level * where(fails(now.task, now.signals), after_failing, factor), least, most)
+    level.next = clip(
+        level * where(fails(now.task, now.signals), after_failing, factor), least, most
+    )
     return level
 
 
@@ -63,15 +64,10 @@ def crossed(first: Value, near: Value, guard: float) -> Value:
     return latch.next
 
 
-def with_fallback(control: Control, fallback: Sequence[Value], guard: float) -> Control:
-    """Return a law that gives way to a trusted command, for good, once it nears a limit.
+def with_fallback(now: Situation, proposal: Proposal, trusted: Proposal, guard: float) -> Proposal:
+    """Return a proposal, until a limit is near: the trusted one then has the rest of the episode.
 
-    This is the simplex architecture (Sha 2001).
+    This is the simplex architecture.
     """
-
-    def guarded(now: Situation) -> Proposal:
-        command, computed = control(now)
-        rescued = crossed(now.first, nearness(now.task, now.first, now.signals), guard)
-        return Proposal(choose(rescued, fallback, command), computed)
-
-    return guarded
+    rescued = crossed(now.first, nearness(now.task, now.first, now.signals), guard)
+    return Proposal(choose(rescued, trusted.command, proposal.command), proposal.computed)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rigloop.logs.rollouts import evaluate as _evaluate
     from rigloop.plots.training import draw_training as _draw_training
     from rigloop.tasks import load_task as load_task
+    from rigloop.tuning import tune as _tune
     from rigloop_controller.export.header import export as _export
     from rigloop_controller.policy import Policy as Policy
     from rigloop_controller.policy import load_policy as load_policy
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     learn = api.of_task(_learn)
     read_logs = api.of_task(_read_logs)
     train = api.of_task_and_data(_train)
+    tune = api.of_task(_tune)
 
 _MODULE_OF = {
     "InputError": "rigloop_protocol.common.errors",
@@ -51,6 +53,7 @@ _MODULE_OF = {
     "load_task": "rigloop.tasks",
     "read_logs": "rigloop_trainer.data.sources",
     "train": "rigloop_trainer.training",
+    "tune": "rigloop.tuning",
 }
 
 

@@ -88,6 +88,14 @@ def train(
     return policy
 
 
+def check_goal(task: Task) -> None:
+    if task.episode.reward is None and not task.tracked:
+        raise InputError(
+            f'the task "{task.name}" does not say what is good. Give it episode.reward, or a '
+            "[reference] that tracks a signal."
+        )
+
+
 def _has_model(task: Task, data: Transitions) -> bool:
     """Return whether a sound model, in which the command acts, can be fitted to the data."""
     from rigloop_trainer.identification import identify  # Sound logs start without it.
@@ -103,11 +111,7 @@ def _check_request(
     for_a_forecast: bool,
     cluster: str | None,
 ) -> None:
-    if task.episode.reward is None and not task.tracked:
-        raise InputError(
-            f'the task "{task.name}" does not say what is good. Give it episode.reward, or a '
-            "[reference] that tracks a signal."
-        )
+    check_goal(task)
     if auto and for_a_method:
         raise InputError(
             "automatic training chooses its own method and iterations. Ask for one or the other."

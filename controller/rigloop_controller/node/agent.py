@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-import msgspec
-
-from rigloop_controller.decision import controller_program
+from rigloop_controller.assembly import assembled
 from rigloop_controller.exploration import Exploration
 from rigloop_controller.policy import Policy
-from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.program.runner import Runner
-from rigloop_protocol.task.interface import check_policy_fits
+from rigloop_controller.theirs import Theirs
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire.messages import State
 
@@ -25,14 +21,18 @@ class Agent(Protocol):
 
 
 class PolicyAgent:
-    """A policy's law, with a share ε of random commands; or with no policy, all random."""
+    """What `assembled` makes of a policy, its exploration and any controller of the user's."""
 
     def __init__(
-        self, plant: Task, policy: Policy | None, exploration: Exploration, seed: int
+        self,
+        plant: Task,
+        policy: Policy | None,
+        exploration: Exploration,
+        seed: int,
+        theirs: Theirs | None = None,
+        guard: float | None = None,
     ) -> None:
-        task = plant if policy is None else task_seen_by(policy, plant)
-        control = None if policy is None else policy.law.control
-        self._run = Runner(controller_program(task, control, exploration))
+        self._run = assembled(plant, policy, exploration, theirs, guard)
         self._seed = seed
 
     def decide(self, state: State, follows: bool) -> Sequence[float]:
@@ -47,14 +47,3 @@ class PolicyAgent:
             *state.reference,
             state.stopped,
         )
-
-
-def task_seen_by(policy: Policy, plant: Task) -> Task:
-    """Return the policy's task, with the extra signals that this plant sends."""
-    check_policy_fits(policy.task, plant)
-    if policy.task.reference and not plant.reference:
-        raise InputError(
-            f"the policy follows {', '.join(policy.task.reference)}, and the task of this plant or "
-            "log has no references. Use one whose task has the policy's [reference] table."
-        )
-    return msgspec.structs.replace(policy.task, extra=policy.task_on(plant).extra)

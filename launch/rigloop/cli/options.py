@@ -91,6 +91,10 @@ def changes(command: F) -> F:
     return own_plant(settings(command))
 
 
+def dither_changes(dither: float | None) -> dict[str, Any]:
+    return {} if dither is None else {"collect.amplitude": dither}
+
+
 SECONDS = Bounded("seconds", click.FloatRange(0, min_open=True))
 PROBABILITY = Bounded("share", click.FloatRange(0, 1))
 EPISODES = whole(1, 100_000_000)
@@ -139,6 +143,16 @@ hold = click.option(
     "--hold",
     type=whole(1, 1_000_000),
     help="Keep each random command for 1 to this many ticks. By default, the task's collect.hold.",
+)
+controller = click.option(
+    "--controller",
+    metavar="FILE.py[:CLASS]|POLICY",
+    help="Collect under your own controller, with a dither.",
+)
+dither = click.option(
+    "--dither",
+    type=Bounded("share", click.FloatRange(0, 1, min_open=True)),
+    help="The most that random commands reach, as a share of half the range: collect.amplitude.",
 )
 real_time = click.option(
     "--real-time", is_flag=True, help="Keep to the period, as hardware always does."

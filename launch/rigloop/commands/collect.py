@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
+import rigloop
 from rigloop.cli import options
-from rigloop.cli.console import show_result
+from rigloop.cli.console import say, show_result
 from rigloop_protocol.common.errors import RunError
 
 
@@ -22,8 +23,12 @@ from rigloop_protocol.common.errors import RunError
     help="Follow this policy, with some exploration.",
 )
 @click.option(
-    "--epsilon", type=options.PROBABILITY, help="With --policy: the share that is random (0.1)."
+    "--epsilon",
+    type=options.PROBABILITY,
+    help="With --policy: the share that is random. By default 0.1, or for a range, a dither.",
 )
+@options.controller
+@options.dither
 @options.hold
 @options.real_time
 @options.seed
@@ -34,6 +39,7 @@ from rigloop_protocol.common.errors import RunError
 def command(
     task_name: str,
     output: Path,
+    dither: float | None,
     real_time: bool,
     untested: bool,
     changes: dict[str, Any],
@@ -46,11 +52,15 @@ def command(
     from rigloop.cli.summaries import describe_run
     from rigloop.launching.supervisor import launch
 
-    if arguments["epsilon"] is not None and arguments["policy"] is None:
+    if arguments["policy"] and arguments["controller"]:
+        raise click.UsageError("it follows either --policy or --controller. Leave one out.")
+    followed = arguments["policy"] or arguments["controller"]
+    if arguments["epsilon"] is not None and not followed:
         raise click.UsageError("with no --policy, every command is random. Leave out --epsilon.")
     arguments |= {"task": task_name, "log": output, "lockstep": not real_time}
+    changes |= options.dither_changes(dither)
     summary, interrupted = launch("collect", arguments, changes, untested)
-    if arguments["policy"] is None:
+    if not followed:
         summary.tracking = {}  # Random commands follow nothing.
     if summary.ticks:
         show_result(
@@ -62,3 +72,17 @@ def command(
         raise click.Abort
     if not summary.ticks:
         raise RunError("the plant was never ready to start, so nothing was logged.")
+    if arguments["controller"]:
+        _judge_dither(rigloop.load_task(task_name, changes), output)
+
+
+def _judge_dither(task: "rigloop.Task", log: Path) -> None:
+    """Say so while the rig is still set up, if the log cannot tell it from its controller."""
+    from rigloop_trainer.identification import Cause, identify
+
+    found = identify(task, rigloop.read_logs(task, log)).findings
+    if any(each.cause in (Cause.SMALL_DITHER, Cause.NO_EFFECT) for each in found):
+        say(
+            "The dither is too small: this log leaves the command's effect unsure. Log again with "
+            "a larger --dither, or for longer."
+        )

@@ -8,11 +8,10 @@ import numpy as np
 from rigloop.api import public
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Vector
-from rigloop_protocol.common.files import PathLike, check_output, replacing
+from rigloop_protocol.common.files import PathLike, check_output
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import Runner
-from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import judge_live
 from rigloop_protocol.task.references import references_in_si
@@ -52,8 +51,7 @@ def evaluate(
 
 
 def _write(path: Path, task: Task, result: evaluation.Evaluation, seed: int) -> None:
-    from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
-    from rigloop_protocol.log.writer import TICKS_PER_RECORD, LogWriter
+    from rigloop_protocol.log.writer import write_log
 
     recording = result.each.recording
     assert recording is not None
@@ -65,12 +63,7 @@ def _write(path: Path, task: Task, result: evaluation.Evaluation, seed: int) -> 
     given = [recording.rows, *commands, recording.references]
     records = np.vstack([episode, tick, index * task.period, *outcome, *given]).T
     run = "evaluation in a fitted plant" if result.fitted_plant else "evaluation"
-    with replacing(path) as draft, draft.open("wb") as file:
-        header = RunHeader(LOG_FORMAT, run, task_tables(task), seed, real_time=False)
-        log = LogWriter(file, header, column_names(task))
-        for first in range(0, len(records), TICKS_PER_RECORD):
-            log.add_ticks(first, records[first : first + TICKS_PER_RECORD])
-        log.finish({"records": len(records)})
+    write_log(path, task, run, seed, records)
 
 
 def _rewards(task: Task, recording: Recording) -> Vector:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgpack
@@ -10,7 +11,20 @@ import numpy as np
 from mcap.writer import Writer
 
 from rigloop_protocol.common.arrays import Matrix
-from rigloop_protocol.log.format import END, EVENT, PROFILE, RUN, TICKS, TOPICS, RunHeader
+from rigloop_protocol.common.files import replacing
+from rigloop_protocol.log.format import (
+    END,
+    EVENT,
+    LOG_FORMAT,
+    PROFILE,
+    RUN,
+    TICKS,
+    TOPICS,
+    RunHeader,
+    column_names,
+)
+from rigloop_protocol.task.file import task_tables
+from rigloop_protocol.task.schema import Task
 
 TICKS_PER_RECORD = 16_384
 
@@ -69,3 +83,13 @@ class LogWriter:
             self._channels[topic], now, msgpack.packb(payload), now, self._messages
         )
         self._messages += 1
+
+
+def write_log(path: Path, task: Task, run: str, seed: int, records: Matrix) -> None:
+    """Write a whole run that was not in real time. `records` has shape (ticks, columns)."""
+    with replacing(path) as draft, draft.open("wb") as file:
+        header = RunHeader(LOG_FORMAT, run, task_tables(task), seed, real_time=False)
+        log = LogWriter(file, header, column_names(task))
+        for first in range(0, len(records), TICKS_PER_RECORD):
+            log.add_ticks(first, records[first : first + TICKS_PER_RECORD])
+        log.finish({"records": len(records)})

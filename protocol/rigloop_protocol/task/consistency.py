@@ -11,7 +11,15 @@ from rigloop_protocol.task.bounds import check_bounds
 from rigloop_protocol.task.dimensions import check_dimensions
 from rigloop_protocol.task.expressions import evaluate, names_in
 from rigloop_protocol.task.outcome import allowed_actions, judge
-from rigloop_protocol.task.schema import MAX_HISTORY, MAX_PARTS, Action, Reference, Signal, Task, parts
+from rigloop_protocol.task.schema import (
+    MAX_HISTORY,
+    MAX_PARTS,
+    Action,
+    Reference,
+    Signal,
+    Task,
+    parts,
+)
 from rigloop_protocol.task.spaces import Box
 from rigloop_protocol.task.units import TIME_UNITS, conversion
 

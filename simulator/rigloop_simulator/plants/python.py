@@ -1,17 +1,15 @@
 """A plant that the user writes as a Python class."""
 
-import importlib.util
 import sys
-import traceback
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, redirect_stdout
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from rigloop_protocol.common.errors import InputError, RunError, choices
-from rigloop_protocol.common.files import check_readable
+from rigloop_protocol.common.users_code import imported, running
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_simulator.bridges.rig import Rig
@@ -42,7 +40,7 @@ class UsersClass(Adapter, frozen=True):
         path = Path(self.file)
         kind = _class_in(path, self.name)
         self._check_hardware(kind, stated="hardware" in (task.plant or {}))
-        plant = _running(path, InputError, lambda: kind(**self.options))
+        plant = running(path, InputError, lambda: kind(**self.options))
         if not isinstance(plant, Plant):
             plant = Environment(plant, task, self.columns)
         columns = getattr(plant, "columns", self.columns or columns_named(task))
@@ -74,23 +72,23 @@ class Guarded(Plant):
 
     def reset(self, seed: int) -> Sequence[float] | None:
         self._plant.finished = False
-        columns = _running(self._path, RunError, self._plant.reset, seed)
+        columns = running(self._path, RunError, self._plant.reset, seed)
         self.sampled_at = self._plant.sampled_at
         return None if columns is None else self._numbers("reset", columns)
 
     def step(self, command: Command) -> Sequence[float]:
-        columns = _running(self._path, RunError, self._plant.step, command)
+        columns = running(self._path, RunError, self._plant.step, command)
         self.finished, self.sampled_at = self._plant.finished, self._plant.sampled_at
         return self._numbers("step", columns)
 
     def apply(self, command: Command) -> None:
-        _running(self._path, RunError, self._plant.apply, command)
+        running(self._path, RunError, self._plant.apply, command)
 
     def release(self) -> None:
-        _running(self._path, RunError, self._plant.release)
+        running(self._path, RunError, self._plant.release)
 
     def close(self) -> None:
-        _running(self._path, RunError, self._plant.close)
+        running(self._path, RunError, self._plant.close)
 
     def _numbers(self, method: str, columns: Any) -> list[float]:
         try:
@@ -142,20 +140,13 @@ class UsersRig(Rig):
 
 
 def _class_in(path: Path, name: str | None) -> Any:
-    check_readable(path, "Python file")
-    spec = importlib.util.spec_from_file_location(f"users_plant_{path.stem}", path)
-    if path.suffix != ".py" or spec is None or spec.loader is None:
-        raise InputError(f"{path} is not Python. Name a .py file.")
-    if (folder := str(path.absolute().parent)) not in sys.path:
-        sys.path.append(folder)  # For the files beside it; last, so that they shadow nothing.
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    _running(path, InputError, spec.loader.exec_module, module)
+    module = imported(path, "plant")
     bases = (Plant, getattr(sys.modules.get("gymnasium"), "Env", Plant))
     found = {
         key: item
         for key, item in vars(module).items()
         if isinstance(item, type) and issubclass(item, bases)
-        if item.__module__ == spec.name or key == name
+        if item.__module__ == module.__name__ or key == name
     }
     if name in found or (name is None and len(found) == 1):
         return found[name or next(iter(found))]
@@ -163,20 +154,6 @@ def _class_in(path: Path, name: str | None) -> Any:
         f"{path} must have one subclass of rigloop.Plant or gymnasium.Env, or the one named as in "
         f"--plant {path.name}:{name or 'CLASS'}. {choices(name or '', found, 'It has')}"
     )
-
-
-def _running(path: Path, kind: type[Exception], function: Callable[..., Any], *given: Any) -> Any:
-    """Call the user's code. If it fails, say where in their file, in an error of `kind`."""
-    try:
-        with redirect_stdout(sys.stderr):  # Standard output is for results.
-            return function(*given)
-    except (InputError, RunError):
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if Path(frame.filename) == path.absolute()]
-        place = f"{path}, line {lines[-1]}" if lines else path
-        raise kind(f"{place}: {type(error).__name__}: {error}") from error
 
 
 KIND = UsersClass

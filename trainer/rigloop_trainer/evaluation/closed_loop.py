@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from typing import NamedTuple, TypeAlias
 
+from rigloop_controller.assembly import Controller
 from rigloop_controller.decision import live_decision
 from rigloop_controller.exploration import GREEDY, Exploration
 from rigloop_controller.law import Control
@@ -93,6 +94,13 @@ def closed_loop(
     sound = all_finite([*row, *state_of(task, signals), reward])  # One that has blown up stays so.
     outcome = Outcome(where(sound, reward, 0), where(sound, ending, Ending.FAILED), holding)
     return Tick(clock, accepted, state, row, signals, outcome, command, asked)
+
+
+def answer_of(controller: Controller, seed: int) -> Answer:
+    def answer(episode: int, tick: int, accepted: Sequence[float], step: Step) -> Sequence[float]:
+        return controller(seed, episode, tick, not tick, *accepted, *step.row, *step.reference, 0)
+
+    return answer
 
 
 def stepped_loop(

@@ -23,13 +23,13 @@ from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import FALSE, Value, as_value, inputs
 from rigloop_protocol.program.maths import all_finite, dot, maximum, minimum, where
 from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.conditions import slacks
 from rigloop_protocol.task.expressions import Scope
 from rigloop_protocol.task.outcome import judge
 from rigloop_protocol.task.references import references_in_si
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.spaces import Box
 from rigloop_trainer.evaluation.closed_loop import Tick
-from rigloop_protocol.task.conditions import slacks
 from rigloop_trainer.evaluation.rollouts import Rollouts
 from rigloop_trainer.evaluation.scenarios import HORIZON, Scenarios, steady_signals
 

@@ -108,20 +108,26 @@ class CompiledLoop:
         max_steps: int,
         parameters: Matrix | None = None,
         progress: Callable[[int], None] | None = None,
+        in_order: bool = False,
     ) -> Rollouts:
-        """Run these episodes. `parameters` has shape (episodes, parameters)."""
+        """Run these episodes. `parameters` has shape (episodes, parameters).
+
+        Args:
+            in_order: in one lane, for a program whose memory lasts from one episode to the next.
+        """
         program, count = self.program, len(episodes)
         own = np.empty((count, 0)) if parameters is None else np.ascontiguousarray(parameters)
         summary = np.zeros((count, METRICS + self._metrics))
         most = min(count / thread_count(), max(LANES, TICKS_AT_A_TIME / max_steps))
         share = 8 * math.ceil(most / 8) or 8  # whole vectors
+        share, lanes = (count, 1) if in_order else (share, min(LANES, share))
         first_parameter = program.input_count + program.output_count
 
         def run_all(first_rows: Indices, table: Matrix) -> Rollouts:
             done: list[int] = []
 
             def run_share(first: int) -> None:
-                rows, registers = slice(first, first + share), program.registers(min(LANES, share))
+                rows, registers = slice(first, first + share), program.registers(lanes)
                 registers[SEED] = seed
                 arrays = (episodes[rows], own[rows], summary[rows], first_rows[rows], table)
                 roll_out(

@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rigloop_controller.assembly import Theirs, assembled
+from rigloop_controller.assembly import assembled
 from rigloop_controller.exploration import Exploration
 from rigloop_controller.policy import load_policy
-from rigloop_protocol.common.files import replacing
+from rigloop_controller.theirs import Theirs
 from rigloop_protocol.log.writer import write_log
 from rigloop_protocol.task.file import for_collecting, merged, task_from_tables, task_tables
 from rigloop_protocol.task.outcome import Ending
@@ -46,5 +46,4 @@ def in_process(
             if ending and quota.is_met(ticks, ending == Ending.FAILED):
                 break
             ticks += not ending
-    with replacing(log) as draft:
-        write_log(draft, task, f"round {round_.number}", round_.seed, np.array(records))
+    write_log(log, task, f"round {round_.number}", round_.seed, np.array(records))

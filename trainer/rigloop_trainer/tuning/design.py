@@ -56,7 +56,9 @@ def planned_trial(policy: Policy, model: Identification, least: int, most: int, 
     rollouts = loop.run(seed, np.arange(EPISODES), steps)
     earned = rollouts.episodes.returns / steps
     peak = float(np.quantile(np.nan_to_num(rollouts.metrics[0], nan=1), 0.9).clip(0, 1))
-    return Trial(steps, float(earned.mean()), float(earned.std()), min(2 * peak + 0.1, (1 + peak) / 2))
+    return Trial(
+        steps, float(earned.mean()), float(earned.std()), min(2 * peak + 0.1, (1 + peak) / 2)
+    )
 
 
 def planned_dither(

@@ -88,7 +88,7 @@ class Journal:
 
     @classmethod
     def at(cls, folder: Path, identity: str, budget: int) -> "Journal":
-        """Return the unfinished tuning of this `identity` in NAME, NAME-2, ..., or else a new one."""
+        """Return the unfinished tuning of this `identity` in NAME, NAME-2, ..., or a new one."""
         names = (folder.with_stem(f"{folder.stem}-{n}") if n > 1 else folder for n in count(1))
         for each in reversed(list(takewhile(Path.exists, names))):
             contents = _read(each / "journal.json")

@@ -1,6 +1,6 @@
 """Collect, identify, train, try, and go round. What comes next follows from the journal alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.evaluation.assessment import READY, has_goal
 from rigloop_trainer.identification import Cause, Identification, identify
 from rigloop_trainer.parallel.blas import one_blas_thread
+from rigloop_trainer.synthesis.optimisation.ascent import network_in
 from rigloop_trainer.training import train
 from rigloop_trainer.tuning import words
 from rigloop_trainer.tuning.bench import Bench
@@ -148,12 +149,25 @@ class Tuning:
         for finding in small:
             self.say(finding)
         try:
-            # The checks are for logs of unknown making: they would refuse those of trials.
-            policy = train(self.task, data, model=model, explore=True, seed=self.seed, check=False)
+            policy = train(
+                self.task,
+                data,
+                auto=self.task.basis is None,
+                model=model,
+                explore=True,
+                start=next((each for each in self._policies() if network_in(each.law)), None),
+                seed=self.seed,
+                check=bool(self.earlier),  # How the rounds' own logs were made is known.
+            )
         except Refusal as refusal:
             self._objection = str(refusal).partition(". ")[0].rstrip(".") + "."
             return None
         return policy, model
+
+    def _policies(self) -> Iterator[Policy]:
+        """Yield the policies that have been trained, the newest first."""
+        paths = map(self.journal.policy, range(len(self.journal.rounds), 0, -1))
+        return (load_policy(path) for path in paths if path.exists())
 
     def _is_stalled(self) -> bool:
         """Return whether the last two rounds were trials that taught the model too little."""
@@ -250,13 +264,13 @@ class Tuning:
     def _result(self, outcome: Outcome, standing: Standing | None) -> Policy:
         rounds = self.journal.rounds
         if standing is None:  # None has been measured, so the newest is kept, as unfit.
-            trained = [path for r in rounds if (path := self.journal.policy(r.number)).exists()]
-            if not trained:
+            if (policy := next(self._policies(), None)) is None:
                 raise RunError(words.no_policy(self.journal, self._objection))
-            best, policy = None, load_policy(trained[-1])
+            best = None
         else:
             best, policy = standing.best, self._policy_of(standing.best)
         theirs = self._record([each for each in rounds[-1:] if each.kind is Kind.BASELINE])
         fit = best is not None and self._is_fit(best)
         report = words.reported(policy.report, self.journal, outcome, best, theirs, fit)
-        return Policy(policy.task, policy.law, report, not fit, policy.fitted_plant)
+        task = replace(policy.task, plant=self.task.plant)  # No file keeps the name of its code.
+        return Policy(task, policy.law, report, not fit, policy.fitted_plant)

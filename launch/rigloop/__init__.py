@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from rigloop_trainer.data.sources import read_logs as _read_logs
     from rigloop_trainer.data.transitions import Transitions as Transitions
     from rigloop_trainer.evaluation.collection import collect as _collect
+    from rigloop_trainer.identification import identify as _identify
+    from rigloop_trainer.identification import load_model as load_model
     from rigloop_trainer.lspi.batch.successors import doubled as _doubled
     from rigloop_trainer.lspi.online.practice import learn as _learn
     from rigloop_trainer.training import train as _train
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     draw_training = api.of_policy_and_data(_draw_training)
     evaluate = api.of_policy(_evaluate)
     export = api.of_policy(_export)
+    identify = api.of_task_and_data(_identify)
     learn = api.of_task(_learn)
     read_logs = api.of_task(_read_logs)
     train = api.of_task_and_data(_train)
@@ -48,6 +51,8 @@ _MODULE_OF = {
     "draw_training": "rigloop.plots.training",
     "evaluate": "rigloop.logs.rollouts",
     "export": "rigloop_controller.export.header",
+    "identify": "rigloop_trainer.identification",
+    "load_model": "rigloop_trainer.identification",
     "learn": "rigloop_trainer.lspi.online.practice",
     "load_policy": "rigloop_controller.policy",
     "load_task": "rigloop.tasks",

@@ -17,11 +17,12 @@ METHODS = names_in("rigloop_trainer.methods")
 
 @click.command("train")
 @options.task
-@click.argument("logs", metavar="LOG...", type=options.PATH, nargs=-1, required=True)
+@click.argument("logs", metavar="[LOG...]", type=options.PATH, nargs=-1)
 @options.policy_output
 @click.option("--method", help=f"How to learn: {', '.join(METHODS)}. Its policy is untested.")
 @click.option("--auto", is_flag=True, help="Fit a plant and choose; the default with no basis.")
 @click.option("--law", metavar="lqg|pid", help="For references: take the best law of this kind.")
+@click.option("--model", type=options.PATH, help="Use this model file; logs are then optional.")
 @click.option("--explore", is_flag=True, help="Save even an unfit policy, to collect with.")
 @click.option("--doubled", is_flag=True, help="Draw second next states from the plant, for brm.")
 @options.start
@@ -39,6 +40,7 @@ def command(
     method: str | None,
     auto: bool,
     law: str | None,
+    model: Path | None,
     explore: bool,
     doubled: bool,
     start: Path | None,
@@ -58,6 +60,8 @@ def command(
 
     if doubled and (method or "").lower() != "brm":
         raise click.UsageError("only --method brm uses --doubled. Add that, or leave this out.")
+    if not logs and model is None:
+        raise click.UsageError("Missing argument 'LOG...'. Give logs, or --model.")
     check_output(output, "policy", report, *logs)
     if report is not None:
         from rigloop.plots.pictures import check_picture
@@ -65,8 +69,9 @@ def command(
         check_picture(report)
     task = rigloop.load_task(task_name, changes)
     first = None if start is None else rigloop.load_policy(start)
+    identified = None if model is None else rigloop.load_model(model).for_task(task)
     with progress("Transitions read") as show:
-        data = rigloop.read_logs(task, logs, show)
+        data = rigloop.read_logs(task, logs, show) if logs else _simulated(task, model, seed)
     if doubled:
         data = rigloop.doubled(task, data, seed)
     say(f"Training on {len(data):,} transitions.")
@@ -78,13 +83,14 @@ def command(
                 method,
                 auto=auto or None,
                 law=law,
+                model=identified,
                 explore=explore,
                 cluster=cluster,
                 start=first,
                 max_iterations=max_iterations,
                 seed=seed,
                 progress=lambda iteration, _: show(iteration),
-                check=not no_check,
+                check=bool(logs) and not no_check,
             )
     except (InputError, RunError) as error:
         found = [describe_training(error.report)] if isinstance(error, Refusal) else []
@@ -100,6 +106,16 @@ def command(
             rigloop.draw_training(policy, data, report)
     fields = msgspec.to_builtins(policy.report) | {"output": str(output)}
     show_result(as_json, fields, f"{text}\nSaved {output}.")
+
+
+def _simulated(task: "rigloop.Task", model: Path | None, seed: int) -> "rigloop.Transitions":
+    """Return random commands in a model, to stand in for the logs that it was fitted to."""
+    from rigloop_trainer.data.streaming import transitions_in
+
+    say(f"With no log, transitions are simulated in {model}.")
+    brief = {"collect.episodes": 50, "collect.max_steps": min(task.episode.max_steps, 200)}
+    collected = rigloop.collect(rigloop.load_task(task, brief, plant=model), seed=seed)
+    return transitions_in(task, ([recording] for recording in collected.recordings))
 
 
 def _doubt(policy: "rigloop.Policy") -> str | None:

@@ -52,5 +52,5 @@ def gain_terms(weight: Mapping[Term, float], signal: Source, part: int) -> list[
         term
         for term in weight
         if (term.effect, term.target, len(term.factors)) == ("change", signal, 1)
-        and [source.place for source in term.sources("command")] == [part]
+        and term.factors[0].source.scaled_as == Source("command", part)
     ]

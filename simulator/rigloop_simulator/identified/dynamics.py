@@ -58,8 +58,8 @@ class Dynamics:
                 return signals[state.place]
             if state.role == "play":
                 return self._actuated(state._replace(role="command"))
-            if state.role == "load":
-                return self._values[state] + self._change(state)
+            if state.role in ("load", "lagged"):
+                return self._saturated(self._values[state] + self._change(state), state)
             if state.lag:
                 return self._values[state._replace(lag=state.lag - 1)]
             step = signals[state.place] - before[state.place]
@@ -88,7 +88,9 @@ class Dynamics:
             return self._raw(source)
         if shape in ("sign", "sin", "cos"):
             return {"sign": sign, "sin": sin, "cos": cos}[shape](self.factor(Factor("raw", source)))
-        scale = self._scales[source._replace(lag=0)]
+        if shape == "excess":
+            return self.factor(Factor("raw", source)) - self._values[Source("lagged", source.place)]
+        scale = self._scales[source.scaled_as]
         if shape == "linear":
             return (self.factor(Factor("raw", source)) - scale.centre) * (1 / scale.spread)
         if shape == "still":
@@ -107,16 +109,16 @@ class Dynamics:
             return activation / sqrt(activation * activation + 1)
         if source.role == "friction":
             return self._friction(Source("signal", source.place))
+        if source.role == "impact":
+            sensor, signal = self._sensors[source.place], Source("signal", source.place)
+            moved = self._values[signal] + self._free_change(signal) - self._friction(signal)
+            return _stopped(sensor, moved) - moved
         return self._actuated(source) if source.role == "command" else self._values[source]
 
     def _actuated(self, command: Source) -> Value:
         """Return what is left of a command after saturation, dead zone and backlash."""
-        value, part = self._values[command], command._replace(lag=0)
-        _, centre, spread, low, high = self._scales[part]
-        if self._terms["floor", part]:
-            value = maximum(value, self.total("floor", part) + (centre + low * spread))
-        if self._terms["ceiling", part]:
-            value = minimum(value, (centre + high * spread) - self.total("ceiling", part))
+        part = command._replace(lag=0)
+        value = self._saturated(self._values[command], part)
         if self._terms["dead_zone", part]:
             width = self.total("dead_zone", part)
             value -= clip(value, -width, width)
@@ -125,10 +127,21 @@ class Dynamics:
             value = clip(self._values[command._replace(role="play")], value - width, value + width)
         return value
 
+    def _saturated(self, value: Value, target: Source) -> Value:
+        if self._terms["floor", target] or self._terms["ceiling", target]:
+            _, centre, spread, low, high = self._scales[target.scaled_as]
+            if self._terms["floor", target]:
+                value = maximum(value, self.total("floor", target) + (centre + low * spread))
+            if self._terms["ceiling", target]:
+                value = minimum(value, (centre + high * spread) - self.total("ceiling", target))
+        return value
+
     def _free_change(self, state: Source) -> Value:
         change = self.total("change", state)
         if self._terms["divisor", state]:
-            change /= maximum(self.total("divisor", state) + 1, MIN_DIVISOR)
+            coasting = self._values.get(state._replace(role="rate"), FALSE)
+            divisor = maximum(self.total("divisor", state) + 1, MIN_DIVISOR)
+            change = coasting + (change - coasting) / divisor
         return change
 
     def _friction(self, signal: Source) -> Value:
@@ -152,12 +165,14 @@ def within_stops(sensors: Sequence[Sensor], signals: Sequence[Value]) -> list[Va
     for sensor, signal in zip(sensors, signals, strict=True):
         if sensor.partner is not None:
             signal /= sqrt(signal**2 + signals[sensor.partner] ** 2)
-        if sensor.lowest is not None:
-            signal = maximum(signal, sensor.lowest)
-        if sensor.highest is not None:
-            signal = minimum(signal, sensor.highest)
-        result.append(wrap(signal) if sensor.wraps else signal)
+        result.append(wrap(signal) if sensor.wraps else _stopped(sensor, signal))
     for place, sensor in enumerate(sensors):
         if (other := sensor.halted_by) is not None:
             result[place] *= equal(result[other], signals[other])
     return result
+
+
+def _stopped(sensor: Sensor, signal: Value) -> Value:
+    if sensor.lowest is not None:
+        signal = maximum(signal, sensor.lowest)
+    return signal if sensor.highest is None else minimum(signal, sensor.highest)

@@ -14,11 +14,14 @@ from rigloop_protocol.common.validation import Number
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import FALSE, Op, Operand, Value, as_value, inputs
 from rigloop_protocol.program.maths import floor, lookup
+from rigloop_protocol.task.schema import MAX_SIGNALS
 from rigloop_simulator import plant
 from rigloop_simulator.identified.actuators import Actuator, actuator_of
 from rigloop_simulator.identified.dynamics import Dynamics, within_stops
 from rigloop_simulator.identified.linearisation import LinearModel, jacobian_at
 from rigloop_simulator.identified.terms import (
+    OF_COMMANDS,
+    Place,
     Role,
     Scale,
     Sensor,
@@ -28,9 +31,15 @@ from rigloop_simulator.identified.terms import (
 )
 
 FORMAT = 2
-_ORDER = ("signal", "rate", "load", "gap", "play")
+_ORDER = ("signal", "rate", "lagged", "load", "gap", "play")
 _ROLES: dict[str, Role] = {"signal": "signal", "rate": "rate", "load": "load", "command": "command"}
-_PREFIXES = {"rate": "Δ", "load": "load on ", "gap": "slack of ", "play": "travel of "}
+_PREFIXES = {
+    "rate": "Δ",
+    "load": "load on ",
+    "lagged": "lagged ",
+    "gap": "slack of ",
+    "play": "travel of ",
+}
 
 
 class Model(plant.Model, frozen=True, dict=True):
@@ -50,8 +59,8 @@ class Model(plant.Model, frozen=True, dict=True):
 
     format: Annotated[int, Meta(ge=FORMAT, le=FORMAT)]
     sensors: Annotated[list[Sensor], Meta(min_length=1)]
-    commands: Annotated[list[str], Meta(min_length=1)]
-    rates: list[int]
+    commands: Annotated[list[str], Meta(min_length=1, max_length=MAX_SIGNALS)]
+    rates: list[Place]
     scales: list[Scale]
     terms: list[Term]
     ensemble: list[Annotated[list[Number], Meta(min_length=1)]]
@@ -72,7 +81,8 @@ class Model(plant.Model, frozen=True, dict=True):
         states = {Source("signal", place) for place in range(len(self.sensors))}
         states |= {Source("rate", place) for place in self.rates}
         for term in self.terms:
-            states.update(term.sources("load"))
+            touched = [term.target, *(factor.source for factor in term.factors)]
+            states.update(source for source in touched if source.role in ("lagged", "load"))
             for rate in term.sources("rate"):
                 states.update(rate._replace(lag=lag) for lag in range(rate.lag + 1))
         slack = {term.target for term in self.terms if term.effect == "backlash"}
@@ -155,7 +165,7 @@ class Model(plant.Model, frozen=True, dict=True):
         """Return the state of a plant that has long had these signals, command, and no load."""
         state = [as_value(signal) for signal in signals]
         for variable in self.variables[len(state) :]:
-            held = variable.source.role in ("command", "play")
+            held = variable.source.role in OF_COMMANDS
             state.append(as_value(command[variable.part]) if held else FALSE)
         return state
 
@@ -217,6 +227,17 @@ class Model(plant.Model, frozen=True, dict=True):
         ensemble = [[float(weight)] for weight in weights.values()]
         return replace(self, terms=list(weights), ensemble=ensemble)
 
+    def is_whole(self) -> bool:
+        """Return whether all that its terms and sensors name is there, as a file's may not be."""
+        parts = [Source("command", part) for part in range(len(self.commands))]
+        try:
+            state = inputs(len(self.variables))
+            self.advance(state, inputs(len(parts)), [1.0] * len(self.terms), None)
+        except (LookupError, RecursionError):
+            return False
+        sizes = {len(start) for start in self.starts}
+        return sizes == {len(state)} and self.scale_of.keys() >= set(parts)
+
     def start_variables(self) -> Mapping[str, float]:
         """A signal that the task leaves out starts as one of the log's episodes did."""
         return {sensor.name: math.nan for sensor in self.sensors}
@@ -261,7 +282,7 @@ class Model(plant.Model, frozen=True, dict=True):
     def variable(self, source: Source) -> Variable:
         """Return a state or a command, with its name."""
         kind, place, lag = source
-        name = self.commands[place] if kind in ("command", "play") else self.sensors[place].name
+        name = self.commands[place] if kind in OF_COMMANDS else self.sensors[place].name
         name = _PREFIXES.get(kind, "") + name
         if lag:
             name = f"drift of {name}" if kind == "load" else f"{name}[k−{lag}]"

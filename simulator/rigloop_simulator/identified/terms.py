@@ -7,10 +7,11 @@ from msgspec import Meta
 from rigloop_protocol.common.validation import NotNegative, Number, Positive, Settings
 
 MAX_DELAY = 1000  # ticks
+OF_COMMANDS = ("command", "lagged", "play")  # the roles whose place is a part's
 Place: TypeAlias = Annotated[int, Meta(ge=0, le=1000)]
 Role: TypeAlias = Literal["signal", "rate", "hidden", "load", "command"]
 Shape: TypeAlias = Literal[
-    "raw", "linear", "clipped", "beyond", "abs", "still", "sign", "sin", "cos"
+    "raw", "linear", "clipped", "beyond", "abs", "still", "excess", "sign", "sin", "cos"
 ]
 Effect: TypeAlias = Literal[
     "change",
@@ -35,6 +36,8 @@ class Source(NamedTuple):
     | rate | its change over the last tick, or `lag` ticks before that | the signal |
     | gap | how far its reading trails it, through backlash | the signal |
     | friction | what dry friction takes from its speed on this tick | the signal |
+    | impact | how far its end stop holds it back on this tick | the signal |
+    | lagged | the command after a first-order lag, as of a motor or a tank | the part |
     | load | a force on it that nothing measures; with a `lag` of 1, its drift | the signal |
     | command | a part of the command that was sent `lag` ticks ago | the part |
     | play | where that command has pushed an actuator with backlash | the part |
@@ -42,16 +45,34 @@ class Source(NamedTuple):
     | neuron | a / √(1 + a²), of its activation a | its own |
     """
 
-    role: Literal["signal", "rate", "gap", "friction", "load", "command", "play", "noise", "neuron"]
+    role: Literal[
+        "signal",
+        "rate",
+        "gap",
+        "friction",
+        "impact",
+        "load",
+        "command",
+        "lagged",
+        "play",
+        "noise",
+        "neuron",
+    ]
     place: Place
     lag: Annotated[int, Meta(ge=0, le=MAX_DELAY)] = 0
+
+    @property
+    def scaled_as(self) -> "Source":
+        """The source whose scale it shares."""
+        return Source("command" if self.role == "lagged" else self.role, self.place)
 
 
 class Factor(NamedTuple):
     """A function of a source x. With z = (x − centre) / spread, and c = z within the logged range:
 
     `linear` is z, `clipped` is c, `beyond` is z − c, `abs` is |c|, and `still` is 1 at x = 0 and
-    fades as soon as x moves, as static friction does. The rest are of x itself.
+    fades as soon as x moves, as static friction does. `excess` is how far a command is
+    ahead of its `lagged`. The rest are of x itself.
     """
 
     shape: Shape
@@ -61,9 +82,10 @@ class Factor(NamedTuple):
 class Term(NamedTuple):
     """A weight times a product of factors. Terms with one effect on one target add up.
 
-    A state moves by change / (1 + divisor) − friction + reaction. Friction's target is the speed
-    that it opposes: a rate, or a signal. `floor` and `ceiling` are what saturation cuts from the
-    ends of a command's logged range. Each effect is absent when its sum is 0.
+    A state moves by change − friction + reaction. A divisor d makes an acceleration 1 + d times
+    less, as a mass matrix does. Friction's target is the speed that it opposes: a rate, or a
+    signal. `floor` and `ceiling` are what saturation cuts from the ends of a command's logged
+    range. Each effect is absent when its sum is 0.
     """
 
     effect: Effect
@@ -81,6 +103,11 @@ class Term(NamedTuple):
     @property
     def is_load(self) -> bool:
         return self.target.role == "load" or bool(self.sources("load"))
+
+    @property
+    def is_lag(self) -> bool:
+        """Whether its weight is the share of the way to its command that a lag goes in a tick."""
+        return [factor.shape for factor in self.factors] == ["excess"]
 
     @property
     def is_smooth(self) -> bool:

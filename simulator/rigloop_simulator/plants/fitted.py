@@ -10,7 +10,7 @@ from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.common.validation import validate
 from rigloop_protocol.task.schema import Defects, Signal, Task
 from rigloop_simulator.identified.migration import from_format_1
-from rigloop_simulator.identified.model import Model
+from rigloop_simulator.identified.model import FORMAT, Model
 
 
 def table_of(plant: Model) -> dict[str, Any]:
@@ -46,7 +46,12 @@ def on_fitted_plant(task: Task, table: dict[str, Any] | None) -> Task:
 def model_of(table: Mapping[str, Any]) -> Model:
     """Return the model in a `[plant]` table or a policy's `fitted_plant`, of any format."""
     keys = {key: value for key, value in table.items() if key != "kind"}
-    return validate(keys, Model, "plant") if "format" in keys else from_format_1(keys)
+    if keys.get("format", FORMAT) != FORMAT:
+        raise InputError(f"the model has format {keys['format']}, not {FORMAT}. Upgrade rigloop.")
+    model = validate(keys, Model, "plant") if "format" in keys else from_format_1(keys)
+    if not model.is_whole():
+        raise InputError("the model's terms, scales and starts do not agree. Identify it again.")
+    return model
 
 
 KIND = Model

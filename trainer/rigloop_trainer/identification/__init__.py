@@ -2,6 +2,6 @@
 
 from rigloop_trainer.identification.findings import Cause, Finding
 from rigloop_trainer.identification.identifying import identify
-from rigloop_trainer.identification.result import Identification
+from rigloop_trainer.identification.result import Identification, load_model
 
-__all__ = ["Cause", "Finding", "Identification", "identify"]
+__all__ = ["Cause", "Finding", "Identification", "identify", "load_model"]

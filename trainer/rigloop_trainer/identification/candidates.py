@@ -4,7 +4,7 @@ import numpy as np
 
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import MAX_DELAY, Effect, Factor, Source, Term
-from rigloop_trainer.identification.library import Structure, library_for, reverses
+from rigloop_trainer.identification.library import Structure, library_for, reverses, speed_of
 from rigloop_trainer.identification.optimiser import STEP, unit_of
 from rigloop_trainer.identification.series import Series
 
@@ -18,7 +18,9 @@ def structure_of(model: Model) -> Structure:
         for i in range(len(model.sensors))
     ]
     curved = any(len(term.factors) > 1 for term in model.terms)
-    return Structure(tuple(orders), tuple(model.sent), not curved)
+    direct = {s for t in model.terms if t.target.role != "lagged" for s in t.sources("command")}
+    lagged = tuple(source for source in model.moving if source.role == "lagged")
+    return Structure(tuple(orders), tuple(sorted(direct)), not curved, lagged)
 
 
 def shifted(term: Term, part: int, ticks: int) -> Term | None:
@@ -49,9 +51,13 @@ def candidates_for(series: Series, model: Model, products: int) -> dict[Term, fl
     ):
         moves = (-1, 1) if len(term.factors) > 1 else (-2, -1, 1, 2)
         found += filter(None, (shifted(term, part, ticks) for part in parts for ticks in moves))
-    found += _friction(series, model) + _actuator_flaws(model)
+    found += _friction(series, model) + _actuator_flaws(model) + _mechanics(series, model)
+    for term in (term for term in model.terms if term.is_lag):
+        level = Factor("clipped", term.target)  # A tank drains faster or slower as it fills.
+        found += [term._replace(factors=(term.factors[0], level)), Term("ceiling", term.target)]
     steps = {t: unit_of(model, t) * SECANTS.get(t.effect, STEP) for t in found}
-    return {term: step for term, step in steps.items() if term not in set(model.terms)}
+    present = set(model.terms)
+    return {term: step for term, step in steps.items() if term not in present}
 
 
 def _friction(series: Series, model: Model) -> list[Term]:
@@ -74,6 +80,23 @@ def _friction(series: Series, model: Model) -> list[Term]:
     return found
 
 
+def _mechanics(series: Series, model: Model) -> list[Term]:
+    """Return what an impact at a stop does to the other signals, and inertias that turn."""
+    signals, found = [Source("signal", place) for place in series.moving], []
+    for place, sensor in enumerate(model.sensors):
+        if (sensor.lowest, sensor.highest) != (None, None):
+            impact = (Factor("raw", Source("impact", place)),)
+            found += [
+                Term("reaction", signal, impact) for signal in signals if signal.place != place
+            ]
+    turning = {f.source for term in model.terms for f in term.factors if f.shape in ("sin", "cos")}
+    for cosine in (Factor("cos", angle) for angle in sorted(turning)):
+        found += [
+            Term("divisor", signal, (cosine,) * power) for signal in signals for power in (1, 2)
+        ]
+    return found
+
+
 def _actuator_flaws(model: Model) -> list[Term]:
     effects: list[Effect] = ["dead_zone", "backlash", "floor", "ceiling"]
     parts = sorted({source._replace(lag=0) for source in model.sent})
@@ -83,29 +106,6 @@ def _actuator_flaws(model: Model) -> list[Term]:
         if abs(centre / spread + (low + high) / 2) > 0.55 * (high - low):
             found.remove(Term("dead_zone", part))
     return found
-
-
-def speed_of(model: Model, signal: int) -> Source:
-    return Source("rate" if signal in model.rates else "signal", signal)
-
-
-def with_sticking(model: Model) -> Model:
-    """Return the model with friction that sticks, in place of a sign that would chatter."""
-    weights = model.weight_of() | {
-        t: 0.0 for t in model.terms if t.is_noise and t not in model.weight_of()
-    }
-    for place in range(len(model.sensors)):
-        speed = speed_of(model, place)
-        sign, force = (Factor("sign", speed),), (Factor("raw", Source("friction", place)),)
-        if (own := weights.get(Term("change", Source("signal", place), sign), 0)) < 0:
-            weights[Term("friction", speed)] = -own
-            for term in [term for term in weights if term.factors == sign]:
-                share = weights.pop(term) / -own
-                if term.target.place != place:
-                    weights[Term("reaction", term.target, force)] = share
-    return model.with_weights(
-        {t: w for t, w in weights.items() if t.is_smooth or t.effect != "change"}
-    )
 
 
 def with_neurons(series: Series, model: Model, count: int, random: np.random.Generator) -> Model:

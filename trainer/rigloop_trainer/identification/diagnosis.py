@@ -74,7 +74,8 @@ def _effect(series: Series, model: Model, cholesky: Matrix, part: int) -> float:
     rows = [
         row
         for row, term in enumerate(model.terms)
-        if part in [source.place for source in term.sources("command")]
+        if Source("command", part) in [factor.source.scaled_as for factor in term.factors]
+        and term.target.role != "lagged"
         and (term.effect == "activation" or term.target.place < series.task.reading_size)
     ]
     sizes = np.linalg.norm(cholesky[rows], axis=1) + 1e-300

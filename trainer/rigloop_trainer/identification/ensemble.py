@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_simulator.identified.model import Model
-from rigloop_simulator.identified.terms import Factor, Source, Term
+from rigloop_simulator.identified.terms import OF_COMMANDS, Factor, Source, Term
 from rigloop_trainer.identification.candidates import candidates_for, structure_of
 from rigloop_trainer.identification.library import library_for, values_of
 from rigloop_trainer.identification.objectives import Criterion
@@ -117,8 +117,9 @@ def ensemble_of(series: Series, best: Model, doubt: Doubt, random: np.random.Gen
     for term in rows:  # What looks like noise may be a flaw of the fit: no policy may need it.
         if term.sources("noise"):
             rows[term] *= np.resize(DISTURBED, MEMBERS)
-        elif term.target.role == "load":
-            rows[term][rows[term] == 0] = rows[term].min()
+        elif term.is_lag or term.target in term.sources("load"):
+            # In a member that lacks the state, a weight of 0 would leave a pole at 1.
+            rows[term][rows[term] == 0] = rows[term][np.abs(rows[term]).argmax()]
         elif term.effect in ("dead_zone", "backlash"):
             rows[term] = np.abs(rows[term])
     slopes = _extrapolation_deviations(series, best)
@@ -138,10 +139,12 @@ def _extrapolation_deviations(series: Series, model: Model) -> dict[Term, float]
     weight, found = model.weight_of(), {}
     seen = {f.source for t in weight if t.effect == "activation" for f in t.factors}
     bent: dict[Term, list[Term]] = {}
-    for term in (term for term in weight if term.effect == "change"):
+    for term in (
+        term for term in weight if term.effect == "change" and term.target.role == "signal"
+    ):
         sources = {factor.source for factor in term.factors if factor.shape == "clipped"}
         for source in sorted(sources | (seen if term.sources("neuron") else set())):
-            if source.role != "command" and source.place < series.task.reading_size:
+            if source.role not in OF_COMMANDS and source.place < series.task.reading_size:
                 beyond = Term("change", term.target, (Factor("beyond", source),))
                 bent.setdefault(beyond, []).append(term)
     if bent:

@@ -60,7 +60,8 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
     share = error(best)
 
     refined, fed_back = None, False
-    worth = min(share, 1) * len(whole) > WORTH_REFINING and first.model.sent
+    sticks = any(term.effect == "friction" for term in first.model.terms)
+    worth = (sticks or min(share, 1) * len(whole) > WORTH_REFINING) and first.model.sent
     if worth and (known := affordable(series.only(~held), first.model)):
         refined = refine(known, first.model)
         likeliest = _filtered(refined.fit.model)

@@ -18,7 +18,7 @@ from rigloop_protocol.program.graph import FALSE, Op, Operand, Value, as_value, 
 from rigloop_protocol.program.kernels import kernel
 from rigloop_protocol.program.maths import choose, dot, where, wrap
 from rigloop_simulator.identified.model import Model
-from rigloop_simulator.identified.terms import Sensor, Source
+from rigloop_simulator.identified.terms import OF_COMMANDS, Sensor, Source
 from rigloop_trainer.identification.scan import scan
 from rigloop_trainer.identification.series import Series, ages
 
@@ -31,24 +31,23 @@ class KalmanFilter:
 
     Attributes:
         updated: the ticks on which a reading was set against a prediction.
-        signals: those that are filtered. Any other has no equation, and is taken as it is read.
+        signals: those that are filtered. Any other has no equation, and is as it is read.
     """
 
     def __init__(self, model: Model, series: Series) -> None:
         self._model, self._series = model, series
         driven = {term.target for term in model.terms}
         self.signals = [s.place for s in model.moving if s.role == "signal" and s in driven]
+        given = [s for s in model.moving if s.role == "signal" and s not in driven]
         self._uncertain = [
-            s
-            for s in model.moving
-            if s.role in ("signal", "rate", "load") and s.place in self.signals
+            s for s in model.moving if s.role not in ("gap", "play") and s not in given
         ]
         commands = np.roll(series.columns(model.sent), 1, axis=1)
         broken = series.starts | ~np.isfinite(commands).all(axis=0)
         read = np.append(0, np.cumsum(series.sound))[:-1]
         self._begins = read == read[np.arange(len(series)) - ages(broken)]
         self.updated = series.sound & ~self._begins
-        first = series.columns([s for s in model.moving if s.role == "play"])
+        first = series.columns([s for s in model.moving if s.role in OF_COMMANDS])
         channels = [self._begins, self.updated, series.values, commands, first]
         self._table = np.ascontiguousarray(np.nan_to_num(np.vstack(channels)).T)
 
@@ -89,7 +88,7 @@ class KalmanFilter:
         (begins, updated), rest = channels[:2], iter(channels[2:])
         readings = [next(rest) for _ in model.sensors]
         values = dict(zip(model.moving, before, strict=True)) | {s: next(rest) for s in model.sent}
-        first = {s: next(rest) if s.role == "play" else FALSE for s in model.moving}
+        first = {s: next(rest) if s.role in OF_COMMANDS else FALSE for s in model.moving}
         first |= dict(zip(model.moving, readings, strict=False))
         pairs = [(i, j) for i in range(count) for j in range(i + 1)]
         stored = dict(zip(pairs, inputs(len(pairs)), strict=True))
@@ -126,11 +125,12 @@ class KalmanFilter:
             x[signal] = where(updated, readings[place], x[signal])
 
         def initial(i: int, j: int) -> Operand:
-            """A rate may be any that was logged. A load has its stationary variance."""
+            """A rate or a lag may be any that was logged. A load has its stationary variance."""
             if i != j or (source := uncertain[i]).role == "signal":
                 return noise[i] if i == j else 0.0
-            if source.role == "rate":
-                return 4 * model.scale_of[source._replace(lag=0)].spread ** 2
+            if source.role != "load":
+                _, _, spread, low, high = model.scale_of[source.scaled_as]
+                return (spread * (2 if source.role == "rate" else (high - low) / 2)) ** 2
             variance = _dot(g[i], g[i]) / (1 - a[i][i] ** 2)
             if not source.lag and (drift := source._replace(lag=1)) in uncertain:
                 k = uncertain.index(drift)

@@ -15,7 +15,7 @@ from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_simulator.identified.model import FORMAT, Model
-from rigloop_simulator.identified.terms import Factor, Scale, Source
+from rigloop_simulator.identified.terms import OF_COMMANDS, Factor, Scale, Source
 from rigloop_trainer.identification.sensors import is_angle
 from rigloop_trainer.identification.series import Series
 
@@ -26,11 +26,13 @@ MARGIN = 0.1  # of the logged range, at each end
 
 
 class Structure(NamedTuple):
-    """The order of each signal's difference equation, and the parts and lags of the command."""
+    """The order of each signal's difference equation, and the command's parts and lags that act,
+    either directly or `lagged`."""
 
     orders: tuple[int, ...]
     sent: tuple[Source, ...]
     linear: bool = True
+    lagged: tuple[Source, ...] = ()
 
 
 class Library(NamedTuple):
@@ -60,6 +62,10 @@ def _scale(source: Source, values: Vector) -> Scale:
     return Scale(source, centre, spread, low - MARGIN * (high - low), high + MARGIN * (high - low))
 
 
+def speed_of(model: Model, signal: int) -> Source:
+    return Source("rate" if signal in model.rates else "signal", signal)
+
+
 def reverses(scale: Scale) -> bool:
     """Return whether a source was logged with both signs, as a speed with dry friction is."""
     slack = MARGIN * (scale.high - scale.low) / (1 + 2 * MARGIN)
@@ -77,6 +83,8 @@ def library_for(
     linear: list[Product] = [()]
     curved: dict[Product, int] = {}
     factors: list[Factor] = []
+    trigonometric: list[Factor] = []
+    speeds: list[Factor] = []
     size, signals = series.task.reading_size, list(series.task.measured.values())
 
     def add(source: Source, bounded: bool = False) -> None:
@@ -84,7 +92,8 @@ def library_for(
         linear.append((clipped if bounded else Factor("linear", source),))
         if not source.lag:
             factors.append(clipped)
-            if reverses(blank.scale_of[source]):  # Dry friction, and drag.
+            if reverses(blank.scale_of[source.scaled_as]):  # Dry friction, and drag.
+                speeds.append(clipped)
                 curved.update({(Factor("sign", source),): 3, (clipped, Factor("abs", source)): 3})
 
     for place in dict.fromkeys([*range(size), signal]):
@@ -96,13 +105,18 @@ def library_for(
             bounded = turning if sensor.wraps else [Factor("raw", source)]
             linear += [(factor,) for factor in bounded]
             factors += bounded
+            trigonometric += bounded
         else:
             add(source, bounded=place >= size)
             if is_angle(signals[place]) and np.ptp(series.values[place]) > 1.5:
                 curved |= {(factor,): 2 for factor in turning}
                 factors += turning
+                trigonometric += turning
+                speeds[:] = [speed for speed in speeds if speed.source != source]
         for lag in range(structure.orders[place] - 1):
             add(Source("rate", place, lag))
+    for source in structure.lagged:
+        add(source)
     linear += [(Factor("linear", source),) for source in structure.sent]
     for part in range(len(series.sent)):
         factors += [Factor("clipped", s) for s in structure.sent if s.place == part][:2]
@@ -113,7 +127,24 @@ def library_for(
             curved |= dict.fromkeys(combinations_with_replacement(factors, degree), degree)
         elif most == MAX_PRODUCTS:
             curved |= {(factor,) * degree: degree for factor in factors}
+    forces = [factor for factor in factors if factor.source.role in OF_COMMANDS]
+    rigid = _rigid_body_terms(trigonometric, speeds, forces)
+    if len(rigid) <= 2 * most:
+        place = {factor: index for index, factor in enumerate(factors)}
+        curved |= {
+            tuple(sorted(product, key=place.__getitem__)): min(3, len(product)) for product in rigid
+        }
     return Library(linear, curved)
+
+
+def _rigid_body_terms(
+    trigonometric: list[Factor], speeds: list[Factor], forces: list[Factor]
+) -> list[Product]:
+    """Return the terms of a mechanism's accelerations: functions of its angles, times gravity, a
+    force, or two speeds, as centrifugal and Coriolis forces are."""
+    shapes = [p for k in (1, 2) for p in combinations_with_replacement(trigonometric, k)]
+    causes = [*((factor,) for factor in forces + speeds), *combinations_with_replacement(speeds, 2)]
+    return [shape + cause for shape in shapes for cause in causes]
 
 
 def values_of(series: Series, blank: Model, products: list[Product]) -> Matrix:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_simulator.identified.model import Model
-from rigloop_simulator.identified.terms import Source, Term
+from rigloop_simulator.identified.terms import OF_COMMANDS, Source, Term
 from rigloop_trainer.identification.objectives import Criterion, Objective, Quadratic
 
 ONE_SIDED = ("friction", "dead_zone", "backlash", "floor", "ceiling")
@@ -29,8 +29,10 @@ def unit_of(model: Model, term: Term) -> float:
     """Return the size that a term's weight would have, if the term were all that mattered."""
     if term.effect in ("activation", "divisor", "reaction") or term.sources("load"):
         return 1.0
-    if term.target.role == "command":
-        scale = model.scale_of[term.target]
+    if term.target.role in OF_COMMANDS:
+        if term.effect == "change" and term.factors[0].shape == "excess":
+            return 1.0
+        scale = model.scale_of[term.target.scaled_as]
         return scale.spread * (scale.high - scale.low) / 2 or 1.0
     return model.scale_of[Source("rate", term.target.place)].spread
 
@@ -108,6 +110,8 @@ def minimise(criterion: Criterion, model: Model, iterations: int, noise_only: bo
 def _bounds(term: Term) -> tuple[float, float]:
     if term.target in term.sources("load"):
         return -LEAKS[1], -LEAKS[0]
+    if term.is_lag:
+        return 1e-4, 1.0
     return 0.0 if term.effect in ONE_SIDED and not term.factors else -np.inf, np.inf
 
 

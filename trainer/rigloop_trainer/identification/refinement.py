@@ -14,13 +14,15 @@ from rigloop_protocol.common.arrays import Vector
 from rigloop_simulator.identified.actuators import gain_terms
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Factor, Source, Term
-from rigloop_trainer.identification.candidates import structure_of, with_sticking
+from rigloop_trainer.identification.candidates import structure_of
 from rigloop_trainer.identification.feedback import CLOSED_LOOP, feedback_share
 from rigloop_trainer.identification.library import Structure
 from rigloop_trainer.identification.objectives import Criterion, likelihood
 from rigloop_trainer.identification.optimiser import LEAKS, Fit, minimise
+from rigloop_trainer.identification.prediction import horizon_of
 from rigloop_trainer.identification.regression import noise_term, regress
 from rigloop_trainer.identification.series import Series
+from rigloop_trainer.identification.simulation import without_idle_rates
 from rigloop_trainer.identification.stepwise import ITERATIONS, bic_gain, improve
 from rigloop_trainer.identification.structure import may_have_inertia
 
@@ -31,6 +33,7 @@ MAX_ROUNDS = 5
 WHITE = 3.0  # standard errors of the portmanteau test
 INERTIA = 0.4  # A rate that carries over less than this from tick to tick may be spurious.
 PLAIN = 0.1  # a gain in BIC, for each row
+STATE = 0.03  # the gain in deviance, for each row, that is worth a hidden state
 PLAUSIBLE = 6.0  # the BIC by which a rival may trail
 
 
@@ -63,9 +66,7 @@ def refine(series: Series, first: Model) -> Refined:
         return tried[-1]
 
     def settled(model: Model) -> Fit:
-        return improve(
-            series, criterion, fitted(with_noise(series, with_sticking(model))), MAX_ROUNDS
-        )
+        return improve(series, criterion, fitted(with_noise(series, model)), MAX_ROUNDS)
 
     # A curve in the command may stand in for a dead zone. Under feedback, any may be the law's own.
     best, closed = settled(first), feedback_share(series) > CLOSED_LOOP
@@ -76,17 +77,29 @@ def refine(series: Series, first: Model) -> Refined:
         plain = settled(best.model.with_weights(kept))
         best = plain if bic_gain(best, plain) < PLAIN * len(series) * closed else best
     # Loads go first: a higher order can mimic one, by a pole and a zero that hide the gain.
-    for moves in [_lower_orders, _more_loads, _smoother_loads, *[_higher_orders] * MAX_ROUNDS]:
-        trials = [t for t in map(fitted, moves(series, best)) if _is_sound(t.model, best.model)]
-        leader = max(trials, key=partial(bic_gain, old=best), default=best)
-        if bic_gain(leader, best) > (PLAUSIBLE if moves is _higher_orders else 0):
+    moves = [_lower_orders, _actuator_lags, _more_loads, _smoother_loads]
+    for move in moves + [_higher_orders] * MAX_ROUNDS:
+        trials = [t for t in map(fitted, move(series, best)) if _is_sound(t.model, best.model)]
+        leader = max(trials, key=partial(_gain, old=best), default=best)
+        if _gain(leader, best) > 0:
             best = improve(series, criterion, leader, MAX_ROUNDS)
-        elif moves is _higher_orders:
+        elif move is _higher_orders:
             break
     orders = structure_of(best.model).orders
-    close = [fit.model for fit in tried if bic_gain(fit, best) > -PLAUSIBLE]
-    close = [model for model in close if _is_sound(model, best.model)]
+    close = [
+        fit.model
+        for fit in tried
+        if bic_gain(fit, best) > -PLAUSIBLE * (len(fit.model.moving) <= len(best.model.moving))
+        and _is_sound(fit.model, best.model)
+    ]
     return Refined(best, [model for model in close if structure_of(model).orders != orders][:2])
+
+
+def _gain(new: Fit, old: Fit) -> float:
+    """Return the gain in BIC, less what a hidden state must earn, since a law must track it."""
+    added = [len(fit.model.moving) - len(_loads_of(fit.model)) for fit in (new, old)]
+    cost = PLAUSIBLE + STATE * new.quadratic.rows / new.quadratic.overdispersion
+    return bic_gain(new, old) - cost * float(np.sign(added[0] - added[1]))
 
 
 def with_noise(series: Series, model: Model) -> Model:
@@ -146,8 +159,37 @@ def _lower_orders(series: Series, fit: Fit) -> Iterator[Model]:
     for signal in sorted((place for place in model.rates if inertia(place) < INERTIA), key=inertia)[
         :1
     ]:
-        orders = tuple(order - (i == signal) for i, order in enumerate(structure.orders))
-        yield from _restructured(series, model, structure._replace(orders=orders))
+        oldest = Source("rate", signal, structure.orders[signal] - 2)
+        weights = _all_weights(model)
+        kept = {t: w for t, w in weights.items() if oldest not in (t.target, *t.sources("rate"))}
+        yield without_idle_rates(model.with_weights(kept))
+
+
+def _actuator_lags(series: Series, fit: Fit) -> Iterator[Model]:
+    """Yield a model in which each command first fills a hidden state: as well as the rates,
+    or in their place."""
+    model, structure = fit.model, structure_of(fit.model)
+    parts = {source.place: source for source in reversed(structure.sent)}
+    if not parts or not (len(structure.sent) > len(parts) or _coloured(series, fit)):
+        return
+    horizon = horizon_of(series, 0)
+    instead = (1,) * len(structure.orders), min(0.5, 2 / horizon)
+    for orders, rate in dict([(structure.orders, 0.5), instead]).items():
+        plain = Structure(orders, tuple(parts.values()), structure.linear or orders == instead[0])
+        for first in _restructured(series, model, plain):
+            weights = {_through_lag(term): w for term, w in _all_weights(first).items()}
+            for part, source in parts.items():
+                sooner = source._replace(lag=max(0, source.lag - 1))
+                weights[Term("change", Source("lagged", part), (Factor("excess", sooner),))] = rate
+            yield first.with_weights(weights)
+
+
+def _through_lag(term: Term) -> Term:
+    factors = (
+        Factor(shape, Source("lagged", source.place) if source.role == "command" else source)
+        for shape, source in term.factors
+    )
+    return term._replace(factors=tuple(factors))
 
 
 def _higher_orders(series: Series, fit: Fit) -> Iterator[Model]:
@@ -166,10 +208,12 @@ def _higher_orders(series: Series, fit: Fit) -> Iterator[Model]:
 
 def _restructured(series: Series, model: Model, structure: Structure) -> Iterator[Model]:
     """Yield a first fit of another structure, with the model's loads, if the log has room."""
-    if structure.sent and series.usable(max(structure.orders), list(structure.sent)).mean() > 0.5:
-        first = with_noise(
-            series, with_sticking(regress(series, model.with_weights({}), structure).model)
-        )
+    if (
+        structure.sent
+        and not structure.lagged
+        and series.usable(max(structure.orders), list(structure.sent)).mean() > 0.5
+    ):
+        first = with_noise(series, regress(series, model.with_weights({}), structure).model)
         loads = {term: w for term, w in model.weight_of().items() if term.is_load}
         yield first.with_weights(_all_weights(first) | loads)
 

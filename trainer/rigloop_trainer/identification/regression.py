@@ -1,5 +1,6 @@
 """The first fit: one equation for each signal, by stepwise generalised least squares."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from rigloop_trainer.identification.library import (
     Product,
     Structure,
     library_for,
+    speed_of,
     values_of,
 )
 from rigloop_trainer.identification.noise import (
@@ -172,6 +174,10 @@ def regress(series: Series, blank: Model, structure: Structure) -> Regressed:
         i: _equation(shared if i < size else Design.of(series, blank, structure, i), i)
         for i in series.moving
     }
+    blank = replace(
+        blank, rates=[place for place, order in enumerate(structure.orders) if order > 1]
+    )
+    equations = _with_sticking(blank, equations)
     weights = {term: w for e in equations.values() for term, w in e.weights.items()}
     mixtures = _mixtures(np.array([equation.draws for equation in equations.values()]))
     for (signal, equation), mixture in zip(equations.items(), mixtures, strict=True):
@@ -182,8 +188,31 @@ def regress(series: Series, blank: Model, structure: Structure) -> Regressed:
         variance = equation.size**2 * equation.noise.ratio * (equation.noise.ratio > 1e-3)
         variance -= series.sensors[signal].quantum ** 2 / 12
         weights[Term("sensor_noise", target)] = max(0, variance) ** 0.5
-    rates = [place for place, order in enumerate(structure.orders) if order > 1]
-    return Regressed(structure, replace(blank, rates=rates).with_weights(weights), equations)
+    return Regressed(structure, blank.with_weights(weights), equations)
+
+
+def _with_sticking(blank: Model, equations: dict[int, Equation]) -> dict[int, Equation]:
+    """Return the equations with friction that sticks, in place of a sign that would chatter."""
+    frictions = {}
+    for signal, equation in equations.items():
+        sign = (Factor("sign", speed_of(blank, signal)),)
+        if (weight := equation.weights.get(Term("change", Source("signal", signal), sign), 0)) < 0:
+            frictions[sign] = -weight
+
+    def converted(term: Term) -> tuple[Term, float]:
+        if term.factors not in frictions:
+            return term, 1.0
+        if (speed := term.factors[0].source).place == term.target.place:
+            return Term("friction", speed), -1.0
+        force = Factor("raw", Source("friction", speed.place))
+        return Term("reaction", term.target, (force,)), 1 / frictions[term.factors]
+
+    for signal, equation in equations.items():
+        pairs = [converted(term) for term in equation.weights]
+        weights = {t: k * w for (t, k), w in zip(pairs, equation.weights.values(), strict=True)}
+        cholesky = np.array([k for _, k in pairs])[:, None] * equation.cholesky
+        equations[signal] = dataclasses.replace(equation, weights=weights, cholesky=cholesky)
+    return equations
 
 
 def noise_term(target: Source, draw: int) -> Term:

@@ -1,17 +1,26 @@
 """A model, with the evidence for it."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rigloop_controller.report import Prediction
 from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import PathLike
+from rigloop_protocol.common.validation import located
+from rigloop_protocol.task.file import task_from_tables, task_tables
 from rigloop_protocol.task.schema import Task
+from rigloop_simulator.identified.linearisation import LinearModel
 from rigloop_simulator.identified.model import Model
+from rigloop_simulator.plants.fitted import model_of, table_of
 from rigloop_trainer.identification.findings import Finding
+from rigloop_trainer.identification.model_file import ModelFile, read_model_file, write_model_file
 from rigloop_trainer.identification.observing import observed
 from rigloop_trainer.identification.series import conversions
 from rigloop_trainer.identification.simulation import (
@@ -20,6 +29,8 @@ from rigloop_trainer.identification.simulation import (
     free_run,
     operating_point,
 )
+
+MAX_STORED = 200_000  # numbers, of the estimated states
 
 
 class StateSpace(NamedTuple):
@@ -88,6 +99,48 @@ class Identification:
             command: by default, the one that comes nearest to holding it there.
             member: which of the ensemble; 0 is the best fit.
         """
+        _, (a, b, c, _, _) = self._linear(member, reading, command)
+        return StateSpace(a, b, c, np.zeros((len(c), len(b.T))), self.task.period)
+
+    def response(self, z: ArrayLike, member: int = 0) -> NDArray[np.complex128]:
+        """Return the transfer function of `linearize()` at each z: shape (z, signals, parts)."""
+        model, (a, b, c, _, _) = self._linear(member, None, None)
+        points, size = np.asarray(z, np.complex128)[:, None, None], len(model.moving)
+        line = a[:size, size:].reshape(size, -1, len(b.T))  # Each lag is a factor of 1 / z.
+        driven = b[:size] + np.einsum(
+            "slp,zl->zsp", line, points[:, 0] ** -np.arange(1, len(line[0]) + 1)
+        )
+        return np.asarray(
+            c[:, :size] @ np.linalg.solve(points * np.eye(size) - a[:size, :size], driven)
+        )
+
+    def for_task(self, task: Task) -> "Identification":
+        """Return the model for a task that has the same plant, whatever it calls good."""
+        for what, ours, theirs in [
+            ("period", self.task.period, task.period),
+            ("measured signals", list(self.task.measured), list(task.measured)),
+            ("commands", self.task.action.names, task.action.names),
+            ("command units", self.task.action.units, task.action.units),
+        ]:
+            if ours != theirs:
+                raise InputError(
+                    f'the model has the {what} {ours}, and the task "{task.name}" has {theirs}. '
+                    "Identify a model with this task."
+                )
+        return dataclasses.replace(self, task=task)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file, which serves as a plant and can be given to `train`."""
+        states = self.states[:, :: self.states.size // MAX_STORED + 1].T.tolist()
+        task, plant = task_tables(self.task), table_of(self.model)
+        contents = ModelFile(task, plant, self.horizon, self.predictions, self.findings, states)
+        write_model_file(Path(path), contents)
+
+    def _linear(
+        self, member: int, reading: ArrayLike | None, command: ArrayLike | None
+    ) -> tuple[Model, LinearModel]:
+        if member not in range(self.model.members):
+            raise InputError(f"member is {member}. Give one from 0 to {self.model.members - 1}.")
         weights = self.model.smooth().weight_of(member)
         model = best_member(
             self.model.with_weights({t: w for t, w in weights.items() if not t.is_load})
@@ -97,5 +150,18 @@ class Identification:
         if reading is not None:
             signals = as_rows("readings", reading, list(self.task.measured))[0] * scales + offsets
         held = None if command is None else as_rows("commands", command, model.commands)[0]
-        a, b, c, _, _ = model.linearize(*operating_point(model, signals, held))
-        return StateSpace(a, b, c / scales[:, None], np.zeros((len(c), len(b.T))), self.task.period)
+        linear = model.linearize(*operating_point(model, signals, held))
+        return model, linear._replace(C=linear.C / scales[:, None])
+
+
+def load_model(path: PathLike) -> Identification:
+    """Return what `identify` found, from the file that it was saved to."""
+    file = read_model_file(Path(path))
+    with located(path):
+        task, model = task_from_tables(file.task), model_of(file.plant)
+        sizes = {len(state) for state in file.states}
+        names = [sensor.name for sensor in model.sensors], tuple(model.commands)
+        if sizes != {len(model.variables)} or names != (list(task.measured), task.action.names):
+            raise InputError("its task, plant and states do not agree. Identify the model again.")
+    states = np.array(file.states).T
+    return Identification(task, model, states, file.horizon, file.predictions, file.findings)

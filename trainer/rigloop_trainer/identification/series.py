@@ -8,7 +8,7 @@ import numpy as np
 from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector, wrapped
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
-from rigloop_simulator.identified.terms import Sensor, Source
+from rigloop_simulator.identified.terms import OF_COMMANDS, Sensor, Source
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.identification.sensors import sensors_of
@@ -93,7 +93,7 @@ class Series:
             return np.asarray(self.values[place])
         if role == "rate":
             return np.where(self.age > lag, np.roll(self.changes[place], lag), 0.0)
-        if role in ("command", "play"):  # Before an episode, commands were safe.
+        if role in OF_COMMANDS:  # Before an episode, commands were safe.
             earlier = self.sent[place].take(self.rows - lag, mode="clip")
             return np.where(self.since < lag, self.task.action.safe_command[place], earlier)
         return np.zeros(len(self))

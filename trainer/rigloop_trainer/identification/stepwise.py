@@ -77,8 +77,8 @@ class Neighbourhood:
 
     @cached_property
     def fixtures(self) -> Flags:
-        """The terms that stay whatever they add: those of noise, loads and a network."""
-        loads = [term.is_noise or bool(term.sources("load")) for term in self.wide.terms]
+        """The terms that stay whatever they add: those of noise, loads, lags and a network."""
+        loads = [term.is_noise or term.is_load or term.is_lag for term in self.wide.terms]
         fixtures: Flags = np.array(loads) | (weight_decay(self.wide) > 0)
         return fixtures
 
@@ -129,9 +129,8 @@ class Neighbourhood:
         firsts = [self.active, *(self.delayed(part, ticks) for part in parts for ticks in (-1, 1))]
         tableaus = [self.tableau(first) for first in firsts if first is not None]
         for tableau in tableaus:
-            tableau.descend(
-                lambda e: e, np.where(self.fixtures, -np.inf, penalties), len(terms), positive
-            )
+            kept = np.where(self.fixtures, np.where(tableau.chosen, -np.inf, np.inf), penalties)
+            tableau.descend(lambda error: error, kept, len(terms), positive)
         return self.terms_of(min(tableaus, key=lambda t: t.error + penalties @ t.chosen))
 
 

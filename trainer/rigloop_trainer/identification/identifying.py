@@ -117,7 +117,7 @@ def _predictions(
     predicted = logged - runs.errors(np.array(model.weights()).reshape(-1, 1))[:, :, 0]
 
     def rounded(path: Matrix) -> list[float]:
-        return [float(f"{value:.5g}") for value in np.nan_to_num(path).clip(-1e100, 1e100)]
+        return [float(f"{value:.8g}") for value in np.nan_to_num(path).clip(-1e100, 1e100)]
 
     return {
         name: Prediction(

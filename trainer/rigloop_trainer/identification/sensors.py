@@ -53,8 +53,8 @@ def _quantum(values: Vector) -> float:
     step = np.quantile(gaps, 0.1, method="lower")
     counts = gaps[gaps < 10 * step] / step
     on_grid = np.mean(np.abs(counts - np.round(counts)) < 0.05) > 0.95
-    plain = len(counts) > len(gaps) / 2 or len(counts) > 30
-    return float(step) if on_grid and plain and len(gaps) < 0.9 * len(values) else 0.0
+    repeats = len(counts) > len(gaps) / 2 and len(gaps) < 0.8 * len(values)
+    return float(step) if on_grid and (repeats or len(counts) > 30) else 0.0
 
 
 def _stop(values: Vector, starts: Flags, sign: int) -> float | None:

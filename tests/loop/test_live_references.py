@@ -11,19 +11,19 @@ import rigloop
 from helpers import in_process
 from nodes import finish
 from rigloop.logs.replay import replay
+from rigloop_controller.law import law_from
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.wire.reasons import Reason
 from tanks import follower, tank
 
-# A slow filter on both signals, so that a law which remembers differs from a fresh one.
-EYE = np.eye(2)
-FILTER = {"A": EYE, "B": np.zeros((2, 1)), "C": EYE, "L": EYE / 20, "S": EYE}
+# An integrator with next to no guard against wind-up, so that only starting afresh clears it.
+LOOP = {"reference": "target", "part": 0, "kp": 3, "ki": 5, "kd": 0, "filter": 0, "tracking": 1e6}
 
 
 def test_a_run_follows_what_is_set_and_starts_afresh_after_a_stop(bench):
-    observer = {name: matrix.tolist() for name, matrix in FILTER.items()}
-    policy = follower(tank(bench.folder, **{"episode.max_steps": 10**6}), 5, observer=observer)
+    law = law_from({"kind": "pid", "loops": [LOOP], "command": [0]})
+    policy = rigloop.Policy(tank(bench.folder, **{"episode.max_steps": 10**6}), law)
     policy.save(bench.folder / "p.json")
     plant = ["node", "plant", "--policy=p.json", "--plant=tank.py", "--reference=target=-30"]
     nodes = [bench.start(*plant, "--logged", "--json"), bench.start("node", "controller", "p.json")]
@@ -51,8 +51,8 @@ def test_a_run_follows_what_is_set_and_starts_afresh_after_a_stop(bench):
     assert figures["unit"] == "mm"
     assert replay(log, policy).differing == 0
     released = np.flatnonzero(columns["reason"] == Reason.STOPPED)[-1] + 1
-    if columns["reason"][released] == Reason.NONE:  # On a busy machine, it may have been late.
-        assert columns["command.u"][released] == pytest.approx((40.5 - level[released]) / 200)
+    asked, fresh = columns["requested.u"][released], policy.act([level[released]], [40.5])
+    assert np.isnan(asked) or asked == pytest.approx(fresh)  # A busy machine may make it late.
 
 
 def test_the_plant_slows_any_controller_but_never_the_safe_command(bench):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pid import PID
 
 import rigloop
 from rigloop_protocol.program.compiler import compile_program
@@ -36,6 +37,11 @@ def swung_up(episode):
     return float(near[-20:].all())
 
 
+def upright(episode):
+    """Within 0.2 rad of upright for the last 2 s."""
+    return float((np.cos(episode["pend"][-200:]) > math.cos(0.2)).all())
+
+
 def closeness(episode):
     """Minus the mean distance from the circle's target, after 2 s to reach it."""
     errors = [episode[name] - episode[f"target_{name}"] for name in "xyz"]
@@ -52,6 +58,7 @@ class Case(NamedTuple):
     episodes: int = 10
     judge: Callable = own_return
     reference: Callable = own_targets
+    controller: str | None = None
 
     @property
     def task(self):
@@ -80,9 +87,37 @@ class Case(NamedTuple):
         return float(np.mean(scores))
 
 
+class Balancing(Case):
+    def score(self, policy, seed=0):
+        """Return the PID's cost over the policy's, or 0 if a tick more of delay topples that."""
+        seeds = [10**6 + 1000 * seed + episode for episode in range(self.episodes)]
+        ours, theirs, delayed = (
+            np.mean([self._cost(controller, each, delay) for each in seeds])
+            for controller, delay in ((policy, 1), (PID(), 1), (policy, 2))
+        )
+        return float(theirs / ours * math.isfinite(delayed))
+
+    def _cost(self, controller, seed, delay):
+        """Over 10 s, with a push at 5 s."""
+        plant, cost = plant_of(self.task).open(self.task), 0.0
+        robot = plant._plant
+        robot.delay = delay
+        reading = plant.reset(seed)
+        controller.reset()
+        for tick in range(1000):
+            robot.push(1.5 * (tick == 500))
+            volts = np.clip(controller.act(reading), -12, 12)
+            tilt, _, x = reading = plant.step([volts])
+            cost += (tilt / 0.2) ** 2 + (x / 0.3) ** 2 + 0.01 * volts**2
+            if abs(tilt) > 0.6:
+                return math.inf
+        return cost
+
+
 CASES = {
     case.name: case
     for case in [
+        Case("furuta", "../rigs/furuta.py", 0.9, 2000, judge=upright),
         Case("mc-pilco", "rigs.py", 0.9, 360, judge=swung_up),
         Case("cartpole", "suites.py", 800, 625, episodes=3),
         Case("pendulum", "suites.py", 800, 2500, episodes=20),
@@ -90,6 +125,7 @@ CASES = {
         Case("double-pendulum", "suites.py", 9100, 1500),
         Case("reacher-v5", "suites.py", -3.75, 1500, episodes=200),
         Case("quadrotor", "rigs.py", -0.02, 2000, 2, closeness, circle),
+        Balancing("balancer", "../rigs/balancer.py", 5, 6000, 5, controller="pid.py"),
         Case("ball-in-cup", "suites.py", 800, 15_000),
         Case("finger", "suites.py", 800, 15_000, episodes=3),
         Case("lander", "suites.py", 200, 15_000, episodes=20),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from rigloop_protocol.common.errors import InputError, RunError, choices
+from rigloop_protocol.common.errors import RunError
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import Memory, Value, inputs
@@ -15,7 +15,6 @@ from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import Ending, fails, judge_live
 from rigloop_protocol.task.references import (
-    checked_references,
     drawn_references,
     references_in_si,
     resting_references,
@@ -25,8 +24,9 @@ from rigloop_protocol.task.schema import Command, Defects, Task
 from rigloop_protocol.wire.messages import Expectation, Tracking
 from rigloop_protocol.wire.reasons import MAY_BE_LIVE, Reason
 from rigloop_protocol.wire.tracking import tracking_from, tracking_terms
+from rigloop_simulator.asked import AskedReferences
 from rigloop_simulator.bridges.limits import check_limits
-from rigloop_simulator.bridges.rig import Rig, say
+from rigloop_simulator.bridges.rig import Rig
 from rigloop_simulator.gate import admit
 from rigloop_simulator.plant import Model, Plant, plant_of
 from rigloop_simulator.simulation.defects import actuate, mean_drive, sense
@@ -73,9 +73,7 @@ class Stepper:
         self._no_command = (math.nan,) * len(self.command)
         self._row_end = 4 + len(task.measured)
         self._step_end = self._row_end + len(task.reference)
-        self._asked, self._live = dict.fromkeys(task.reference, math.nan), live
-        self._reference_columns: dict[str, int] = {}
-        self._refused: set[str] = set()
+        self._asked = AskedReferences(task)
         self._results: tuple[float, ...] = ()
 
         clock, command = Clock.from_inputs(), inputs(len(self.command))
@@ -99,7 +97,7 @@ class Stepper:
             row = self.plant.row(named) if isinstance(self.plant, Rig) else pick_row(task, named)
             self._advance = _judge(task, clock, command, columns, sense(task, clock, row), live)
             if live:
-                self._reference_columns = _reference_columns(task, self.plant.columns)
+                self._asked.listen_to(self.plant)
         except BaseException:
             self.close()
             raise
@@ -155,12 +153,7 @@ class Stepper:
 
     def set_references(self, values: Mapping[str, float]) -> None:
         """Put these in force from the next reading on, or refuse them all."""
-        for name in values.keys() & self._reference_columns.keys():
-            raise InputError(
-                f'the reference "{name}" comes from the plant\'s column '
-                f'"{self.task.reference[name].column}". Change it there.'
-            )
-        self._asked |= checked_references(self.task, values)
+        self._asked.change(values)
 
     def tracking(self) -> dict[str, Tracking]:
         """Return how closely the references have been followed, over all episodes so far."""
@@ -197,38 +190,14 @@ class Stepper:
             plant.close()
 
     def _measure(self, columns: Sequence[float]) -> Step:
-        if self._live and self._asked:
-            self._hear_references(columns)
-        given = (*self.command, *columns, *self._asked.values())
+        if self.task.reference:
+            self._asked.hear(columns)
+        given = (*self.command, *columns, *self._asked.values.values())
         results = self._results = self._advance(self._seed, self.episode, self.tick, *given)
         ending = int(results[1]) or (Ending.TRUNCATED if self.tick >= self._max_steps else 0)
         self._past_limit = bool(results[3])
         row, reference = results[4 : self._row_end], results[self._row_end : self._step_end]
         return Step(row, results[0], ending, bool(results[2]), reference)
-
-    def _hear_references(self, columns: Sequence[float]) -> None:
-        """Take those that the plant brings. One out of range leaves the last in force."""
-        heard = [(name, columns[place]) for name, place in self._reference_columns.items()]
-        while isinstance(self.plant, Rig) and self.plant.asked:
-            heard.append(self.plant.asked.popleft())
-        for name, value in heard:
-            try:
-                self._asked |= checked_references(self.task, {name: value})
-            except InputError as error:
-                if name not in self._refused and not math.isnan(value):
-                    self._refused.add(name)
-                    say(f"Refused, and not reported again: {error} The last one holds.")
-
-
-def _reference_columns(task: Task, columns: Sequence[str]) -> dict[str, int]:
-    """Return where each reference that has a `column` stands. A rig may use its name instead."""
-    places = {}
-    for name, column in ((n, each.column) for n, each in task.reference.items() if each.column):
-        if column not in columns and name not in columns:
-            listing = choices(column, columns, "Its columns are")
-            raise InputError(f'reference.{name}: the plant has no column "{column}". {listing}')
-        places[name] = list(columns).index(column if column in columns else name)
-    return places
 
 
 def _judge(

@@ -50,7 +50,7 @@ class Policy:
         fitted_plant: dict[str, Any] | None = None,
     ) -> None:
         if not isinstance(task, Task):
-            raise InputError(f"task is a {type(task).__name__}. Give what load_task returns.")
+            raise InputError(f"task is {task!r:.80}. Give what load_task returns.")
         self.task = task
         self.law = weights if isinstance(weights, Law) else _greedy(weights)
         self.law.check(task)
@@ -114,7 +114,7 @@ class Policy:
     def save(self, path: PathLike) -> None:
         """Write the policy as JSON. The file is replaced whole or not at all."""
         if not isinstance(path, str | os.PathLike):
-            raise InputError(f"path is a {type(path).__name__}. Give a file's name.")
+            raise InputError(f"path is {path!r:.80}. Give a file's name.")
         rest = (self.report, self.exploration_only, self.fitted_plant)
         write_policy_file(
             Path(path), PolicyFile(task_tables(self.task), law_table(self.law), *rest)

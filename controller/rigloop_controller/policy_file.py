@@ -1,9 +1,12 @@
 """The policy file: versioned JSON. docs/formats.md describes it."""
 
+import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from rigloop_controller.report import Report
 from rigloop_protocol.common.errors import InputError
@@ -13,6 +16,8 @@ from rigloop_protocol.common.validation import located, validate
 POLICY_KIND = "rigloop policy"
 POLICY_FORMAT = 2
 MAX_POLICY_BYTES = 20_000_000
+_OF_THE_BENCH = ("name", "plant", "start", "stuck")  # keys of a task that no law depends on
+_EDITED = "The file was edited after training, so its forecast no longer applies."
 
 
 class PolicyFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -21,9 +26,13 @@ class PolicyFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_d
     report: Report = msgspec.field(default_factory=Report)
     exploration_only: bool = False
     fitted_plant: dict[str, Any] | None = None
+    checksum: str | None = None
+    """Of the task and the law that the forecast is of. It notices edits, and is no signature."""
 
 
 def write_policy_file(path: Path, contents: PolicyFile) -> None:
+    if contents.report.forecast is not None:
+        contents = replace(contents, checksum=_checksum(contents))
     tables = {"kind": POLICY_KIND, "format": POLICY_FORMAT, **msgspec.to_builtins(contents)}
     with replacing(path) as draft:
         draft.write_bytes(msgspec.json.format(msgspec.json.encode(tables)) + b"\n")
@@ -45,4 +54,15 @@ def read_policy_file(path: Path) -> PolicyFile:
             "Upgrade rigloop."
         )
     with located(path):
-        return validate(tables, PolicyFile)
+        contents = validate(tables, PolicyFile)
+    if contents.checksum is None or contents.checksum == _checksum(contents):
+        return contents
+    report = replace(contents.report, forecast=None, notes=[*contents.report.notes, _EDITED])
+    return replace(contents, report=report)
+
+
+def _checksum(contents: PolicyFile) -> str:
+    """Only values count, and not their spelling: a formatter may write 1.0 as 1."""
+    task = {key: item for key, item in contents.task.items() if key not in _OF_THE_BENCH}
+    values = json.loads(msgspec.json.encode([task, contents.law]), parse_int=float)
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()

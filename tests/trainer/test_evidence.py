@@ -1,5 +1,6 @@
 """No policy is passed as good without a forecast that says so."""
 
+import json
 import tracemalloc
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import rigloop
 from helpers import cli, task_of
+from rigloop_controller.node.evidence import check_tested
 
 
 def motor(rows=300, values=(-1, 0, 1), **changes):
@@ -27,6 +29,35 @@ def test_the_default_is_forecast_and_a_named_method_is_untested():
     assert tested.report.forecast.success_rate.mean == 1
     assert rigloop.evaluate(tested, 5).fitted_plant
     assert untested.report.forecast is None
+
+
+def test_a_forecast_does_not_outlive_an_edit(tmp_path):
+    task, log = motor(basis={"kind": "polynomial", "degree": 2})
+    (policy := rigloop.train(task, log)).save(path := tmp_path / "policy.json")
+    saved = path.read_text()
+
+    def forecast_after(table, **changes):
+        tables = json.loads(saved.replace("1.0,", "1,"))
+        tables[table] |= changes
+        path.write_text(json.dumps(tables))
+        return rigloop.load_policy(path).report.forecast
+
+    assert forecast_after("task", name="renamed", start={"speed": [0, 1]}) == policy.report.forecast
+    assert forecast_after("task", period=0.2) is None
+    assert forecast_after("law", weights=(-policy.weights).tolist()) is None
+    assert rigloop.Policy(task, policy.weights).report.forecast is None
+
+
+def test_hardware_may_ask_no_more_of_a_policy_than_was_forecast():
+    task, log = motor(basis={"kind": "polynomial", "degree": 2})
+    report = rigloop.train(task, log).report
+    goal = {"tracks": "speed", "range": [2, 6]}
+    task = task_of(base=task, reference={"goal": goal}, action={"smooth": True})
+    policy = rigloop.Policy(task, np.zeros((3, 6)), report)
+    check_tested(policy, task_of(base=task, **{"reference.goal.range": [3, 6]}))
+    for key, value in ("reference.goal.range", [2, 9]), ("action.max_rate", 1):
+        with pytest.raises(rigloop.InputError, match=f"{key} than it was trained for.*--untested"):
+            check_tested(policy, task_of(base=task, **{key: value}))
 
 
 def test_a_basis_that_cannot_do_the_task_is_refused_or_kept_for_exploring():

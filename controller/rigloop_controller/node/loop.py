@@ -123,8 +123,8 @@ class ControllerLoop:
 
     def _prepare(self, policy: Policy | None, untested: bool) -> tuple[Agent, Expectation]:
         agent = self._make_agent(self._plant, policy)
-        if self._info.hardware and not untested:
-            check_tested(policy)
+        if self._info.hardware and policy is not None and not untested:
+            check_tested(policy, self._plant)
         return agent, expectation_of(policy, self._hold)
 
     def _see(self, state: State) -> bool:

@@ -253,3 +253,53 @@ def test_any_cells_are_kept_or_blanked_and_never_changed(cells):
     read = np.vstack([recording.rows, recording.commands])
     assert ((read == written) | np.isnan(read)).all()
     np.testing.assert_array_equal(list(log.values()), written)
+
+
+class Lag(rigloop.Plant):
+    """Its sensor gives an error code on one tick."""
+
+    def __init__(self, bad_tick):
+        self.bad_tick, self.ticks = bad_tick, 0
+
+    def reset(self, seed):
+        self.x = 0.0
+        return [self.x]
+
+    def step(self, command):
+        self.x, self.ticks = 0.8 * self.x + 0.2 * command[0], self.ticks + 1
+        return [8190 if self.ticks == self.bad_tick else self.x]
+
+
+LAG = task_of(
+    {"x": {}},
+    episode={"reward": "-abs(x - 0.3)", "max_steps": 100},
+    basis={"kind": "polynomial", "degree": 2},
+)
+
+
+@pytest.mark.parametrize("method", ["lspi", "sarsa"])
+def test_a_bad_reading_does_not_spoil_what_is_learned_live(method):
+    def learned(bad_tick):
+        task = rigloop.load_task(LAG, {"plant.options.bad_tick": bad_tick}, plant=f"{__file__}:Lag")
+        return rigloop.learn(task, method, episodes=6, epsilon=1)
+
+    clean, spoilt = learned(0), learned(550)
+    assert clean.report.transitions - spoilt.report.transitions in (2, 3)
+    np.testing.assert_allclose(spoilt.weights, clean.weights, atol=0.1)
+
+
+@pytest.mark.parametrize("cells", [0, 1, 3])
+def test_bad_cells_in_shuffled_arrays_are_left_out_and_named(cells):
+    random, plant = np.random.default_rng(0), Lag(0)
+    actions, order = random.integers(2, size=600), random.permutation(600)
+    x = 300 + np.ravel([plant.reset(0)] + [plant.step([2 * action - 1]) for action in actions])
+    x[200 : 200 + cells] = 8190
+    ended = np.arange(600) % 50 == 25  # After those, the next state is a placeholder.
+    arrays = x[:-1], actions, -abs(x[1:] - 300.3), np.where(ended, 0, x[1:]), ended
+    data = rigloop.Transitions(*(array[order] for array in arrays))
+    sound = data[np.flatnonzero((data.states < 999) & (data.next_states < 999))]
+    policy = rigloop.train(LAG, data, "lspi", check=False)
+    expected = rigloop.train(LAG, sound, "lspi", check=False)
+    np.testing.assert_array_equal(policy.weights, expected.weights)
+    assert policy.report.transitions == 600 - cells - bool(cells)
+    assert ("a bad cell" in str(policy.report.sources)) == bool(cells)

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from rigloop_controller.report import Source
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.cleaning import FEWEST, NAMED
 from rigloop_trainer.data.meaning import differences, row_differences
+from rigloop_trainer.data.outliers import wild_transitions
 from rigloop_trainer.data.streaming import transitions_in
 from rigloop_trainer.data.transitions import FIELDS, Transitions
 
@@ -17,14 +20,7 @@ def for_task(task: Task, data: Transitions) -> Transitions:
             'rigloop.read_logs(task, "log.csv").'
         )
     if data.task is None:
-        if (
-            task.action.values is None and data.actions.ndim == 1
-        ):  # Commands that happen to be whole.
-            actions = data.actions[:, None]
-            return Transitions(
-                data.states, actions, data.rewards, data.next_states, data.terminated
-            )
-        return data
+        return _of_arrays(task, data)
     if not (changed := differences(data.task, task)):
         return data
     if row_differences(data.task, task) or not _is_as_read(data.task, data):
@@ -33,6 +29,22 @@ def for_task(task: Task, data: Transitions) -> Transitions:
             "cannot be made again from what they hold. Read or collect them with this task."
         )
     return _converted(task, data)
+
+
+def _of_arrays(task: Task, data: Transitions) -> Transitions:
+    """Return transitions that were given as arrays, less any that have a bad cell."""
+    if task.action.values is None and data.actions.ndim == 1:  # Commands that happen to be whole.
+        actions = data.actions[:, None]
+        data = Transitions(data.states, actions, data.rewards, data.next_states, data.terminated)
+    if len(data) < FEWEST or (task.basis or {}).get("kind") == "tabular":
+        return data
+    with np.errstate(over="ignore", invalid="ignore"):
+        wild = wild_transitions(data.states, data.next_states, data.terminated)
+    if not len(places := np.flatnonzero(wild)):
+        return data
+    kept, why = data[np.flatnonzero(~wild)], f"a bad cell, at {places[:NAMED].tolist()}"
+    kept.sources = [Source("the arrays", len(data), len(kept), {why: len(places)})]
+    return kept
 
 
 def _is_as_read(task: Task, data: Transitions) -> bool:

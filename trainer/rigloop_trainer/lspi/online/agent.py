@@ -6,6 +6,7 @@ from rigloop_controller.decision import controller_program
 from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.wire.messages import State
 from rigloop_simulator.stepper import Step
+from rigloop_trainer.data.outliers import RangeGate
 from rigloop_trainer.lspi.online.learner import Episode, Learner
 
 
@@ -17,6 +18,7 @@ class LearningAgent:
         )
         learner.drive(self._run.parameters)
         self._learner, self._seed, self._total = learner, seed, 0.0
+        self._screened = RangeGate(task.reading_size)
         # A tick that is no sample: it loads the kernel before the first real one.
         learner.update(0, True, [0.0] * (learner.sampler.input_count - 2))
 
@@ -31,7 +33,8 @@ class LearningAgent:
         """Learn from the tick that led to `step`; return a `Reason`, then the next command."""
         given = (*last_command, *step.row, *step.reference)
         decision = self._run(self._seed, episode, tick, not follows, *given, False)
-        self._learner.update(tick, not follows, (*given, *decision[1:]))
+        sample = (*last_command, *self._screened(step.row), *step.reference, *decision[1:])
+        self._learner.update(tick, not follows, sample)
         self._total = self._total + step.earned if tick else 0.0
         if step.ending:
             self._learner.episodes.append(Episode(tick, self._total, step.ending))

@@ -49,11 +49,12 @@ def test_a_forecast_does_not_outlive_an_edit(tmp_path):
 
 
 def test_hardware_may_ask_no_more_of_a_policy_than_was_forecast():
-    task, log = motor(basis={"kind": "polynomial", "degree": 2})
-    report = rigloop.train(task, log).report
-    goal = {"tracks": "speed", "range": [2, 6]}
-    task = task_of(base=task, reference={"goal": goal}, action={"smooth": True})
-    policy = rigloop.Policy(task, np.zeros((3, 6)), report)
+    task, log = motor(
+        action={"values": None, "range": [-1, 1]},
+        episode={"reward": None, "holds_when": None},
+        reference={"goal": {"tracks": "speed", "range": [2, 6]}},
+    )
+    policy = rigloop.train(task, log)
     check_tested(policy, task_of(base=task, **{"reference.goal.range": [3, 6]}))
     for key, value in ("reference.goal.range", [2, 9]), ("action.max_rate", 1):
         with pytest.raises(rigloop.InputError, match=f"{key} than it was trained for.*--untested"):

@@ -107,19 +107,18 @@ def ensemble_of(series: Series, best: Model, doubt: Doubt, random: np.random.Gen
     weights = np.array(best.weights())[:, None] + pairs(CAUTION * doubt.cholesky)
     members = [dict(zip(best.terms, column, strict=True)) for column in weights.T]
     rivals = doubt.rivals[:MAX_RIVALS]
-    noise = {
-        term: w for term, w in best.weight_of().items() if term.is_noise or term.sources("load")
-    }
+    noise = {term: w for term, w in best.weight_of().items() if term.is_noise or term.is_load}
     for place, rival in enumerate(rivals, start=1):
         members[place] = members[-place] = noise | rival.weight_of()
+    for term, weight in (pair for model in rivals for pair in model.weight_of().items()):
+        for member in members if term.is_lag or term.target in term.sources("load") else ():
+            if all(own.target != term.target for own in member):
+                member[term] = weight  # With no term, a state that it lacks would be a pole at 1.
     terms = dict.fromkeys(term for member in members for term in member)
     rows = {term: np.array([member.get(term, 0.0) for member in members]) for term in terms}
     for term in rows:  # What looks like noise may be a flaw of the fit: no policy may need it.
         if term.sources("noise"):
             rows[term] *= np.resize(DISTURBED, MEMBERS)
-        elif term.is_lag or term.target in term.sources("load"):
-            # In a member that lacks the state, a weight of 0 would leave a pole at 1.
-            rows[term][rows[term] == 0] = rows[term][np.abs(rows[term]).argmax()]
         elif term.effect in ("dead_zone", "backlash"):
             rows[term] = np.abs(rows[term])
     slopes = _extrapolation_deviations(series, best)

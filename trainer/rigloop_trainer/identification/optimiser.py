@@ -59,6 +59,11 @@ def weight_decay(model: Model) -> Vector:
     return np.asarray(neural / np.array([unit_of(model, term) for term in model.terms]) ** 2)
 
 
+def prior_means(model: Model) -> Vector:
+    """Return what each weight decays to: 0, but a neuron's inputs stay near where they are."""
+    return np.array(model.weights()) * [term.effect == "activation" for term in model.terms]
+
+
 def precision_of(model: Model, quadratic: Quadratic) -> Matrix:
     """Return the information with the priors: the network's, and that a deviation is within a
     few times its present size."""
@@ -71,7 +76,7 @@ def precision_of(model: Model, quadratic: Quadratic) -> Matrix:
 def minimise(criterion: Criterion, model: Model, iterations: int, noise_only: bool = False) -> Fit:
     """Return the best weights for a model's terms, from those that it has."""
     objective, terms, decay = criterion(model), model.terms, weight_decay(model)
-    weights, damping = np.array(model.weights()), 1e-5
+    weights, means, damping = np.array(model.weights()), prior_means(model), 1e-5
     free = np.array([term.is_noise or not noise_only for term in terms])
     deviations = np.array(list(map(is_deviation, terms)))[:, None]
     low, high = np.transpose(list(map(_bounds, terms)))[:, :, None]
@@ -79,7 +84,7 @@ def minimise(criterion: Criterion, model: Model, iterations: int, noise_only: bo
     for _ in range(iterations):
         quadratic = objective.quadratic(weights, steps_for(model, weights) * free)
         prior = decay * quadratic.overdispersion
-        gradient = quadratic.gradient + prior * weights
+        gradient = quadratic.gradient + prior * (weights - means)
         held = (
             ~free
             | ((weights <= low[:, 0]) & (gradient > 0))
@@ -92,9 +97,9 @@ def minimise(criterion: Criterion, model: Model, iterations: int, noise_only: bo
         grown = now * np.sqrt(np.clip(1 + 2 * moves / np.where(now, now, 1), 0.05, 20))
         trials = np.clip(np.where(deviations, grown, now + moves), low, high)
         deviances = objective.deviance(trials)
-        costs = deviances + prior @ trials**2
+        costs = deviances + prior @ (trials - means[:, None]) ** 2
         best = int(costs.argmin())
-        gain = deviance + prior @ weights**2 - float(costs[best])
+        gain = deviance + prior @ (weights - means) ** 2 - float(costs[best])
         if gain > 0:
             weights, deviance = trials[:, best], float(deviances[best])
             model = model.with_weights(dict(zip(terms, weights, strict=True)))

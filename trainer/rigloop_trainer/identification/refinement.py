@@ -28,6 +28,7 @@ from rigloop_trainer.identification.structure import may_have_inertia
 
 WORK = 2e8  # instructions, times lanes, in one pass over a log
 FEWEST_ROWS = 600  # A model that is too large to be fitted to this many keeps its first fit.
+PRODUCTS = 40
 MAX_ORDER = 8
 MAX_ROUNDS = 5
 WHITE = 3.0  # standard errors of the portmanteau test
@@ -60,16 +61,22 @@ def refine(series: Series, first: Model) -> Refined:
     """Return the most likely model for its size, adding states while the innovations ask for it."""
     criterion = likelihood_for(series, first)
     tried: list[Fit] = []
+    closed = feedback_share(series) > CLOSED_LOOP
 
     def fitted(model: Model) -> Fit:
         tried.append(improve(series, criterion, minimise(criterion, model, ITERATIONS), 1))
         return tried[-1]
 
+    def polished(fit: Fit) -> Fit:
+        fit = improve(series, criterion, fit, MAX_ROUNDS)
+        curved = not closed and _coloured(series, fit)
+        return improve(series, criterion, fit, 3, PRODUCTS // len(series.moving)) if curved else fit
+
     def settled(model: Model) -> Fit:
         return improve(series, criterion, fitted(with_noise(series, model)), MAX_ROUNDS)
 
     # A curve in the command may stand in for a dead zone. Under feedback, any may be the law's own.
-    best, closed = settled(first), feedback_share(series) > CLOSED_LOOP
+    best = settled(first)
     suspects = [t for t in best.model.terms if len(t.factors) > 1]
     suspects = [t for t in suspects if closed or len(t.sources("command")) == len(t.factors)]
     if suspects:
@@ -82,7 +89,7 @@ def refine(series: Series, first: Model) -> Refined:
         trials = [t for t in map(fitted, move(series, best)) if _is_sound(t.model, best.model)]
         leader = max(trials, key=partial(_gain, old=best), default=best)
         if _gain(leader, best) > 0:
-            best = improve(series, criterion, leader, MAX_ROUNDS)
+            best = polished(leader)
         elif move is _higher_orders:
             break
     orders = structure_of(best.model).orders

@@ -16,6 +16,7 @@ from rigloop_trainer.identification.optimiser import (
     Fit,
     minimise,
     precision_of,
+    prior_means,
     steps_for,
     weight_decay,
 )
@@ -85,7 +86,7 @@ class Neighbourhood:
     @cached_property
     def gram(self) -> Matrix:
         prior = weight_decay(self.wide) * self.quadratic.overdispersion
-        target = -(self.quadratic.gradient + prior * self.weights)
+        target = -(self.quadratic.gradient + prior * (self.weights - prior_means(self.wide)))
         precision = precision_of(self.wide, self.quadratic)
         precision += np.diag(1e-11 * precision.diagonal() + 1e-200)
         return np.block([[precision, target[:, None]], [target, 1]])
@@ -143,7 +144,7 @@ def improve(series: Series, criterion: Criterion, fit: Fit, rounds: int, product
             break
         trial = minimise(criterion, without_idle_rates(fit.model.with_weights(weights)), ITERATIONS)
         if bic_gain(trial, fit) <= 0:  # The quadratic may have led too far: only add.
-            added = dict.fromkeys(weights, 0.0) | fit.model.weight_of()
+            added = {term: 0.0 for term in weights if not term.is_lag} | fit.model.weight_of()
             trial = minimise(criterion, fit.model.with_weights(added), ITERATIONS)
             if bic_gain(trial, fit) <= 0:
                 break

@@ -124,6 +124,10 @@ def test_one_frozen_signal_is_noticed_while_another_changes():
     assert stuck_at(lambda tick: (0.1, tick), (50,)) == 10
     assert stuck_at(lambda tick: (0.1, tick), (20,)) is None
     assert stuck_at(lambda tick: (tick, tick), (50,)) is None
+    detector = StuckDetector(policy.task)
+    detector.expectation = Expectation(signals_move_within=((1, 3),))
+    symptoms = [detector.update((tick, 0.1), (50,)) for tick in range(4)]
+    assert symptoms == [None] * 3 + ['"angle_rate" did not change in 3 ticks']
     axes = {"column": ["u", "v"], "values": [[1, 0], [0, 1]], "safe": [0, 0]}
     assert stuck_at(lambda tick: (0.1, tick), (0, 1), task_of({"y": {}}, action=axes)) is None
 

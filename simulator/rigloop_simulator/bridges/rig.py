@@ -101,11 +101,11 @@ class Rig(Plant):
             if self._missed >= LOST_AFTER:
                 say("The rig is back.")
             self._missed = 0
-            if not starting and self.stuck.update(signals, command):
+            if not starting and (symptom := self.stuck.update(signals, command)):
                 self.doubt(
-                    f"The rig is stuck, and was stopped: no reading changed in {self.stuck.ticks} "
-                    "ticks of strong drive. A sensor is frozen, or the motor is jammed or "
-                    "unpowered. If the rig is only slow, set stuck.after, in seconds."
+                    f"The rig is stuck, and was stopped: {symptom} of strong drive. A sensor is "
+                    "frozen, or the motor is jammed or unpowered. If the rig is only slow, set "
+                    "stuck.after, in seconds."
                 )
         else:
             self._miss(

@@ -28,20 +28,19 @@ class StuckDetector:
     def reset(self) -> None:
         self._reading, self._counts, self.ticks = (), Counter(), 0
 
-    def update(self, reading: Sequence[float], command: Command) -> bool:
-        """Take the reading that `command` led to. Return whether the rig is stuck."""
+    def update(self, reading: Sequence[float], command: Command) -> str | None:
+        """Take the reading that `command` led to. If the rig is stuck, return what shows it."""
         last, self._reading, drives = self._reading, reading, self._drives(command)
         self.ticks = self._counted(self.ticks, max(drives)) if reading == last else 0
         if self.ticks >= self._patience(self.expectation.moves_within):
-            return True
+            return f"no reading changed in {self.ticks} ticks"
         # One axis may rest while another is driven, so a single signal needs all parts to be.
         for place, ticks in self.expectation.signals_move_within:
             same = place < len(last) and reading[place] == last[place]
             self._counts[place] = self._counted(self._counts[place], min(drives)) if same else 0
-            if self._counts[place] >= self._patience(ticks):
-                self.ticks = self._counts[place]
-                return True
-        return False
+            if (count := self._counts[place]) >= self._patience(ticks):
+                return f'"{list(self._task.measured)[place]}" did not change in {count} ticks'
+        return None
 
     def _counted(self, ticks: int, drive: float) -> int:
         random = self.expectation.random

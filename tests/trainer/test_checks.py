@@ -217,6 +217,16 @@ def test_values_on_another_scale_than_the_log_are_refused():
             check(task_of(base=CART, action={"values": values}), cart_log(at_random))
 
 
+def test_a_bare_number_that_says_what_is_good_is_pointed_out():
+    def notes(reward, holds_when):
+        episode = {"reward": reward, "holds_when": holds_when}
+        return check(task_of({"x": {"unit": "mm"}, "v": {}}, episode=episode), cart_log(at_random))
+
+    assert notes("-abs(x - 2 mm) - v ** 2", "abs(x) < 5 mm") == []
+    bare = [note.split()[0] for note in notes("-abs(x - 2)", "abs(x) < 5")]
+    assert bare == ["episode.reward", "episode.holds_when"]
+
+
 def test_reward_is_judged_only_with_coverage():
     flat, columns = task_of(base=CART, episode={"reward": "1"}), cart_log(at_random)
     with pytest.raises(rigloop.InputError, match=r"the reward is 1 on all .* and no episode ends"):

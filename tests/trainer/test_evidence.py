@@ -2,13 +2,17 @@
 
 import json
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rigloop
 from helpers import cli, task_of
+from laws import example_policy
 from rigloop_controller.node.evidence import check_tested
+
+STORED = Path(__file__).parents[1] / "fixtures/format-1/automatic.json"
 
 
 def motor(rows=300, values=(-1, 0, 1), **changes):
@@ -49,12 +53,9 @@ def test_a_forecast_does_not_outlive_an_edit(tmp_path):
 
 
 def test_hardware_may_ask_no_more_of_a_policy_than_was_forecast():
-    task, log = motor(
-        action={"values": None, "range": [-1, 1]},
-        episode={"reward": None, "holds_when": None},
-        reference={"goal": {"tracks": "speed", "range": [2, 6]}},
-    )
-    policy = rigloop.train(task, log)
+    example = example_policy("polynomial")
+    task = task_of(base=example.task, reference={"goal": {"tracks": "x", "range": [2, 6]}})
+    policy = rigloop.Policy(task, example.law, rigloop.load_policy(STORED).report)
     check_tested(policy, task_of(base=task, **{"reference.goal.range": [3, 6]}))
     for key, value in ("reference.goal.range", [2, 9]), ("action.max_rate", 1):
         with pytest.raises(rigloop.InputError, match=f"{key} than it was trained for.*--untested"):

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.data.checks import effect, reading
 from rigloop_trainer.data.checks.coverage import check_commands_tried, check_reach, check_reward
-from rigloop_trainer.data.checks.effect import check_agreement, check_effect, check_varied
 from rigloop_trainer.data.checks.findings import Finding, Refusal, Remark
-from rigloop_trainer.data.checks.reading import check_accounts, check_frozen, check_sizes, glance_at
 from rigloop_trainer.data.relabelling import with_references
 from rigloop_trainer.data.transitions import Transitions
 
@@ -47,18 +46,20 @@ def check_data(
 
 def findings_of(task: Task, data: Transitions, coverage: bool) -> Iterator[Finding]:
     """Yield findings, causes before their symptoms. Those after a fatal one mean nothing."""
-    yield from check_accounts(data)
+    yield from reading.check_accounts(data)
     data.check_against(task)
-    glance = glance_at(data)
-    yield from check_sizes(task, data, glance)
-    yield from check_varied(task, data, glance)
-    yield from check_frozen(task, data, glance)
-    yield from check_agreement(task, data)
+    subset = reading.subsample(data)
+    if any(reading.check_sizes(task, subset)):
+        yield from reading.check_sizes(task, data.sample(reading.SAMPLE))
+    yield from reading.check_bare_numbers(task)
+    yield from effect.check_varied(task, data, subset)
+    yield from reading.check_frozen(task, data, subset)
+    yield from effect.check_agreement(task, data)
     if coverage and task.action.values:
-        yield from check_commands_tried(task, data, glance)
-        rewarded = with_references(task, glance) if task.reference else data
-        yield from check_reward(task, rewarded, rewarded if task.reference else glance)
-        yield from check_reach(task, data, glance)
-    for finding in check_effect(task, data, glance):
+        yield from check_commands_tried(task, data, subset)
+        rewarded = with_references(task, subset) if task.reference else data
+        yield from check_reward(task, rewarded, rewarded if task.reference else subset)
+        yield from check_reach(task, data, subset)
+    for finding in effect.check_effect(task, data, subset):
         if coverage or finding.fatal:  # A model finds delays and weak effects for itself.
             yield finding

@@ -14,7 +14,7 @@ from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.task.consistency import origin_of
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.checks.findings import Finding, Refusal, Remark
-from rigloop_trainer.data.checks.reading import GLANCE, by_source
+from rigloop_trainer.data.checks.reading import SUBSET, by_source
 from rigloop_trainer.data.checks.regression import (
     PREDICTABLE,
     Regression,
@@ -33,10 +33,9 @@ _CHANCE = 12  # By chance, the state seldom explains more than this many transit
 _STRETCHES, _STRETCH = 8, 1000
 
 
-def check_varied(task: Task, data: Transitions, glance: Transitions) -> Iterator[Finding]:
+def check_varied(task: Task, data: Transitions, subset: Transitions) -> Iterator[Finding]:
     """Find a log that holds one command throughout."""
-    first = glance.actions[0]
-    if (glance.actions == first).all() and all((p.actions == first).all() for p in data.pieces()):
+    if all((part.actions == subset.actions[0]).all() for part in chain([subset], data.pieces())):
         commands = _as_logged(task, data).commands(task)
         if (commands == commands[0]).all():
             shown = ", ".join(f"{u:g}" for u in commands[0])
@@ -60,26 +59,26 @@ def check_agreement(task: Task, data: Transitions) -> Iterator[Finding]:
                     yield Finding(Refusal.OPPOSITE, name=name, signal=[*task.state][signal], **both)
 
 
-def check_effect(task: Task, data: Transitions, glance: Transitions) -> Iterator[Finding]:
+def check_effect(task: Task, data: Transitions, subset: Transitions) -> Iterator[Finding]:
     """Find commands that follow from the state, stand a row late, or show no plain effect."""
-    if len(data) < FEWEST or _plainly_excited(task, data, glance):
+    if len(data) < FEWEST or _white_and_effective(task, data, subset):
         return
     sample = _as_logged(task, data)
     fit, remembered = Regression(task, sample), {origin_of(task, name)[0] for name in task.state}
     for name, command in zip(task.action.names, sample.commands(task).T, strict=True):
-        early = fit.early_answer(command)
-        own = (fit.own_answer(command, ticks) for ticks in (1, 2, 4, LASTING))
-        late = early > CERTAIN and all(early > 2 * answer for answer in own)
+        early = fit.partial_response(command, 1, lead=1)
+        own = (fit.partial_response(command, ticks, lead=0) for ticks in (1, 2, 4, LASTING))
+        late = early > CERTAIN and all(early > 2 * score for score in own)
         if fit.follows_from_state(command):
             # A state that gives away the command that led to it looks just like tight feedback.
             yield Finding(Refusal.FEEDBACK_OR_LATE if late else Refusal.FEEDBACK, name=name)
-        elif late and fit.early_answer(command, beyond_feedback=True) > max(CERTAIN, early / 2):
+        elif late and fit.partial_response(command, 1, 1, state_lead=1) > max(CERTAIN, early / 2):
             yield Finding(Refusal.LATE, name=name)
         elif len(data) >= ENOUGH:
-            yield from _check_answer(fit, command, name, name in remembered)
+            yield from _check_response(fit, command, name, name in remembered)
 
 
-def _check_answer(
+def _check_response(
     fit: Regression, command: Vector, name: str, remembered: bool
 ) -> Iterator[Finding]:
     # The state shows which command is being held, though no controller chose it.
@@ -88,10 +87,10 @@ def _check_answer(
     feedback, slight = explained >= PREDICTABLE, explained * len(command) > _CHANCE
     horizons = (1, 2, 4, 8, 16, 32, 64)
     # Under feedback, vibration reaches the command and mimics an effect. A true one lasts.
-    lasting = (fit.answer(command, n, held=n) > CERTAIN for n in horizons if n >= LASTING)
-    answered = (n for n in horizons if fit.answer(command, n, 1 if slight else n) > CERTAIN)
+    lasting = (fit.response(command, n, held=n) > CERTAIN for n in horizons if n >= LASTING)
+    answered = (n for n in horizons if fit.response(command, n, 1 if slight else n) > CERTAIN)
     # A short log has few long runs, but it shows a delayed command on one tick.
-    delayed = (n for n in (2, 3, 4, 5) if fit.answer(np.roll(command, n - 1), 1) > CERTAIN)
+    delayed = (n for n in (2, 3, 4, 5) if fit.response(np.roll(command, n - 1), 1) > CERTAIN)
     if feedback and len(fit.runs(LASTING)) >= 120 * LASTING and not any(lasting):
         yield Finding(Refusal.RIPPLE, name=name)
     elif not (ticks := next(chain(answered, () if feedback else delayed), 0)):
@@ -100,14 +99,14 @@ def _check_answer(
         yield Finding(Remark.DELAY, name=name, ticks=ticks)
 
 
-def _plainly_excited(task: Task, data: Transitions, glance: Transitions) -> bool:
-    """Return whether a linear fit finds each part restless, unpredictable and effective."""
-    first = data[:GLANCE].commands(task)
+def _white_and_effective(task: Task, data: Transitions, subset: Transitions) -> bool:
+    """Return whether a linear fit finds each part white, unpredictable and effective."""
+    first = data[:SUBSET].commands(task)
     first = first - first.mean(axis=0)
     # A command that is like the next would seem effective even if it were logged late.
-    restless = np.sum(first[1:] * first[:-1], axis=0) < 0.15 * np.sum(first**2, axis=0)
-    scores, free = linear_scores(task, glance, glance.commands(task))
-    return bool((restless & free & (np.abs(scores).max(axis=1) > PLAIN)).all())
+    white = np.sum(first[1:] * first[:-1], axis=0) < 0.15 * np.sum(first**2, axis=0)
+    scores, free = linear_scores(task, subset, subset.commands(task))
+    return bool((white & free & (np.abs(scores).max(axis=1) > PLAIN)).all())
 
 
 def _overlap(task: Task, one: Transitions, other: Transitions) -> bool:

@@ -80,6 +80,10 @@ class Remark(Enum):
     """What the user should know, though training goes on."""
 
     LEFT_OUT = "{source}: {count:,} rows were left out for {why}."
+    BARE_NUMBER = (
+        "{place} has a bare number, which is read in SI units and not in those of its signal. "
+        'Give it a unit, as in "12 deg".'
+    )
     UNSURE_EFFECT = 'The log hardly shows what the command "{name}" does. Vary it more.'
     DELAY = (
         'The command "{name}" shows no effect until about {ticks} ticks on. For a delay, add it to '
@@ -104,12 +108,5 @@ class Finding:
     """A cause, with the facts that its words name."""
 
     def __init__(self, cause: Refusal | Remark, **facts: Any) -> None:
-        self.cause, self.facts = cause, facts
-
-    @property
-    def fatal(self) -> bool:
-        return isinstance(self.cause, Refusal)
-
-    @property
-    def words(self) -> str:
-        return str(self.cause.value).format(**self.facts)
+        self.cause, self.facts, self.fatal = cause, facts, isinstance(cause, Refusal)
+        self.words: str = cause.value.format(**facts)

@@ -8,6 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from rigloop_protocol.common.arrays import Flags, Vector
+from rigloop_protocol.task.dimensions import ambiguities, conditions_of
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.checks.findings import UNITS, Finding, Refusal, Remark
 from rigloop_trainer.data.conversion import (
@@ -21,7 +22,7 @@ from rigloop_trainer.data.conversion import (
 from rigloop_trainer.data.discontinuities import is_fine
 from rigloop_trainer.data.transitions import Transitions
 
-GLANCE = 256  # Sound data shows itself in this many transitions.
+SUBSET = 256  # Sound data shows itself in this many transitions.
 SAMPLE = 20_000  # Nothing is refused on fewer than this, if there are more.
 
 _REMEDIES = {
@@ -54,13 +55,8 @@ def check_accounts(data: Transitions) -> Iterator[Finding]:
             yield Finding(Refusal.FEW_USED, count=count, why=why, remedy=_REMEDIES[why], **facts)
 
 
-def check_sizes(task: Task, data: Transitions, glance: Transitions) -> Iterator[Finding]:
+def check_sizes(task: Task, data: Transitions) -> Iterator[Finding]:
     """Find readings that cannot be in the units that the task declares."""
-    if any(_wrong_sizes(task, glance)):
-        yield from _wrong_sizes(task, data.sample(SAMPLE))
-
-
-def _wrong_sizes(task: Task, data: Transitions) -> Iterator[Finding]:
     for (name, signal), now, then in zip(
         task.state.items(), data.states.T, data.next_states.T, strict=True
     ):
@@ -71,14 +67,21 @@ def _wrong_sizes(task: Task, data: Transitions) -> Iterator[Finding]:
             yield Finding(Refusal.ANGLE_JUMPS, name=name, degrees=jump)
 
 
-def check_frozen(task: Task, data: Transitions, glance: Transitions) -> Iterator[Finding]:
+def check_bare_numbers(task: Task) -> Iterator[Finding]:
+    """Find numbers that will be read in SI units, though their signal is declared in another."""
+    for place, text in conditions_of(task, "reward", "fails_when", "succeeds_when", "holds_when"):
+        if ambiguities(task, text):
+            yield Finding(Remark.BARE_NUMBER, place=place)
+
+
+def check_frozen(task: Task, data: Transitions, subset: Transitions) -> Iterator[Finding]:
     """Find a source whose readings mostly stand still, whichever way it is driven.
 
     An end stop holds against one way only, and friction against small commands only.
     """
     measured = [signal.measured for signal in task.state.values()]
     for source, first, count in by_source(data):
-        log = glance if count == len(data) else glance_at(data, first, count)
+        log = subset if count == len(data) else subsample(data, first, count)
         steps = (log.next_states - log.states)[:, measured]
         still = np.count_nonzero(steps, axis=1) == 0
         if len(log) < 50 or still.mean() <= 0.5 or not (still.all() or any(map(is_fine, steps.T))):
@@ -88,10 +91,10 @@ def check_frozen(task: Task, data: Transitions, glance: Transitions) -> Iterator
             yield Finding(Refusal.FROZEN, source=source, share=still.mean())
 
 
-def glance_at(data: Transitions, first: int = 0, count: int | None = None) -> Transitions:
+def subsample(data: Transitions, first: int = 0, count: int | None = None) -> Transitions:
     """Return a few transitions, evenly spaced among `count` from `first`."""
     count = len(data) if count is None else count
-    return data[first + np.arange(min(count, GLANCE)) * count // max(1, min(count, GLANCE))]
+    return data[first + np.arange(min(count, SUBSET)) * count // max(1, min(count, SUBSET))]
 
 
 def by_source(data: Transitions) -> list[tuple[str, int, int]]:

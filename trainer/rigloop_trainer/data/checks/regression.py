@@ -38,12 +38,12 @@ def is_held(command: Vector) -> bool:
 
 
 class Regression:
-    """Runs of transitions, and a generous model of what the plant does by itself."""
+    """Least squares on runs of transitions, with polynomials in the state as nuisance terms."""
 
     def __init__(self, task: Task, data: Transitions) -> None:
         self._task, self._data = task, data
         self._run = np.cumsum(np.append(0, (data.states[1:] != data.next_states[:-1]).any(axis=1)))
-        self._powers = _powers(task, data.states)
+        self._polynomials = _polynomials(task, data.states)
 
     def runs(self, ticks: int) -> Indices:
         """Return the transitions that begin `ticks` unbroken ticks."""
@@ -53,8 +53,8 @@ class Regression:
 
     def explained(self, command: Vector) -> float:
         """Return the share of a command's variance that the state explains, beyond chance."""
-        squares = np.sum((_standard(command) @ self._powers) ** 2) - self._powers.shape[1]
-        return float(squares / (len(command) - self._powers.shape[1]))
+        squares = np.sum((_standard(command) @ self._polynomials) ** 2) - self._polynomials.shape[1]
+        return float(squares / (len(command) - self._polynomials.shape[1]))
 
     def follows_from_state(self, command: Vector) -> bool:
         """Return whether the state says, almost without fail, what the command is."""
@@ -64,78 +64,67 @@ class Regression:
         middle = np.median(command)
         high: Flags = min(command > middle, command >= middle, key=lambda h: abs(h.mean() - 0.5))
         # A few long steps can be told apart by the states that they led to, whatever chose them.
-        if np.count_nonzero(np.diff(high)) < max(30, self._powers.shape[1]):
+        if np.count_nonzero(np.diff(high)) < max(30, self._polynomials.shape[1]):
             return False
-        features = self._powers * math.sqrt(len(command))
+        features = self._polynomials * math.sqrt(len(command))
         weights, ridge = np.zeros(features.shape[1]), 1e-3
         for _ in range(15):  # Logistic regression, by Newton's method.
-            chance = 0.5 + 0.5 * np.tanh(features @ weights / 2)
-            slope = features.T @ (high - chance) - ridge * weights
-            curvature = (features.T * (chance * (1 - chance))) @ features
+            probability = 0.5 + 0.5 * np.tanh(features @ weights / 2)
+            slope = features.T @ (high - probability) - ridge * weights
+            curvature = (features.T * (probability * (1 - probability))) @ features
             weights += np.linalg.solve(curvature + ridge * np.eye(len(weights)), slope)
-            surprises = np.count_nonzero((features @ weights > 0) != high)
-            if surprises < 0.03 * min(high.sum(), (~high).sum()):
+            misclassified = np.count_nonzero((features @ weights > 0) != high)
+            if misclassified < 0.03 * min(high.sum(), (~high).sum()):
                 return True
         return False
 
-    def answer(self, command: Vector, ticks: int, held: int = 1) -> float:
-        """Return, in standard errors, the clearest change over `ticks` that goes with a command.
+    def response(self, command: Vector, ticks: int, held: int = 1) -> float:
+        """Return the largest t statistic of a change over `ticks`, regressed on a command.
 
         Args:
             held: take the command's mean over this many ticks. That shows a weak effect better,
                 but is no proof by itself, since feedback makes later commands follow the change.
         """
-        rows = self.runs(ticks)
-        if self._too_few(rows, ticks):
+        if self._too_few(rows := self.runs(ticks), ticks):
             return 0.0
         mean = np.convolve(command, np.ones(held), "valid")[rows]
-        return self._clearest(rows, ticks, self._causes(rows, mean), self._powers[rows])
+        return self._largest_t(rows, ticks, self._regressors(rows, mean), self._polynomials[rows])
 
-    def own_answer(self, command: Vector, ticks: int) -> float:
-        """Return the answer to a row's command, beyond the next row's, which may be much alike."""
-        rows = self.runs(max(2, ticks))
-        if self._too_few(rows, ticks):
-            return 0.0
-        known = np.hstack([self._powers[rows], self._causes(rows, command[rows + 1])])
-        return self._clearest(
-            rows, ticks, self._causes(rows, command[rows]), known, not is_held(command)
-        )
-
-    def early_answer(self, command: Vector, *, beyond_feedback: bool = False) -> float:
-        """Return the answer to the next row's command, beyond the row's own.
+    def partial_response(
+        self, command: Vector, ticks: int, lead: int, state_lead: int = 0
+    ) -> float:
+        """Return the same for u[k + lead], given the other of u[k] and u[k + 1].
 
         Args:
-            beyond_feedback: leave out what a controller could do, seeing only the state reached.
+            state_lead: 1 to be given the state reached, which is all that a controller could see.
         """
-        rows = self.runs(2)
-        if self._too_few(rows, 1):
+        if self._too_few(rows := self.runs(max(2, ticks)), ticks):
             return 0.0
-        states = self._powers[rows + 1 if beyond_feedback else rows]
-        known = np.hstack([states, self._causes(rows, command[rows])])
-        return self._clearest(
-            rows, 1, self._causes(rows, command[rows + 1]), known, not is_held(command)
-        )
+        tested, other = (self._regressors(rows, command[rows + k]) for k in (lead, 1 - lead))
+        given = np.hstack([self._polynomials[rows + state_lead], other])
+        return self._largest_t(rows, ticks, tested, given, not is_held(command))
 
     def _too_few(self, rows: Indices, ticks: int) -> bool:
-        return len(rows) < max(3 * self._powers.shape[1], 13 * ticks)
+        return len(rows) < max(3 * self._polynomials.shape[1], 13 * ticks)
 
-    def _causes(self, rows: Indices, command: Vector) -> Matrix:
-        """A command may act through its size, or in proportion to a signal."""
+    def _regressors(self, rows: Indices, command: Vector) -> Matrix:
+        """Return u, u² and each u·xᵢ, since a command's gain may vary."""
         u = _standard(command)
-        causes = [u, u**2, *(u * _standard(signal) for signal in self._data.states[rows].T)]
-        return np.column_stack([_standard(cause) for cause in causes])
+        terms = [u, u**2, *(u * _standard(signal) for signal in self._data.states[rows].T)]
+        return np.column_stack([_standard(term) for term in terms])
 
-    def _clearest(
-        self, rows: Indices, ticks: int, causes: Matrix, known: Matrix, robust: bool = True
+    def _largest_t(
+        self, rows: Indices, ticks: int, causes: Matrix, given: Matrix, robust: bool = True
     ) -> float:
-        """Return the best score of any cause with any signal's change, beyond what is `known`.
+        """Return the largest |t| of any cause with any signal's change, by Frisch-Waugh-Lovell.
 
         Args:
             robust: use sandwich errors. Those can show nothing from a few changes of command.
         """
         states, reached = self._data.states[rows], self._data.next_states[rows + ticks - 1]
         changes = [_standard(change) for change in _changes(self._task, states, reached).T]
-        table = _beyond(known, np.column_stack([causes, *changes]))
+        table = np.column_stack([causes, *changes])
+        table -= given @ np.linalg.lstsq(given.T @ given, given.T @ table, rcond=1e-12)[0]
         table[np.abs(table) < 1e-7] = 0
         best = 0.0
         for cause in table.T[: causes.shape[1]]:
@@ -147,12 +136,6 @@ class Regression:
             scores = np.abs(blocks.sum(axis=0)) / (errors + 1e-300)
             best = max(best, float(scores.max()))
         return best
-
-
-def _beyond(known: Matrix, table: Matrix) -> Matrix:
-    """Return what a least-squares fit on the known columns leaves of a table."""
-    left: Matrix = table - known @ np.linalg.lstsq(known.T @ known, known.T @ table, rcond=1e-12)[0]
-    return left
 
 
 def _changes(task: Task, before: Matrix, after: Matrix) -> Matrix:
@@ -172,7 +155,7 @@ def factors(task: Task, states: Matrix) -> list[Vector]:
     return [f for signal, x in pairs for f in ([np.sin(x), np.cos(x)] if signal.wrap else [x])]
 
 
-def _powers(task: Task, states: Matrix) -> Matrix:
+def _polynomials(task: Task, states: Matrix) -> Matrix:
     """Return orthonormal columns that span the state's products, to as high a degree as is safe."""
     plain = factors(task, states)
     linear = [np.ones(len(states)), *map(_standard, plain)]

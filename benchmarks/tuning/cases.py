@@ -44,8 +44,11 @@ def upright(episode):
 
 def closeness(episode):
     """Minus the mean distance from the circle's target, after 2 s to reach it."""
-    errors = [episode[name] - episode[f"target_{name}"] for name in "xyz"]
-    return -np.linalg.norm(errors, axis=0)[100:].mean()
+    return -np.linalg.norm([episode[name] for name in "xyz"], axis=0)[100:].mean()
+
+
+def closeness_by_reference(episode):
+    return closeness({name: episode[name] - episode[f"target_{name}"] for name in "xyz"})
 
 
 class Case(NamedTuple):
@@ -124,7 +127,8 @@ CASES = {
         Case("reacher", "suites.py", 800, 2500),
         Case("double-pendulum", "suites.py", 9100, 1500),
         Case("reacher-v5", "suites.py", -3.75, 1500, episodes=200),
-        Case("quadrotor", "rigs.py", -0.02, 2000, 2, closeness, circle),
+        Case("quadrotor", "rigs.py", -0.02, 2000, 2, closeness),
+        Case("quadrotor-references", "rigs.py", -0.02, 2000, 2, closeness_by_reference, circle),
         Balancing("balancer", "../rigs/balancer.py", 5, 6000, 5, controller="pid.py"),
         Case("ball-in-cup", "suites.py", 800, 15_000),
         Case("finger", "suites.py", 800, 15_000, episodes=3),

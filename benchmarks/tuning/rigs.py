@@ -95,3 +95,25 @@ class Quadrotor(rigloop.Plant):
 
         self.state = runge_kutta(slope, self.state, self.PERIOD, 1)
         return self.random.normal(self.state, self.NOISE)
+
+
+class Circling(Quadrotor):
+    """The quadrotor, with a target that goes round a circle of 1 m at 1 rad/s.
+
+    It reads its position and its velocity less the target's, and the target's own position.
+    """
+
+    columns = (*Quadrotor.columns, "target_x", "target_y")
+
+    def reset(self, seed):
+        readings = super().reset(seed)
+        self.phase = self.random.uniform(0, math.tau)
+        return self.relative(readings)
+
+    def step(self, command):
+        self.phase += self.PERIOD
+        return self.relative(super().step(command))
+
+    def relative(self, readings):
+        c, s = math.cos(self.phase), math.sin(self.phase)
+        return [*(readings - np.array([c, s, 0, 0, 0, 0, -s, c, 0, 0, 0, 0])), c, s]

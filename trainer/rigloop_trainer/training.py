@@ -64,7 +64,7 @@ def train(
     auto = True if law else auto
     auto = task.basis is None and not for_a_method and start is None if auto is None else auto
     _check_request(task, method, auto, for_a_method, explore or model is not None, cluster)
-    data = for_task(task, data)
+    data, model = for_task(task, data), model and model.for_task(task)
     if method is None:
         # Imported here, so that the methods start without it, and before its BLAS is limited.
         from rigloop_trainer import model_based

@@ -86,7 +86,7 @@ def changes(command: F) -> F:
         callback=_plant,
         is_eager=True,
         expose_value=False,
-        help="Your own plant, gym:ID for Gymnasium's, or fitted for the policy's own.",
+        help="Your own plant, gym:ID for Gymnasium's, MODEL.json, or fitted for the policy's own.",
     )
     return own_plant(settings(command))
 

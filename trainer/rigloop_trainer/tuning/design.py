@@ -70,7 +70,7 @@ def planned_dither(
     clear of the limits, and that leave the policy near its own course, where errors matter.
     """
     if policy.fitted_plant is None:
-        return {}
+        return {"amplitude": AMPLITUDES[-1]}
     task = on_fitted_plant(policy.task, policy.fitted_plant)
     usual = usual_hold(replace(task, collect=replace(task.collect, max_steps=steps)))
     allowed = parts(task.collect.amplitude or 1.0)[-1]

@@ -24,8 +24,8 @@ class Kind(Enum):
     """A new policy that is not expected to do the task, with a dither."""
     TRIAL = "trial"
     """A new policy as it is."""
-    CONFIRM = "confirm"
-    """More of a policy that has met the task."""
+    AGAIN = "again"
+    """More of an earlier policy: to confirm that it meets the task, or for data."""
     BASELINE = "baseline"
     """The user's controller as it is."""
 
@@ -64,7 +64,7 @@ class Round(msgspec.Struct, frozen=True):
 
     @property
     def dithered(self) -> bool:
-        return self.kind in (Kind.DITHER, Kind.EXPLORE)
+        return bool(self.excitation) and self.kind is not Kind.POKE
 
     @property
     def changes(self) -> dict[str, Any]:

@@ -98,11 +98,30 @@ class Tuning:
         rounds, standing = self.journal.rounds, self._standing()
         if not rounds and not self.earlier:
             return self._excitation()
-        if has_goal(self.task) and standing and standing.best.success_rate >= READY:
+        if has_goal(self.task) and standing and self._is_promising(standing.best):
             return self._confirmation(standing.best)
+        if rounds and (more := self._top_up()):
+            return more
         if self.supervised and rounds and rounds[-1].policy and self._left >= 2 * self._size:
             return self._excitation()  # A trial that went well has shown little that is new.
         return self._with_new_policy() or self._excitation()
+
+    def _top_up(self) -> Round | None:
+        """Return more of whatever lasts longest, if a new policy fell too soon to teach much."""
+        last, spent = self.journal.rounds[-1], self.journal.spent
+        missing = max(LEAST_NEW, spent // 4) - last.transitions
+        if last.policy != last.number or not last.failures or missing < last.transitions:
+            return None
+        if self.supervised or self._left < missing + self._size / 2:
+            return None
+        tried = [each for each in self.journal.rounds if each.episodes]
+        safest = max(tried, key=lambda each: each.transitions / (each.failures + 0.5))
+        if safest.collecting:
+            round_ = self._excitation()
+        else:
+            again = self._round(Kind.AGAIN, min(safest.steps, self._left), safest.policy)
+            round_ = replace(again, excitation=safest.excitation)
+        return replace(round_, quota=round_.quota._replace(wanted=missing))
 
     def _excitation(self) -> Round:
         """Return a round of random commands, alone or as a dither. Each starts bolder."""
@@ -133,7 +152,8 @@ class Tuning:
         least = most if self._left < 1.5 * self._size else min(self._size, most)
         trial = planned_trial(policy, model, least, most, self.seed)
         round_ = self._round(Kind.TRIAL, trial.steps, number)
-        round_ = replace(round_, expected=trial.expected, spread=trial.spread)
+        quota = round_.quota._replace(enough=0)  # One failure says what several would.
+        round_ = replace(round_, quota=quota, expected=trial.expected, spread=trial.spread)
         if self.supervised:
             return replace(round_, guard=trial.guard)
         if self._left >= 2 * trial.steps and (policy.exploration_only or self._is_stalled()):
@@ -180,7 +200,7 @@ class Tuning:
         wanted = min(steps * max(1, CONFIRMING - len(best.episodes)), self._left // steps * steps)
         if self.task.episode.succeeds_when:  # Its episodes end early.
             wanted = min(wanted, (CONFIRMING - 1) * len(best.episodes[0].earned))
-        round_ = self._round(Kind.CONFIRM, steps, best.first.policy)
+        round_ = self._round(Kind.AGAIN, steps, best.first.policy)
         return replace(round_, quota=Quota(self._left, wanted, 0), guard=best.first.guard)
 
     def _compare_with(self, best: Record) -> None:
@@ -236,6 +256,13 @@ class Tuning:
         policies = sorted({each.policy for each in rounds if each.policy})
         records = (self._record([r for r in rounds if r.policy == number]) for number in policies)
         return standing_of(record for record in records if record is not None)
+
+    def _is_promising(self, best: Record) -> bool:
+        """Return whether its successes are more than luck: foreseen, or not the first."""
+        wins = sum(each.successes for each in self.journal.rounds if each.policy)
+        foreseen = not self._policy_of(best).exploration_only
+        newest = self.journal.rounds[-1].policy == best.first.policy
+        return best.success_rate >= READY and (foreseen or (newest and wins > 1))
 
     def _is_confirmed(self, best: Record) -> bool:
         """Return whether a policy has met the task often enough, and in a whole episode."""

@@ -17,7 +17,7 @@ _DOING = {
     Kind.DITHER: "your controller, with a dither",
     Kind.EXPLORE: "the new policy, with a dither",
     Kind.TRIAL: "the new policy",
-    Kind.CONFIRM: "the policy of round {policy} again",
+    Kind.AGAIN: "the policy of round {policy} again",
     Kind.BASELINE: "your controller alone, for comparison",
 }
 

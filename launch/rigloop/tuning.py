@@ -79,7 +79,8 @@ def tune(
     if isinstance(theirs, Policy):
         theirs.check_ready()
         assembled(task, theirs, GREEDY)  # which refuses one for another plant
-        check_tested(theirs if hardware and not untested else None)
+        if hardware and not untested:
+            check_tested(theirs, task)
     given = read_logs(task, earlier).states.tobytes() if earlier else b""
     known_by = theirs.law if isinstance(theirs, Policy) else type(controller).__name__
     identity = msgspec.json.encode([task_tables(task), seed, known_by]) + given

@@ -3,6 +3,7 @@
 import resource
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -10,6 +11,7 @@ import rigloop
 from helpers import task_of
 from rigloop_trainer.data.readers.text.stretches import MAX_LINE
 from rigloop_trainer.data.tables.table import MAX_BYTES, MAX_COLUMNS
+from rigloop_trainer.parallel.threads import read_ahead
 
 TRAIN_EACH = """
 import sys, rigloop, rigloop.cli.main
@@ -48,3 +50,19 @@ def test_an_endless_line_is_refused(tmp_path):
     (tmp_path / "log.csv").write_text("x,u\n" + "1,1\n" * 400 + "7" * 2 * MAX_LINE)
     with pytest.raises(rigloop.InputError, match="line 402 has over"):
         rigloop.read_logs(task_of({"x": {}}), tmp_path / "log.csv")
+
+
+def test_an_abandoned_reader_is_closed_without_waiting_for_its_thread():
+    """The garbage collector may close it where waiting would never end."""
+    closed, order = threading.Event(), []
+
+    def items():
+        yield 1
+        closed.wait(5)
+        order.append("made")
+        yield 2
+
+    next(reader := read_ahead(items()))
+    reader.close()
+    assert order == []
+    closed.set()

@@ -53,11 +53,16 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
     """Yield the items, while another thread makes the next one."""
-    with ThreadPoolExecutor(1) as pool:
+    pool = ThreadPoolExecutor(1)
+    try:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)
             yield item
+    finally:
+        # After an error the garbage collector closes this, in any thread and under any lock,
+        # including the one that joining a thread needs.
+        pool.shutdown(wait=False)
 
 
 @cache

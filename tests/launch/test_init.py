@@ -203,6 +203,28 @@ def test_a_clock_is_never_the_command(tmp_path):
         text_of(tmp_path, "", 100 + 0.3 * ROWS, SPEED, above="pwm:,100.000,1.000")
 
 
+def test_a_table_with_its_newest_row_first_is_refused(tmp_path):
+    with pytest.raises(rigloop.InputError, match="oldest first"):
+        text_of(tmp_path, "time,y,u", TIME[::-1], SPEED[::-1], VOLTS[::-1])
+
+
+def test_the_reference_is_on_a_reading_that_answers_the_command(tmp_path):
+    noise = np.random.default_rng(5).normal(size=400)
+    task, _ = drafted(tmp_path, "t,x,speed,u", TIME, noise, SPEED, VOLTS)
+    assert task.reference["target"].tracks == "speed"
+
+
+def test_a_twist_is_a_rate_and_nanosec_a_unit(tmp_path):
+    header, stamps = "stamp.sec,stamp.nanosec,pose.x,twist.x,u", np.divmod(ROWS * 2 * 10**7, 10**9)
+    task, _ = drafted(tmp_path, header, *stamps, np.cumsum(SPEED) / 50, SPEED, VOLTS)
+    assert (task.period, list(task.state)) == (0.02, ["pose_x", "twist_x"])
+
+
+def test_a_spreadsheets_days_are_not_taken_for_seconds_unasked(tmp_path):
+    text = text_of(tmp_path, "time,y,u", 46_000 + ROWS / 86_400, SPEED, VOLTS)
+    assert re.search(r"period = .* DECIDE.*time_unit", text)
+
+
 def test_a_header_that_does_not_fit_is_reported(tmp_path):
     text = text_of(tmp_path, "t,speed,current,volts", TIME, SPEED, VOLTS)
     assert "# DECIDE: The table has no header: line 1 has 4 cells where the rows have 3" in text

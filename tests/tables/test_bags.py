@@ -37,8 +37,10 @@ POLE = on_topics(x=("/joint_states", "position[pole]"))
         (0, lambda n: EPOCH + n / 10 + 0.3, 1),
         (0, lambda n: 5 + n / 10, 3),
         (0, lambda n: 0, 1),
+        (0, lambda n: EPOCH, 1),
+        (0, lambda n: EPOCH + n // 10, 1),
     ],
-    ids=["late", "clock ahead", "slow simulation", "no stamps"],
+    ids=["late", "clock ahead", "slow simulation", "no stamps", "set once", "coarse"],
 )
 def test_stamps_count_on_any_clock(tmp_path, monkeypatch, latency, stamps, pace):
     monkeypatch.setattr(bags, "BLOCK_MESSAGES", 25)
@@ -133,6 +135,15 @@ def test_any_name_gives_a_topic_that_ros_allows_and_stays_text(tmp_path):
     back = own_log(tmp_path / "out.mcap")
     assert back.task == task
     np.testing.assert_equal(back.columns(), Log(log).columns())
+
+
+def test_a_plot_has_what_varies_against_the_tables_clock(tmp_path):
+    header = ["t_ms", *(f"still{n}" for n in range(30)), "speed"]
+    rows = np.column_stack([20 * TICKS, np.zeros((60, 30)), SWITCHES])
+    np.savetxt(tmp_path / "a.csv", rows, header=" ".join(header))
+    in_process("log", "plot", "a.csv", "-o", "a.svg", cwd=tmp_path)
+    drawn = (tmp_path / "a.svg").read_text()
+    assert [text in drawn for text in ("speed", "time (ms)", "still", "t_ms")] == [1, 1, 0, 0]
 
 
 def test_log_commands_take_a_bag(tmp_path, capsys):

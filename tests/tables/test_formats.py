@@ -84,6 +84,7 @@ WRITERS = {
     ),
     "a.mat": lambda p: savemat(p, COLUMNS | {"gain": 2, "note": "bench"}, do_compression=True),
     "plain.mat": lambda p: savemat(p, COLUMNS, oned_as="column"),
+    "loop.mat": lambda p: savemat(p, COLUMNS | {"u": COLUMNS["u"][:-1]}),
     "v4.mat": lambda p: savemat(p, COLUMNS, format="4"),
     "a.xlsx": lambda p: workbook(p, log=SHEET),
     "dressed.xlsx": lambda p: workbook(
@@ -127,6 +128,21 @@ def test_lists_and_records_in_cells_become_columns(tmp_path):
     task = task_of({"x": {"column": "imu.obs_2"}})
     for source in frame, *tmp_path.iterdir():
         assert_is_the_log(rigloop.read_logs(task, source))
+
+
+@pytest.mark.parametrize(
+    ("saved", "x", "u"),
+    [
+        (np.rec.fromarrays([COLUMNS["x"], COLUMNS["u"]], names="x,u"), "log.x", "log.u"),
+        (np.array([COLUMNS["x"], COLUMNS["u"], "note"], object), "log_1", "log_2"),
+    ],
+    ids=["a structure for each tick", "cells"],
+)
+def test_matlab_containers_become_columns(tmp_path, saved, x, u):
+    savemat(tmp_path / "a.mat", {"log": saved})
+    task = task_of({"x": {"column": x}}, action={"column": u})
+    data = rigloop.read_logs(task, tmp_path / "a.mat")
+    assert data.states.ravel().tolist() == list(COLUMNS["x"][:-1])
 
 
 def test_json_lines_keep_fractions_after_whole_numbers_and_lose_only_a_cut_line(tmp_path):

@@ -164,8 +164,11 @@ def test_files_at_other_rates_share_the_unit_of_their_clock(tmp_path):
     assert data.states.ravel().tolist() == list(range(0, 1990, 10))
 
 
-def test_a_short_log_on_a_clock_of_whole_seconds():
-    assert cadence_of(np.floor(0.3 + np.arange(400) * 0.02)).step == pytest.approx(0.02)
+@pytest.mark.parametrize("start", [0, 0.3, 0.99, 86_396])
+@pytest.mark.parametrize("rate", [2, 10, 50])
+def test_a_short_log_on_a_clock_of_whole_seconds(start, rate):
+    times = np.floor(start + np.arange(400) / rate) % 86_400  # It may pass midnight.
+    assert cadence_of(times).step == pytest.approx(1 / rate)
 
 
 def test_a_survey_sees_full_rows():

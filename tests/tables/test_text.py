@@ -56,6 +56,20 @@ ORDINARY = {
     "named, in colour, with a remark": named("\x1b[32mt:{},cart_pos:{},OK,y:{},u:{}\x1b[0m"),
     "named, in another case": named("t:{},cart_pos:{},y:{},u:{}").replace("cart", "CART", 1),
     "printed dictionaries": named("{{'t': {}, 'cart_pos': {}, 'y': {}, 'u': {}}}"),
+    "named, with a time on each line": "".join(
+        f"t:{t} cart_pos:{x} y:{y}\nt:{t} u:{u}\n"
+        for t, x, y, u in (r.split(",") for r in ROWS.split())
+    ),
+    "printed tuples": HEADER + named("({}, {}, {}, {})"),
+    "framed rows": HEADER + named("/*{},{},{},{}*/"),
+    "units, and a row below them": "TOA5,a,b,c\n" + HEADER + "s,m,-,V\n,,Smp,Smp\n" + ROWS,
+    "units that are mostly unknown": HEADER.replace("u", "u,a,b")
+    + "Time,m,m,Duty,A1,A2\n"
+    + ROWS.replace("\n", ",L,L\n"),
+    "a sum beside the rows": HEADER.replace("\n", ",,,,,\n")
+    + ROWS.replace("\n", ",,,,,\n").replace(",\n", ",5\n", 1),
+    "seconds since 1970, headed as ms": HEADER.replace("t,", "t(ms),")
+    + re.sub(r"(?m)^0", "1700000000", ROWS),
     "settings in notes": HEADER.replace("\n", ",note\n") + ROWS.replace("\n", ",kp=1 ki=2\n"),
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -126,6 +140,20 @@ def test_columns_by_number_need_no_header(tmp_path, above):
 def test_channels_may_be_named_by_numbers(tmp_path, units):
     task = task_of({"x": {"column": "1"}, "y": {"column": "2"}}, action={"column": "101"})
     assert_clean(read(tmp_path, "x-axis,1,2,101\n" + units + ROWS, task))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "[INFO] [170000000{}] [rig]: cart_pos: {}, y: {}, u: {}",
+        "I ({}) motor: cart_pos={} y={} u={}",
+        "2024-03-01 12:00:0{}00 INFO rig: cart_pos={} y={} u={}",
+        ">cart_pos:{0}:{1}\n>y:{0}:{2}\n>u:{0}:{3}",
+    ],
+)
+def test_a_loggers_time_before_named_values_is_the_first_column(tmp_path, form):
+    text = re.sub(r"(:00:00)\.", r"\1,", named(form))
+    assert_clean(read(tmp_path, text, task_of(base=TASK, episode={"time_column": 1})))
 
 
 def test_lines_that_are_neither_header_nor_rows_are_counted(tmp_path):

@@ -19,6 +19,7 @@ FEW_LEVELS = 9
 _ANGLE = r"angle|ang|theta|alpha|phi|psi|pitch|roll|yaw|tilt|lean|heading|pole"
 _POSITION = r"x|z|pos|position|height|distance|encoder|enc|counts?"
 _RATE = r"vel|velocity|speed|rate|dot|omega|gyro|rpm|v|w|d(x|y|theta|alpha|phi)"
+_RATE += r"|twist|accel|acceleration"
 _SET_POINT = r"target|setpoint|set|sp|ref|reference|desired|des|goal"
 _COMMAND_ODDS = {
     r"actions?|command|cmd|input|u": 4.0,
@@ -114,7 +115,7 @@ class Column:
         return float(np.mean(np.abs(paces - usual) < usual / 2))
 
 
-def columns_of(table: Table) -> list[Column]:
+def surveyed_columns(table: Table) -> list[Column]:
     """Return the start of each column."""
     wanted, blocks, rows = dict(enumerate(table.kinds)), [], 0
     most = SURVEYED_NUMBERS // len(wanted)

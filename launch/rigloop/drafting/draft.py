@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from textwrap import wrap
 from typing import Any
 
 import msgspec
@@ -13,9 +14,10 @@ from rigloop.drafting.survey import Survey
 from rigloop_protocol.task.schema import MAX_SIGNALS, TableOptions
 from rigloop_protocol.task.units import TIME_UNITS, is_unit, spelled, terms_of, unit_factor
 from rigloop_trainer.data.readers.bags import BagTable
-from rigloop_trainer.data.tables.timing import cadence_of, stated_unit
+from rigloop_trainer.data.tables.timing import cadence_of, stated_unit, unit_of_dates
 
 _MOST_VALUES = 32
+_FASTEST = 1e-4  # A shorter period is more likely a wrong unit, such as a spreadsheet's days.
 _CONDITIONS = {
     "starts_when": "the readings jump on these rows",
     "truncated_when": "the readings jump after these rows, which come evenly",
@@ -79,16 +81,14 @@ def _period(survey: Survey, options: TableOptions) -> tuple[float | str, str, st
     if np.mean(np.abs(np.diff(time.values) - step) < step / 4) < 0.75:
         slack = 0.01
         note = "DECIDE: the mean of uneven steps; give the rig's own period if it differs"
-    if survey.table.clock is not None and step > 1.5:
-        note = "DECIDE: seconds a tick, if the files' times are in s; if not, set table.time_unit"
-    if size := stated_unit(survey.table, time.index, options.time_unit):
-        return _plainest(step * size, slack), note, None
-    # Since 1970, or since the rig was switched on.
-    dated = [u for u in ("s", "ms", "us", "ns") if 1e9 < time.levels[0] * TIME_UNITS[u] < 5e9]
-    unit = dated[0] if dated else "s" if step < 1.5 else "ms" if step < 1500 else "us"
-    if not dated and step > 0.5:
+    stated = stated_unit(survey.table, time.index, options.time_unit, time.values)
+    known = stated or unit_of_dates(time.values)
+    unit = known or ("s" if step < 1.5 else "ms" if step < 1500 else "us")
+    # Files joined by time are taken to be in seconds, for want of a period to judge by.
+    guessed = step > 0.5 and (not known or survey.table.clock is not None)
+    if guessed or step * TIME_UNITS[unit] < _FASTEST:
         note = f"DECIDE: seconds a tick, if the time is in {unit}; if not, set table.time_unit"
-    return _plainest(step * TIME_UNITS[unit], slack), note, None if unit == "s" else unit
+    return _plainest(step * TIME_UNITS[unit], slack), note, None if stated or unit == "s" else unit
 
 
 def _plainest(period: float, slack: float) -> float:
@@ -104,8 +104,12 @@ def _state(survey: Survey) -> Iterator[str]:
         if survey.needs_rate(column) and (rate := f"{column.name}_rate") not in names:
             line = mark + inline(rate, rate_of=_name(column))
             yield noted(line, "add window = 4 to smooth it over 4 ticks")
-    for column in sorted(survey.others, key=lambda column: column.index):
-        yield noted("# " + inline(column.name, column=column.key), survey.others[column])
+    others = sorted(survey.others, key=lambda column: column.index)
+    for column in others:
+        if len(column.levels) > 1:
+            yield noted("# " + inline(column.name, column=column.key), survey.others[column])
+    if still := [c.name for c in others if len(c.levels) <= 1]:
+        yield from (f"# {line}" for line in wrap(f"Constant or empty: {', '.join(still)}.", 98))
 
 
 def _name(reading: Column) -> str:

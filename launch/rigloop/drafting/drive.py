@@ -21,12 +21,14 @@ class Drive(NamedTuple):
         shown: whether the numbers bear the choice out, so that it does not rest on a name.
         rivals: columns that are nearly as likely.
         alike: columns that seem to be the command over again, or a term of it.
+        noise: columns that no other foretells.
     """
 
     commands: list[Column]
     shown: bool
     rivals: list[Column]
     alike: list[Column]
+    noise: list[Column]
 
 
 def drive_among(columns: Sequence[Column], usable: Flags) -> Drive:
@@ -61,7 +63,9 @@ def drive_among(columns: Sequence[Column], usable: Flags) -> Drive:
     ]
     rivals = [c for c in rest if score[c] > score[best] - _CLEAR]
     shown = best in leaders and score[best] > _CLEAR
-    return Drive(commands, shown, rivals, alike if alike != rest else [])
+    foretold = shares.max(axis=0) * len(usable) > _SIGNIFICANT
+    noise = [c for c, told in zip(columns, foretold, strict=True) if not told]
+    return Drive(commands, shown, rivals, alike if alike != rest else [], noise)
 
 
 def set_points_among(columns: Sequence[Column]) -> dict[Column, Column]:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from rigloop.drafting import evidence
-from rigloop.drafting.columns import Column, columns_of
+from rigloop.drafting.columns import Column, surveyed_columns
 from rigloop.drafting.drive import drive_among, is_error, set_points_among
-from rigloop.drafting.timeline import Mark, clock_among, is_counter, marks_among
+from rigloop.drafting.timeline import Mark, clock_among, is_counter, marks_among, runs_backwards
 from rigloop_protocol.common.arrays import Flags, Vector
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import MAX_SIGNALS, TableOptions
@@ -40,7 +40,7 @@ def survey_of(paths: Sequence[Path], options: TableOptions) -> "Survey":
 
 def _paced(table: Table) -> "Survey":
     """Survey a table, and again without its slow topics, which might set the pace of the rows."""
-    columns = columns_of(table)
+    columns = surveyed_columns(table)
     survey, counts = Survey(table, columns), [np.isfinite(c.values).sum() for c in columns]
     pace = min(max(counts[c.index] for c in part) for part in (survey.readings, survey.commands))
     kept = [c.index for c in [*survey.commands, *(mark.column for mark in survey.marks.values())]]
@@ -64,6 +64,11 @@ class Survey:
     def __init__(self, table: Table, columns: list[Column]) -> None:
         self.table = table
         self.time = clock_among(columns) if table.clock is None else columns[table.clock]
+        for column in filter(runs_backwards, columns) if self.time is None else ():
+            raise InputError(
+                f"column {table.title(column.index)} of {table.name} goes back in time from row to "
+                "row. Sort the rows, with the oldest first."
+            )
         if (clock := self.time) is not None:
             times, rows = on_common_rows(clock.values, {c.index: c.values for c in columns})
             self.time = replace(clock, values=times)
@@ -142,8 +147,8 @@ class Survey:
         unplaced = self.table.why_no_header and f" It has no header{self.table.why_no_header}."
         return (
             f"{self.table.name} needs a reading and a command that vary, and lacks one of them in "
-            f"its first {self.rows:,} rows. Its columns are {found}. Log the command beside the "
-            f"readings, or give the file that has it as well.{unplaced}"
+            f"its first {self.rows:,} rows. Its columns are {found}. Give each signal a column of "
+            f"its own, or add the file that has the other.{unplaced}"
         )
 
     def rate_of(self, column: Column) -> Column | None:
@@ -158,10 +163,11 @@ class Survey:
         return ((column.position and spare) or moves) and self.rate_of(column) is None
 
     def tracked(self) -> list[Column]:
-        """Return a reading for each part of the command to hold: never another's rate."""
-        rates = [self.rate_of(c) for c in self.readings]
+        """Return a reading for each part of the command to hold: not another's rate, or noise."""
+        rates, noise = [self.rate_of(c) for c in self.readings], self.drive.noise
         order = sorted(
-            self.readings, key=lambda c: (c not in self.set_points, c in rates, not c.position)
+            self.readings,
+            key=lambda c: (c not in self.set_points, c in rates, c in noise, not c.position),
         )
         return order[: len(self.commands)]
 

@@ -31,14 +31,20 @@ class Mark(NamedTuple):
     value: float = 1
 
 
+def _named_time(column: Column) -> bool:
+    return column.kind is Kind.DATE or column.called(_TIME)
+
+
+def runs_backwards(column: Column) -> bool:
+    """Return whether it is the clock of a table with its newest row first, as from a database."""
+    return _named_time(column) and bool(np.mean(np.diff(column.values) < 0) > 0.98)
+
+
 def clock_among(columns: Sequence[Column]) -> Column | None:
     """Return the column that rises steadily. One that is named as a time need only rise."""
 
-    def named(c: Column) -> bool:
-        return c.kind is Kind.DATE or c.called(_TIME)
-
     def possible(c: Column) -> bool:
-        if named(c):
+        if _named_time(c):
             return c.rises
         restarting = _counts_rows(c) and (np.diff(c.values) < 0).any()
         if c.called(_COUNTER) or c.command_odds or restarting:
@@ -48,13 +54,8 @@ def clock_among(columns: Sequence[Column]) -> Column | None:
 
     def merit(c: Column) -> tuple[float, ...]:
         filled = np.isfinite(c.values).mean() > 0.9  # One topic's own stamp may not be.
-        return (
-            named(c),
-            bool(filled),
-            round(c.steadiness, 1),
-            c.called(_SHORT_TIME),
-            not _counts_rows(c),
-        )
+        steadiness, short = round(c.steadiness, 1), c.called(_SHORT_TIME)
+        return _named_time(c), bool(filled), steadiness, short, not _counts_rows(c)
 
     clocks = [c for c in columns if c.kind is not Kind.LABEL and len(c.levels) > 1 and possible(c)]
     return max(clocks, key=merit, default=None)

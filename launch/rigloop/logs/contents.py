@@ -29,7 +29,9 @@ class Columns:
         lines = [f"{self.rows:,} rows"]
         lines += [f"  {count:,} lines not used: {why}" for why, count in self.skipped.items()]
         for column in self.columns:
-            span = ", from {low:.10g} to {high:.10g}" if column["count"] else ""
+            varies = column.get("low") != column.get("high")
+            span = ", from {low:.10g} to {high:.10g}" if varies else ", all {low:.10g}"
+            span = span if column["count"] else ""
             lines.append(("{name:<{0}}  {count:,} numbers" + span).format(width, **column))
         lines += [f"Not numbers: {', '.join(self.others)}."] if self.others else []
         return "\n".join([*lines, "Add --task to count transitions and episodes."])
@@ -77,11 +79,8 @@ def numeric_columns(table: Table) -> dict[int, str]:
 def columns_of(table: Table) -> Columns:
     """Read a whole table, in bounded memory."""
     names, rows, skipped = numeric_columns(table), 0, Counter[str]()
-    counts, lows, highs = (
-        Counter[int](),
-        dict.fromkeys(names, np.inf),
-        dict.fromkeys(names, -np.inf),
-    )
+    counts = Counter[int]()
+    lows, highs = dict.fromkeys(names, np.inf), dict.fromkeys(names, -np.inf)
     for block in table.blocks(dict.fromkeys(names, Kind.NUMBER) or {0: table.kinds[0]}):
         rows += len(block.sections)
         skipped.update(block.skipped)

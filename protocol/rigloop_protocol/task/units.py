@@ -17,9 +17,10 @@ TIME_UNITS = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
     **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e-3),
     **dict.fromkeys(["us", "µs", "μs", "usec", "micros", "microseconds"], 1e-6),
-    **dict.fromkeys(["ns", "nsec", "nanoseconds"], 1e-9),
+    **dict.fromkeys(["ns", "nsec", "nsecs", "nanosec", "nanoseconds"], 1e-9),
     **dict.fromkeys(["min", "minutes"], 60.0),
     **dict.fromkeys(["h", "hours"], 3600.0),
+    "days": 86400.0,
 }
 # Each SI unit, with the size of every unit of its kind. Temperatures and percentages are never
 # converted, so each of their scales is a kind of its own.

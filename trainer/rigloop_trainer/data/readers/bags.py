@@ -21,7 +21,7 @@ from rigloop_trainer.data.tables.table import MAX_COLUMNS, Block, Heading, Kind,
 BLOCK_MESSAGES = 1 << 15
 BLOCK_NUMBERS = 1 << 22
 SURVEYED_MESSAGES = 8  # of each topic: publishers may take turns, each with its own joints
-SURVEYED_ITEMS = 32  # A longer array is an image, a scan or a covariance.
+SURVEYED_ITEMS = 32  # A longer array is an image or a scan.
 
 
 class BagTable(Table):
@@ -126,16 +126,23 @@ class _Clock:
 
     A stamp counts where there is one. But the leader's may be on another clock than the recorder's,
     such as a simulation's or a board's. Then times on the recorder's clock are moved to it, by the
-    leader's own difference at that moment.
+    leader's own difference at that moment. Stamps that stand still while the numbers change were
+    set once, or come from a coarse clock, and do not count.
     """
 
     def __init__(self) -> None:
-        self._leader = ""
+        self._leader, self._stuck = "", set[str]()
         self._arrivals: Vector = np.zeros(1)
         self._offsets: Vector = np.zeros(1)
 
     def times(self, tables: Mapping[str, Matrix]) -> Iterator[Vector]:
         """Yield each topic's times, from a table whose first rows are its arrivals and stamps."""
+        for topic, table in tables.items():
+            changes = (np.abs(np.diff(table[2:])) > 0).any(axis=0)
+            if np.sum(changes & (np.diff(table[1]) == 0)) > 2 + changes.sum() / 4:
+                self._stuck.add(topic)
+            if topic in self._stuck:
+                table[1] = np.nan
         stamped = [topic for topic, table in tables.items() if not np.isnan(table[1]).all()]
         self._leader = self._leader or next(iter(stamped), "")
         if self._leader in stamped:
@@ -145,10 +152,8 @@ class _Clock:
             self._arrivals = np.append(self._arrivals[self._arrivals > 0][-1:], arrivals)
             self._offsets = np.append(self._offsets[-1:], offsets)[-len(self._arrivals) :]
         for arrivals, stamps, *_ in tables.values():
-            offsets, latencies = (
-                np.interp(arrivals, self._arrivals, self._offsets),
-                arrivals - stamps,
-            )
+            offsets = np.interp(arrivals, self._arrivals, self._offsets)
+            latencies = arrivals - stamps
             moved = np.where(_plausible(latencies), stamps, arrivals) - offsets
             shared = (offsets != 0) & ~_plausible(latencies)
             yield np.where(shared & (np.abs(latencies - offsets) < MAX_LATENCY), stamps, moved)
@@ -175,6 +180,6 @@ def _paths(value: Any, path: str, joints: Any) -> Iterator[str]:
         names = getattr(value, "name", None) or getattr(value, "joint_names", joints)
         for name in (field.name for field in dataclasses.fields(value)):
             # Capitals are a type's constants.
-            if name not in ("header", "layout") and not name.isupper():
+            if not name.endswith(("header", "layout", "covariance")) and not name.isupper():
                 inner = getattr(value, name)
                 yield from _paths(inner, f"{path}.{name}", names)

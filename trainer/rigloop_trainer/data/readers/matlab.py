@@ -22,7 +22,10 @@ _COMPRESSED = 15  # The type of an element that holds another, deflated.
 
 
 def matlab_table(path: Path, options: TableOptions) -> Table:
-    """Return the longest variables as columns. Shorter ones are settings, not signals."""
+    """Return the longest variables as columns. Shorter ones are settings, not signals.
+
+    A loop that fills `x(k + 1)` from `u(k)` leaves `u` one short, so it lacks its last row.
+    """
     with reading(path, "a MATLAB file"):
         arrays = _arrays(path, _SPARE_BYTES + 10 * _unpacked_size(path))
     if not arrays:
@@ -31,7 +34,11 @@ def matlab_table(path: Path, options: TableOptions) -> Table:
             "which only MATLAB reads, save that with writetable or writetimetable, as CSV."
         )
     rows = max(map(len, arrays.values()))
-    columns = {name: array for name, array in arrays.items() if len(array) == rows}
+    columns = {
+        name: array if len(array) == rows else np.append(array, np.nan * array[-1:], axis=0)
+        for name, array in arrays.items()
+        if len(array) >= rows - 1
+    }
     return array_table(str(path), columns if len(columns) > 1 else columns.popitem()[1], options)
 
 

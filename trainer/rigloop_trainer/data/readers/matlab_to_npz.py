@@ -14,12 +14,25 @@ import numpy as np
 from scipy.io import loadmat
 
 
+def _are_records(items: list[Any]) -> bool:
+    """Return whether these are structures of one number a field, as `log(k).speed` makes."""
+    return all(
+        isinstance(item, dict)
+        and item.keys() == items[0].keys()
+        and all(map(np.isscalar, item.values()))
+        for item in items
+    )
+
+
 def arrays_in(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(value, dict):
         for key, inner in value.items():
             if not key.startswith("__"):
                 yield from arrays_in(inner, f"{name}.{key}".lstrip("."))
-    elif isinstance(value, list):  # An array of structures, as Simulink's `signals` is.
+    elif isinstance(value, list) and value and _are_records(value):
+        yield from arrays_in({key: np.array([v[key] for v in value]) for key in value[0]}, name)
+    elif isinstance(value, list) or (np.ndim(value) and value.dtype == object):
+        # Cells, or an array of structures as Simulink's `signals` is.
         for place, inner in enumerate(value, start=1):
             yield from arrays_in(inner, f"{name}_{place}")
     elif isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and value.ndim in (1, 2):

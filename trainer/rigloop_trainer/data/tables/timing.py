@@ -12,6 +12,7 @@ from rigloop_trainer.data.tables.table import Kind, Table
 
 TOLERANCE = 0.05  # How far a period may be from a whole number of rows.
 _SAMPLE = 20_000  # rows
+_UNITS = ("s", "ms", "us", "ns")  # What a clock with no unit may count.
 _GAP = 1.5  # In rows. Less than this is jitter.
 _BURST = 0.25  # Rows this close, as a share of the usual wait, left a buffer together.
 _LONGEST_WAIT = 0.25  # Seconds in a buffer. A longer pause is a person's.
@@ -47,11 +48,13 @@ def cadence_of(times: Vector, bursts: bool = True) -> Cadence:
     waits = forward[forward < max(1.75 * middle, _LONGEST_WAIT)]
     wait = float(waits[np.searchsorted(waits.cumsum(), waits.sum() / 2)])
     if bursts and np.count_nonzero(np.abs(steps) < _BURST * wait) > 2 + len(steps) / 20:
-        unbroken = steps[Cadence(0.0, wait).follows(steps)]
-        # From the head of one burst to that of another, since the first and last may be partial.
-        heads = np.flatnonzero(unbroken > wait / 2)
+        follows = Cadence(0.0, wait).follows(steps)
+        unbroken = steps[follows]
+        # From the head of a burst to that of the next, since one beside an end or a gap is partial.
+        edges = np.flatnonzero(~follows | (steps > wait / 2))
+        whole = np.repeat(follows[edges[:-1]] & follows[edges[1:]], np.diff(edges))
         step = float(
-            (unbroken[heads[0] + 1 : heads[-1] + 1] if len(heads) > 1 else unbroken).mean()
+            (steps[edges[0] + 1 : edges[-1] + 1][whole] if whole.any() else unbroken).mean()
         )
         # A steady source makes up for each delay. Rows that are in truth uneven wander off.
         lags, span = np.cumsum(unbroken - step), min(len(unbroken) // 2, _PACED)
@@ -126,21 +129,31 @@ def usual_step(table: Table, index: int, times: Vector) -> float:
     return step
 
 
-def stated_unit(table: Table, index: int, unit: str | None = None) -> float | None:
-    """Return the seconds in one unit of a time column, if the task or the table says."""
+def stated_unit(table: Table, index: int, unit: str | None, times: Vector) -> str | None:
+    """Return a time column's unit, if the task or the table says."""
     if table.kinds[index] is Kind.DATE or index == table.clock:
-        return 1.0
+        return "s"
     heading = table.headings[index]
     *rest, last_word = re.split(r"[\W_]+", heading.name.lower())
     suffix = last_word if rest or len(last_word) > 1 else ""
-    return TIME_UNITS.get(unit or heading.unit.lower() or suffix)
+    named = heading.unit.lower() or suffix
+    # A count of milliseconds has no fractions. Teleplot heads its seconds since 1970 so.
+    if named == "ms" and unit_of_dates(times) == "s" and (times % 1 > 0).any():
+        named = "s"
+    return unit or (named if named in TIME_UNITS else None)
+
+
+def unit_of_dates(times: Vector) -> str | None:
+    """Return the unit in which these are times since 1970, if there is one."""
+    last = np.fmax.reduce(times, initial=0)
+    return next((unit for unit in _UNITS if 1e9 < last * TIME_UNITS[unit] < 5e9), None)
 
 
 def seconds_per_unit(
     table: Table, index: int, unit: str | None, times: Vector, period: float
 ) -> float | None:
     """Return the stated unit; else one in which a row lasts a period, or the times are dates."""
-    sizes, step = (1.0, 1e-3, 1e-6, 1e-9), cadence_of(times).step
-    fitting = [size for size in sizes if fits(step * size, period)]
-    dated = [size for size in sizes if 1e9 < np.fmax.reduce(times, initial=0) * size < 5e9]
-    return stated_unit(table, index, unit) or next(iter(fitting + dated), None)
+    step = cadence_of(times).step
+    fitting = next((u for u in _UNITS if fits(step * TIME_UNITS[u], period)), None)
+    found = stated_unit(table, index, unit, times) or fitting or unit_of_dates(times)
+    return TIME_UNITS.get(found or "")

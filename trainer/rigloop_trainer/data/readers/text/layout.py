@@ -104,13 +104,13 @@ def _is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None or cell.lower() in SWITCHES
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return _is_number(cell) or _DATE.fullmatch(cell) is not None
 
 
 def begins_with_value(line: str, separator: str) -> bool:
     """Return whether a line's first cell is a number or a date."""
-    return any(map(_is_value, cells_of(line, separator)[:1]))
+    return any(map(is_value, cells_of(line, separator)[:1]))
 
 
 def _digits_read(rows: Sequence[Row]) -> int:
@@ -134,7 +134,7 @@ def kind_of(column: Sequence[str]) -> Kind:
 def _fits(row: Row, kinds: Sequence[Kind]) -> bool:
     """Return whether a line has a value, or none, wherever the rows have values."""
     cells = [cell for cell, kind in zip(row, kinds, strict=False) if kind is not Kind.LABEL]
-    return _has_numbers(row, kinds) and all(_is_value(c) or c.lower() in MISSING for c in cells)
+    return _has_numbers(row, kinds) and all(is_value(c) or c.lower() in MISSING for c in cells)
 
 
 def _has_numbers(row: Row, kinds: Sequence[Kind]) -> bool:
@@ -150,21 +150,25 @@ def _uncommented(row: Row) -> Row:
 def _header_line(above: list[Row], needed: int, rows: list[Row]) -> int:
     """Return the header's line, from 1, or 0 if there is none."""
     widest = max(map(len, rows))
+    used = min(needed, len({n for row in rows for n, cell in enumerate(row) if cell}))
     # Headings past the rows' end could also mean that a cell is missing from their middle.
     # Numbers are headings if they are few, or count up as channels do.
     fitting = {
         line: values
         for line, row in enumerate(above, start=1)
-        if needed <= len(row) and needed <= 2 * sum(map(bool, row))
+        if needed <= len(row) and used <= 2 * sum(map(bool, row))
         if all(map(_NOTES.search, row[widest:]))
-        if 2 * len(values := [c for c in row[:needed] if _is_value(c) and c[-1].isdigit()]) < needed
+        if 2 * len(values := [c for c in row[:needed] if is_value(c) and c[-1].isdigit()]) < needed
         or (
             values == sorted({c for c in row[1:] if c.isdecimal()}, key=float) and ":" not in row[0]
         )
     }
     *others, last = [0, *fitting]
     if others[1:] and _is_units(above[last - 1]):
-        return others[-1]
+        line = others[-1]
+        while line - 1 in others[1:] and _is_units(above[line - 1]):
+            line -= 1
+        return line
     return max(fitting, key=lambda line: (not fitting[line], line), default=0)
 
 
@@ -177,8 +181,9 @@ def _why_no_header(above: list[Row], cells: int) -> str:
 
 
 def _is_units(row: Row) -> bool:
+    """Return whether most cells are units, or one unit comes twice, which no heading does."""
     units = sum(not cell.strip("-") or cell[0] in "([" or is_unit(cell) for cell in row)
-    return 2 * units >= len(row)
+    return 2 * units >= len(row) or any(c and row.count(c) > 1 and is_unit(c) for c in row)
 
 
 def _decimal_mark(name: str, separator: str, rows: Sequence[Row]) -> str:

@@ -10,11 +10,27 @@ from msgspec.structs import replace
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_protocol.task.units import is_unit
-from rigloop_trainer.data.readers.text.layout import SEPARATORS, Layout, cells_of, layout_of
+from rigloop_trainer.data.readers.text.layout import (
+    SEPARATORS,
+    Layout,
+    cells_of,
+    is_value,
+    layout_of,
+)
 from rigloop_trainer.data.tables.table import check_width, heading_of
 
-# What a terminal adds: the Arduino IDE's time of day, and colours.
-_TERMINAL = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> ?|\x1b\[[\d;]*m", re.MULTILINE)
+# Each pattern of wrapping, and what is kept of it.
+_WRAPPINGS = {
+    # What a terminal adds: the Arduino IDE's time of day, and colours.
+    r"^\d\d:\d\d:\d\d\.\d{3} -> ?|\x1b\[[\d;]*m": "",
+    # Brackets around a whole row, as a printed tuple has.
+    r"^(?:[(\[]|/\*)([-+ .\d]+,[-+ .,\w]+)(?:[)\]]|\*/)$": r"\1",
+    # A logger's `[INFO] [1700000000.5] [node]: ` before named values. Its time is kept.
+    r"^[^\d:=\n]{0,20}[(\[] *([\d.]+)[)\]][^:=\n]{1,80}: (?=\w+ *[:=])": r"\1 ",
+    r"^\[?(\d{4}-\d\d-\d\d[ T][\d:]{8})[.,](\d+)\]?(?= [^\t,;|\n]*\w *[:=])": r"\1.\2",
+    # Teleplot's `>name:milliseconds:value`.
+    r"^>([^:\n]{1,40}):([\d.]+):([-+.\w]+)$": r"\2 \1:\3",
+}
 _PAIR = re.compile(
     r"(?<![\w.])([^\W\d][^\t,;|:=]{0,40}?) *[:=][ \t]*"
     r"((?:[^\s,;|=]{0,40}(?:,\d+)?[^\s,;|:=])?)(?![^\s,;|])"
@@ -31,9 +47,12 @@ _LIST = re.compile(
 
 def unpacked_layout(name: str, lines: Sequence[str], options: TableOptions) -> Layout:
     """Return the layout of a file's lines as plain rows, with the way to make them so."""
-    marked = any(map(_TERMINAL.search, lines))
-    rewrites: list[Callable[[str], str]] = [partial(_TERMINAL.sub, "")] if marked else []
-    lines = _rejoined([_TERMINAL.sub("", line) for line in lines])
+    rewrites: list[Callable[[str], str]] = []
+    for pattern, kept in _WRAPPINGS.items():
+        unwrap = partial(re.compile(pattern, re.MULTILINE).sub, kept)
+        if (bare := list(map(unwrap, lines))) != lines:
+            lines, rewrites = bare, [*rewrites, unwrap]
+    lines = _rejoined(lines)
     named = NamedValues(name, [] if options.separator else lines[options.header_line or 0 :])
     if named.units:
         layout = layout_of(name, list(map(named.plain, lines)), replace(options, separator="\t"))
@@ -88,12 +107,14 @@ class NamedValues:
         if 2 * len(rows) <= len(given):
             return
         if max(sum(bool(key) for key, _ in pairs) for pairs in rows) == 1:
-            if not any("" in dict(pairs) for pairs in rows):
+            if not counts[""]:
                 raise InputError(
                     f"{name} has one named value on each line, so nothing shows which belong to "
                     'one tick. Print them on one line, as in "speed:1.5,volts:3".'
                 )
-            return
+            # After a time, they are joined by it. After a row of numbers, each is a note.
+            if not all(is_value(dict(pairs).get("", "0")) for pairs in rows):
+                return
         suffixes = Counter((key, _NUMERAL.sub("", value)) for row in rows for key, value in row)
         self.units = {key: "" for key, _ in suffixes}
         for (key, suffix), _ in reversed(suffixes.most_common()):

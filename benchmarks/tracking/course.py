@@ -80,5 +80,5 @@ def run_policy(case, policy, seed, gain=1.0, late=0):
 
 def score_of(case, run, seeds):
     """Score `run(seed, gain, late)`."""
-    stressed = [run(seeds[0], *stress) for stress in STRESSES]
+    stressed = [run(0, *stress) for stress in STRESSES]
     return scored(case, [run(seed, 1.0, 0) for seed in seeds], stressed)

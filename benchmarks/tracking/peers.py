@@ -1,6 +1,6 @@
 """The usual ways: a PID tuned by SIMC from the log, and the best one that a search can find.
 
-Neither uses any of rigloop. A PID here has a row for each loop: kp, ki, kd, the derivative's filter,
+Neither uses any of rigloop. A PID here has a row for each loop: kp, ki, kd, a filter for kd,
 the set point's weight b, and the tracking time of its anti-wind-up, where 0 means clamping.
 """
 
@@ -72,7 +72,9 @@ def pid_runner(case):
         (x, noise), line = drawn(seed), np.tile(np.array(rig.idle), (rig.delay + late + 1, 1))
         out = references * np.nan, np.full((len(loads), len(case.trim)), np.nan)
         plant = np.array(rig.options, float), x.copy(), line, np.array(rig.limits), rig.period
-        _closed_loop(*_compiled(type(rig)), *plant, wiring, pid, (references, loads, noise), gain, out)
+        _closed_loop(
+            *_compiled(type(rig)), *plant, wiring, pid, (references, loads, noise), gain, out
+        )
         return out
 
     return run
@@ -125,7 +127,9 @@ def _fitted(y, u, others, delay):
         return target - weights @ np.array(columns), weights[0]
 
     starts = product((20, 2000), (1, 10), (delay + 0.5, 2 * delay + 8), (20,))
-    fits = [least_squares(lambda p: fit(p)[0], np.log(s), bounds=(-3, 12), max_nfev=40) for s in starts]
+    fits = [
+        least_squares(lambda p: fit(p)[0], np.log(s), bounds=(-3, 12), max_nfev=40) for s in starts
+    ]
     best = min(fits, key=lambda each: each.cost).x
     *lags, dead, _ = np.exp(best)
     return fit(best)[1], max(lags), min(lags), dead
@@ -139,7 +143,9 @@ def best_pid(case, near):
     """
     run, period, count = pid_runner(case), case.rig().period, len(case.references)
     near = np.array(near, float)[:, :3]
-    near[:count, 2] = np.copysign(np.maximum(abs(near[:count, 2]), 3 * period * abs(near[:count, 0])), near[:count, 0])
+    near[:count, 2] = np.copysign(
+        np.maximum(abs(near[:count, 2]), 3 * period * abs(near[:count, 0])), near[:count, 0]
+    )
     used = np.zeros((len(near), 6), bool)
     used[:count], used[:, :3], used[:, 3] = True, near != 0, near[:, 2] != 0
     ranges = np.array([(-2, 2)] * 3 + [(-1, 2.5), (0, 1.2), (-1.5, 3.5)])
@@ -171,5 +177,5 @@ def best_pid(case, near):
 
 def _cost(case, run, pid):
     score = score_of(case, partial(run, pid), [0])
-    excess = np.log(max(score.unrest / CALM, 1) * max(score.stressed / 3, 1))
+    excess = np.log(max(score.unrest / (0.96 * CALM), 1) * max(score.stressed / 3, 1))
     return np.log(score.error) + 10 * excess

@@ -55,7 +55,10 @@ def row(name, cache, seed):
         policy = rigloop.train(task, data)
     except (rigloop.InputError, rigloop.RunError) as error:
         return [name, f"refused: {error}", cell(textbook), cell(best)]
-    seconds, ours = time.process_time() - began, score_of(case, partial(run_policy, case, policy), SEEDS)
+    seconds, ours = (
+        time.process_time() - began,
+        score_of(case, partial(run_policy, case, policy), SEEDS),
+    )
     ratios = [f"{ours.error / peer.error:.2f}" if peer else "–" for peer in (textbook, best)]
     return [name, *map(cell, (ours, textbook, best)), *ratios, f"{seconds:.1f}"]
 

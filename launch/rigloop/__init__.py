@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rigloop_trainer.evaluation.collection import collect as _collect
     from rigloop_trainer.identification import identify as _identify
     from rigloop_trainer.identification import load_model as load_model
+    from rigloop_trainer.inspection import inspect as _inspect
     from rigloop_trainer.lspi.batch.successors import doubled as _doubled
     from rigloop_trainer.lspi.online.practice import learn as _learn
     from rigloop_trainer.training import train as _train
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     evaluate = api.of_policy(_evaluate)
     export = api.of_policy(_export)
     identify = api.of_task_and_data(_identify)
+    inspect = api.of_policy(_inspect)
     learn = api.of_task(_learn)
     read_logs = api.of_task(_read_logs)
     train = api.of_task_and_data(_train)
@@ -53,6 +55,7 @@ _MODULE_OF = {
     "export": "rigloop_controller.export.header",
     "identify": "rigloop_trainer.identification",
     "load_model": "rigloop_trainer.identification",
+    "inspect": "rigloop_trainer.inspection",
     "learn": "rigloop_trainer.lspi.online.practice",
     "load_policy": "rigloop_controller.policy",
     "load_task": "rigloop.tasks",

@@ -11,7 +11,7 @@ from rigloop_controller.policy import Policy
 from rigloop_controller.report import Report, UnfitError
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.clock import check_seed
-from rigloop_protocol.task.schema import Task
+from rigloop_protocol.task.schema import Requirements, Task
 from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
 from rigloop_trainer import verdict
 from rigloop_trainer.data.checks.checking import check_data
@@ -88,9 +88,10 @@ def synthesised(
     problem, candidates = (found.problem, [found.candidate]) if found else (problem, [])
     if law and not found:
         raise UnfitError(verdict.CANNOT_TRACK, report)
-    # A reward of the user's own may ask for more than a small error.
+    # A reward of the user's own may ask for more than a small error. No other law minds [require].
     plainly = task.episode.reward is None and task.basis is None
-    if found and (law or (plainly and found.candidate.score.success_rate >= READY)):
+    plainly &= bool(found and found.candidate.score.success_rate >= READY)
+    if found and (law or plainly or task.require != Requirements()):
         chosen = found.candidate
     else:
         earlier = start.law if start else None
@@ -101,14 +102,18 @@ def synthesised(
         {"name": name, "success_rate": score.success_rate, "mean_return": score.mean_return}
         for score, name, _ in candidates
     ]
-    policy = chosen.policy
+    policy, details = chosen.policy, found.details if found else {}
+    notes = [*notes, f"Chose {chosen.name}.", *verdict.observed_too(task, policy.task)]
+    if found and chosen is found.candidate:
+        notes += verdict.of_following(found)
+        objection = objection or verdict.objection_to_following(found)
     policy.report = replace(
         report,
         iterations=len(candidates),
         converged=True,
-        notes=[*notes, f"Chose {chosen.name}.", *verdict.observed_too(task, policy.task)],
+        notes=notes,
         spans=observed_spans(problem, policy),
-        details={"chosen": chosen.name, "candidates": tried},
+        details={"chosen": chosen.name, "candidates": tried, **details},
     )
     return _assessed(problem, identified, policy, objection, explore)
 

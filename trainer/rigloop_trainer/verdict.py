@@ -1,12 +1,17 @@
 """What identification and assessment found, in words: notes for a report, or a refusal."""
 
-from msgspec.structs import replace
+import math
 
+from msgspec.structs import asdict, replace
+
+from rigloop_controller.laws.pid import Loop, Pid
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Forecast, Report, UnfitError, UnfitLogError
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.evaluation.assessment import Assessment, Shortcoming, has_goal
+from rigloop_trainer.evaluation.sheet import Sheet, worst
 from rigloop_trainer.identification import Identification
+from rigloop_trainer.synthesis.tracking.candidates import Following
 
 OFTEN = 0.05  # of its time
 NAMED = 3  # signals, in one sentence
@@ -20,6 +25,12 @@ _AUTO = (
     "Train with --auto, which tries other laws and bases too. Or add --explore, to save this one "
     "for collecting a better log."
 )
+_SHORTFALLS = {
+    "failures": "fails on some long moves",
+    "calm": "moves the command by 2% or more a tick at rest",
+    "robustness": "has little margin at a gain of 0.7 to 1.4 and a tick more of delay",
+    "settling under stress": "may not settle within three tolerances at such gains",
+}
 CANNOT_TRACK = (
     "that law needs a [reference] that tracks a measured signal or its rate, with a range in which "
     "these commands can hold the model at rest. Check the ranges and their units, or leave the law "
@@ -81,6 +92,57 @@ def objection_to_policy(assessment: Assessment, automatic: bool) -> str:
     if unlogged := _unlogged(forecast):
         cause += f". It goes where the log does not, in {unlogged}"
     return f"{subject} {cause}. {remedy}"
+
+
+def of_following(found: Following) -> list[str]:
+    """Return the main lines of a tracking law's sheet, the PID's gains, and any shortfall."""
+    task, excess = found.candidate.policy.task, found.designs[found.chosen].excess
+    notes = [f"In the model, it {_main_figures(found.sheets[found.chosen])}"]
+    pid = found.designs["pid"].law
+    assert isinstance(pid, Pid)
+    if found.sheets["pid"].margins:
+        if found.chosen != "pid":
+            notes.append(f"The best PID {_main_figures(found.sheets['pid'])}")
+        notes += [f"  {pid_gains(loop, task)}" for loop in pid.loops]
+    if short := [words for key, words in _SHORTFALLS.items() if excess.get(key, 0) > 0.05]:
+        notes.append(f"No law was found that does all that is usual. This one {_a_few(short)}.")
+    for name, (low, high) in found.beyond_reach.items():
+        notes.append(f"The commands can hold the model only from {name} = {low:.4g} to {high:.4g}.")
+    return notes
+
+
+def objection_to_following(found: Following) -> str:
+    """Return which of the task's requirements were not met, and what can be, if any."""
+    require, reached = found.candidate.policy.task.require, found.sheets[found.chosen].reached()
+    if not (unmet := found.sheets[found.chosen].unmet(require)):
+        return ""
+    wanted = _a_few([f"{key} = {getattr(require, key):g}" for key in unmet])
+    asked = [key for key, value in asdict(require).items() if value is not None]
+    possible = _a_few([f"{key} = {reached[key]:.3g}" for key in asked])
+    return (
+        f"no law was found that meets {wanted} in the model. The nearest has {possible}. Ask for "
+        "a little less than that in [require], or add --explore to save it for collecting."
+    )
+
+
+def pid_gains(loop: Loop, task: Task) -> str:
+    return (
+        f"{task.action.names[loop.part]} from {task.tracked[loop.reference]}: kp {loop.kp:.4g}, "
+        f"ki {loop.ki:.4g}, kd {loop.kd:.4g}, filter {loop.filter:.3g} s, b {loop.b:.2f}, "
+        f"back-calculation in {loop.tracking:.3g} s"
+    )
+
+
+def _main_figures(sheet: Sheet) -> str:
+    steps, reached = sheet.response, sheet.reached()
+    if not sheet.margins or steps is None:
+        return "has no margins: it is not linear, or not stable. Try `rigloop inspect`."
+    settles = f"in {steps.settling_time_s:.3g} s" if steps.settling_time_s < math.inf else "slowly"
+    return (
+        f"settles {settles} with {steps.overshoot:.1%} overshoot, and its mean error is "
+        f"{steps.error:.3g} tolerances. Margins: gain {reached['gain_margin']:.2f}, phase "
+        f"{worst(sheet.margins).phase_deg:.0f}°, delay {reached['delay_margin']:.3g} s."
+    )
 
 
 def observed_too(task: Task, observed: Task) -> list[str]:

@@ -10,10 +10,13 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from rigloop_controller.law import Control
+from rigloop_controller.law import Law
+from rigloop_controller.laws.scheduled import Scheduled
+from rigloop_controller.laws.tracking import Tracking
 from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_protocol.program.graph import Value
 from rigloop_trainer.evaluation.bench import Bench, Setup, recorded, run
@@ -42,10 +45,20 @@ class Margins(NamedTuple):
 
 
 class Impulses:
-    """Impulse responses of laws that differ only in their `gains`, compiled once."""
+    """Impulse responses of laws that differ only in their `gains`, compiled once.
 
-    def __init__(self, tracked: Tracked, control: Control, gains: Sequence[Value] = ()) -> None:
-        bench = Bench(tracked, control, gains, quiet=True)
+    The model is made smooth, so the law is not to make up for a dead zone. A list of commands is
+    taken as the range that it spans.
+    """
+
+    def __init__(self, tracked: Tracked, law: Law, gains: Sequence[Value] = ()) -> None:
+        task, action = tracked.task, tracked.task.action
+        if not action.smooth:
+            action = replace(
+                action, values=None, allowed_when=None, range=tracked.bounds.T.tolist()
+            )
+        tracked = Tracked(replace(task, action=action), tracked.model)
+        bench = Bench(tracked, _without_dead_zones(law).control, gains, quiet=True)
         self.loop, self._widths = bench.compiled(bench.tick.command), tracked.widths
 
     def responses(self, setup: Setup, wait: int, steps: int, gains: Matrix) -> Matrix:
@@ -117,6 +130,12 @@ def margins_of(response: Matrix) -> Margins:
         float((lag % math.tau / at).min(initial=len(response))),
         float(modulus(curves)),
     )
+
+
+def _without_dead_zones(law: Law) -> Law:
+    if isinstance(law, Scheduled):
+        return replace(law, laws=[replace(each, dead_zones=[]) for each in law.laws])
+    return replace(law, dead_zones=[]) if isinstance(law, Tracking) else law
 
 
 def _crossings(frequencies: Vector, curves: Complex, level: Matrix) -> tuple[Vector, Complex]:

@@ -42,6 +42,7 @@ class Figures(NamedTuple):
         overshoot: the most by which a step is passed, as a share of it.
         settling: the most ticks that a step takes to stay within the tolerance.
         unrest: the root mean square change of the command in a tick at rest, over its range.
+        upset, recovery: the load's peak error in tolerances, and its ticks to come within one.
         travel: the sum of all its changes, over its range.
         peak: its largest departure from the trim, over its range.
         lasted: the share of the trial before any failure.
@@ -49,12 +50,14 @@ class Figures(NamedTuple):
 
     errors: Matrix
     remaining: Matrix
+    unrest: Matrix
+    lasted: Matrix
     overshoot: Matrix
     settling: Matrix
-    unrest: Matrix
+    upset: Matrix
+    recovery: Matrix
     travel: Matrix
     peak: Matrix
-    lasted: Matrix
 
 
 def standard_setup(tracked: Tracked) -> Setup:
@@ -87,19 +90,14 @@ class Trials:
         steps = len(PHASES) * length - 1
         rollouts = run(self.loop, setup, length, steps, gains)
         metrics = np.nan_to_num(rollouts.metrics, nan=1e30).reshape(-1, len(gains), len(setup.gain))
-        errors, (overshoot, settling, travel, peak), unrests, tails = np.split(
-            metrics, np.cumsum([len(PHASES), 4, setup.load.shape[1]])
-        )
+        errors, tails, plain, unrests = np.split(metrics, np.cumsum([len(PHASES)] * 2 + [6]))
         rest = (1 - TAIL) * length
         return Figures(
             np.moveaxis(errors, 0, -1) / length,
             tails.max(axis=0) / rest,
-            overshoot,
-            settling,
             np.sqrt(unrests.max(axis=0) / (len(PHASES) * rest)),
-            travel,
-            peak,
             rollouts.episodes.steps.reshape(len(gains), -1) / steps,
+            *plain,
         )
 
 
@@ -129,10 +127,12 @@ def _metrics(tracked: Tracked, bench: Bench) -> list[Value]:
 
     return [
         *(total(mean * on) for on in during),
+        *(total(worst * (on * resting)) for on in during),
         tick.accumulated(overshoot * (phase < 2), maximum),
         tick.accumulated((since + 1) * (worst > 1) * (phase < 2), maximum),
+        tick.accumulated(worst * during[3], maximum),
+        tick.accumulated((since + 1) * (worst > 1) * during[3], maximum),
         total(dot([1 / len(changes)] * len(changes), map(abs, changes))),
         tick.accumulated(departure, maximum),
         *(total(change * change * resting) for change in changes),
-        *(total(worst * (on * resting)) for on in during),
     ]

@@ -1,13 +1,17 @@
 """The tracking laws, as candidates of a synthesis problem."""
 
 import dataclasses
+from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
+from rigloop_controller.law import law_table
 from rigloop_controller.policy import Policy
 from rigloop_protocol.task.schema import Episode, Task
 from rigloop_simulator.plants.fitted import on_fitted_plant
 from rigloop_trainer.evaluation.forecast import trial_of
+from rigloop_trainer.evaluation.sheet import Sheet, sheet_of
 from rigloop_trainer.evaluation.trim import Tracked
 from rigloop_trainer.synthesis.problem import Candidate, Problem
 from rigloop_trainer.synthesis.tracking.design import can_track, designed
@@ -24,7 +28,16 @@ class Following:
     problem: Problem
     candidate: Candidate
     designs: dict[str, Tuned]
+    sheets: dict[str, Sheet]
     chosen: str
+    beyond_reach: dict[str, list[float]]
+    """For a reference whose whole range cannot be held, the part that can."""
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What a report keeps for `inspect`."""
+        pid = self.designs["pid"]
+        return {"pid": law_table(pid.law), "phase_ticks": pid.length}
 
 
 def following(problem: Problem, task: Task, law: str | None) -> Following | None:
@@ -34,8 +47,10 @@ def following(problem: Problem, task: Task, law: str | None) -> Following | None
     if not can_track(tracked):
         return None
     lqg, pid = designed(tracked, scenarios.seed)
-    chosen = law or ("lqg" if lqg.cost <= pid.cost else "pid")
     designs = {"lqg": lqg, "pid": pid}
+    sheets = {name: sheet_of(tracked, each.law, lqg.length, 1) for name, each in designs.items()}
+    ranks = {name: (len(sheets[name].unmet(task.require)), designs[name].cost) for name in designs}
+    chosen = law or min(ranks, key=ranks.__getitem__)
 
     if task.episode.max_steps == Episode().max_steps:
         steps = max(task.episode.max_steps, EPISODE * lqg.length)
@@ -46,4 +61,15 @@ def following(problem: Problem, task: Task, law: str | None) -> Following | None
         problem = Problem(observed, dataclasses.replace(scenarios, task=fitted), problem.objective)
     policy = Policy(replace(task, basis=None), designs[chosen].law)
     score = trial_of(problem.scenarios, problem.objective, policy, widely=False).score
-    return Following(problem, Candidate(score, NAMES[chosen], policy), designs, chosen)
+    candidate = Candidate(score, NAMES[chosen], policy)
+    return Following(problem, candidate, designs, sheets, chosen, _beyond_reach(tracked))
+
+
+def _beyond_reach(tracked: Tracked) -> dict[str, list[float]]:
+    ends = tracked.within_reach(np.outer([0, 1], np.ones(len(tracked.spans)))).shares.T
+    ranges = {name: tracked.task.reference[name].range for name in tracked.task.tracked}
+    return {
+        name: np.interp(shares, [0, 1], span).tolist()
+        for (name, span), shares in zip(ranges.items(), ends, strict=True)
+        if np.ptp(shares) < 0.9
+    }

@@ -74,8 +74,8 @@ class Judge:
 
     def __init__(self, course: Course, laws: Laws) -> None:
         self._course, self._laws, self.work = course, laws, 0.0
-        traced = course.tracked, laws.traced.control, laws.parameters
-        self._trials, self._impulses = Trials(*traced), margins.Impulses(*traced)
+        self._trials = Trials(course.tracked, laws.traced.control, laws.parameters)
+        self._impulses = margins.Impulses(course.tracked, laws.traced, laws.parameters)
 
     def __call__(self, points: Matrix, length: int) -> Judged:
         course, gains, steps = self._course, self._laws.numbers(points), len(PHASES) * length

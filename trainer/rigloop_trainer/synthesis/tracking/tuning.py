@@ -80,7 +80,7 @@ class Judge:
     def __call__(self, points: Matrix, length: int) -> Judged:
         course, gains, steps = self._course, self._laws.numbers(points), len(PHASES) * length
         figures = self._trials.figures(course.trials, length, gains)
-        responses = self._impulses.responses(course.trims, 0, steps // 2, gains)
+        responses = self._impulses.responses(course.trims, 1, steps // 2, gains)
         runs = len(course.trials.gain) + responses.shape[1] * (1 + responses.shape[-1])
         self.work += len(points) * runs * steps * len(self._trials.loop.program.code)
 

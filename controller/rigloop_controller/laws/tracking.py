@@ -9,6 +9,7 @@ from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.common.validation import NotNegative, Number, Positive, Settings
 from rigloop_protocol.program.graph import FALSE, Memory, Operand, Value
 from rigloop_protocol.program.maths import affine, choose, clip, maximum, minimum, previous, wrap
+from rigloop_protocol.task.references import tracking_errors
 from rigloop_protocol.task.schema import Task
 
 
@@ -68,9 +69,10 @@ class ReferenceModel(Settings, frozen=True):
 
 
 class Friction(Settings, frozen=True):
-    """Adds size · clip(slope · (q[state] + offset), ±1) to a part of the command.
+    """Adds size · clip(slope · (q[state] + offset) + pull · e, ±1) to a part of the command.
 
-    It goes by the reference model's speed and never by a measured one, so it cannot hunt.
+    It goes by the reference model's speed, and never by a measured one. To free a plant that has
+    stuck, e is how far a `reference`'s error is beyond a `band`, within which nothing can hunt.
     """
 
     part: Place
@@ -78,6 +80,16 @@ class Friction(Settings, frozen=True):
     size: Number
     slope: Positive
     offset: Number = 0.0
+    reference: str | None = None
+    pull: Number = 0.0
+    band: NotNegative = 0.0
+
+    def push(self, now: Situation, state: Sequence[Value]) -> Value:
+        direction = (state[self.state] + self.offset) * self.slope
+        if self.reference is not None:
+            error = tracking_errors(now.task, now.signals)[self.reference]
+            direction += (clip(error, -self.band, self.band) - error) * self.pull
+        return clip(direction, -1, 1) * self.size
 
 
 class DeadZone(Settings, frozen=True):
@@ -120,8 +132,7 @@ class Tracking(Linear, frozen=True, kw_only=True):
         state = choose(now.first, affine(model.S, deviations(self.signals, now.signals)), moved)
         pushes = [FALSE] * len(applied)
         for each in self.friction:
-            push = clip((state[each.state] + each.offset) * each.slope, -1, 1) * each.size
-            pushes[each.part] = push
+            push = pushes[each.part] = each.push(now, state)
             applied[each.part] -= previous(push, now.first, push)
 
         held = affine(model.feedback, state, self.command)

@@ -36,7 +36,7 @@ def draw_inspection(inspection: Inspection, path: Path) -> None:
         0.16 * max(map(len, sides)) + 0.3,
     ]
     figure = Figure(figsize=(13, sum(heights)))
-    responses, loop, words = np.ravel(figure.subfigures(3, 1, height_ratios=heights))
+    responses, loop, words = figure.subfigures(3, 1, squeeze=False, height_ratios=heights)[:, 0]
 
     assert sheet.curves is not None
     theirs = pid.curves if pid is not None and pid.margins else None
@@ -115,6 +115,9 @@ def _draw_loop(figure: SubFigure, ours: Curves, theirs: Curves | None) -> None:
             gain.semilogx(hertz, 20 * np.log10(np.abs(curve) + 1e-9), color=colour, alpha=alpha)
             phase.semilogx(hertz, np.degrees(turned) - 180, color=colour, alpha=alpha)
             nyquist.plot(curve.real, curve.imag, color=colour, alpha=alpha)
+    for axes in (gain, phase):
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
     gain.axhline(0, color=INK, lw=0.8)
     phase.axhline(-180, color=INK, lw=0.8)
     gain.set(title="The loop's gain", xlabel="Hz", ylabel="dB", ylim=(-40, 40))

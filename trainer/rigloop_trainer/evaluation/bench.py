@@ -34,6 +34,7 @@ class Setup(NamedTuple):
         first, second, third: shares of the references' ranges.
         gain: multiplies the command's departure from the trim.
         late: whether commands take one more tick.
+        dither: whether an encoder's error changes on each tick, as it does in motion.
         load: added to the command on its way to the plant.
         push: added to the state on each tick.
     """
@@ -46,6 +47,7 @@ class Setup(NamedTuple):
     third: Any
     gain: Any
     late: Any
+    dither: Any
     load: Any
     push: Any
 
@@ -55,9 +57,10 @@ def at_rest(model: Model, trims: Trims, members: Sequence[int] | None = None) ->
     count = len(trims.shares)
     ensemble = np.reshape(model.ensemble, (-1, model.members))
     weights = ensemble[:, np.mod(members or [0] * count, model.members)].T
-    unchanged = np.ones((count, 1)), np.zeros((count, 1))
+    unchanged = np.ones((count, 1)), np.zeros((count, 1)), np.zeros((count, 1))
     calm = np.zeros_like(trims.commands), np.zeros((count, _moving(model)))
-    return Setup(trims.states, trims.commands, weights, *[trims.shares] * 3, *unchanged, *calm)
+    shares = trims.shares, trims.shares, trims.shares
+    return Setup(trims.states, trims.commands, weights, *shares, *unchanged, *calm)
 
 
 class Bench:
@@ -169,4 +172,9 @@ class _Perturbed(plant.Model, frozen=True):
         return self.model.columns(state)
 
     def _measured(self, state: list[Value], clock: Clock) -> list[Value]:
-        return [*self.model.measure(state, self.weights, None if self.quiet else clock), *state]
+        readings = self.model.measure(state, self.weights, None if self.quiet else clock)
+        for place, sensor in enumerate(self.model.sensors):
+            if sensor.quantum and not self.quiet:
+                error = clock.uniform(f"dither.{place}", -0.5, 0.5) * sensor.quantum
+                readings[place] += error * self.setup.dither[0]
+        return [*readings, *state]

@@ -69,7 +69,7 @@ class Impulses:
         rollouts = run(self.loop, runs._replace(load=impulses), wait, wait + steps, gains)
         shape = len(gains), count, 1 + parts, -1, parts
         commands = recorded(rollouts, wait + steps)[:, wait:].reshape(shape) / self._widths
-        return np.moveaxis(commands[:, :, 1:] - commands[:, :, :1], 2, -1) / IMPULSE
+        return np.moveaxis((commands[:, :, 1:] - commands[:, :, :1]) / IMPULSE, 2, -1)
 
 
 def persistence(responses: Matrix) -> Matrix:
@@ -109,7 +109,7 @@ def clearance(frequencies: Vector, curves: Complex, gain: float, delay: float) -
 
 def modulus(curves: Complex) -> Matrix:
     """Return 1 / max |S|, where the sensitivity S is 1 + T."""
-    return 1 / np.abs(1 + curves).max(axis=(-1, -2))
+    return np.asarray(1 / np.abs(1 + curves).max(axis=(-1, -2)))
 
 
 def margins_of(response: Matrix) -> Margins:

@@ -28,9 +28,10 @@ MOVES = np.array(
         [0.3, 0.35, 0.2],
         [0.75, 0.25, 0.5],
         [0.25, 0.75, 0.5],
+        [0.6, 0.4, 0.5],
     ]
 )
-HALF_STEPS, NOMINAL, STRESSED = slice(2), slice(6), slice(6, 8)
+HALF_STEPS, NOMINAL, STRESSED, SLIPPERY = slice(2), slice(6), slice(6, 8), 8
 
 
 class Figures(NamedTuple):
@@ -61,7 +62,10 @@ class Figures(NamedTuple):
 
 
 def standard_setup(tracked: Tracked) -> Setup:
-    """Return a trial for each of `MOVES`, in a member of its own. The last two are stressed."""
+    """Return a trial for each of `MOVES`, most in a member of its own.
+
+    Two are stressed. The last cannot stick or rest on one count, which would hide the noise.
+    """
     count, references = len(MOVES), len(tracked.spans)
     moves = np.repeat(MOVES[:, :, None], references, axis=2)
     for trial, place in np.ndindex(count, references):  # Several references part ways, by turns.
@@ -69,8 +73,10 @@ def standard_setup(tracked: Tracked) -> Setup:
             moves[trial, :, place] = 0.5 + (0.5 - moves[trial, :, place]) / 2
     trims = tracked.within_reach(moves.reshape(3 * count, references))
     start = tracked.trims(np.repeat(tracked.middle.shares, count, axis=0))
-    setup = at_rest(tracked.model, start, [0, 0, *range(1, count - 3), 0, 0][:count])
+    setup = at_rest(tracked.model, start, [0, 0, 1, 2, 3, 4, 0, 0, 0])
     setup.gain[STRESSED, 0], setup.late[STRESSED] = GAINS, 1
+    setup.weights[SLIPPERY] *= [term.effect != "friction" for term in tracked.model.terms]
+    setup.dither[SLIPPERY] = 1
     # Each load is one that the command has room to hold, on each part by turns.
     side = np.where(trims.commands[2::3] > tracked.bounds.mean(axis=0), 1, -1)
     turn = np.arange(count)[:, None] % len(tracked.widths) == np.arange(len(tracked.widths))

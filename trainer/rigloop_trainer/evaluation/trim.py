@@ -93,7 +93,7 @@ class Tracked:
 
     @cached_property
     def spans(self) -> Vector:
-        return np.abs(self.ends[1] - self.ends[0])
+        return np.asarray(np.ptp(self.ends, axis=0))
 
     @cached_property
     def tolerances(self) -> Vector:
@@ -125,7 +125,7 @@ class Tracked:
 
     def references(self, shares: Matrix) -> Matrix:
         """Return references in SI units."""
-        return self.ends[0] + shares * (self.ends[1] - self.ends[0])
+        return np.asarray(self.ends[0] + shares * (self.ends[1] - self.ends[0]))
 
     def trims(self, shares: Matrix) -> Trims:
         """Solve x = f(x, u) and H x = r by Newton's method, with the least move from the log."""

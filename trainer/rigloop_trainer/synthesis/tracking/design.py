@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rigloop_protocol.common.arrays import Matrix
-from rigloop_trainer.evaluation.bench import at_rest
-from rigloop_trainer.evaluation.responses import standard_setup
+from rigloop_trainer.evaluation.bench import Setup, at_rest
+from rigloop_trainer.evaluation.margins import Complex
+from rigloop_trainer.evaluation.responses import LOAD, NOMINAL, standard_setup
 from rigloop_trainer.evaluation.trim import Tracked, Trims
 from rigloop_trainer.synthesis.tracking.lqg import Local, Lqg
 from rigloop_trainer.synthesis.tracking.pid import Pids
 from rigloop_trainer.synthesis.tracking.plant import LocalPlant, local_plant
 from rigloop_trainer.synthesis.tracking.tuning import LONGEST, SHORTEST, Course, Tuned, tuned
 
-LQG_WORK, PID_WORK = 6e9, 2e9  # instructions: about 2 s, and 0.7 s
+LQG_WORK, PID_WORK = 1e10, 3e9  # instructions: about 2 s, and 0.6 s
 VARIES = 0.3  # of the plant's answer, across a range: more than this is scheduled
-PUSH = 0.03  # of a signal's spread in the log: how far the other loads move the trim
+PUSH = 0.1  # of a signal's spread in the log: the most that a push moves its trim
 
 
 class Designs(NamedTuple):
@@ -34,8 +34,7 @@ def can_track(tracked: Tracked) -> bool:
 def designed(tracked: Tracked, seed: int) -> Designs:
     middle = local_plant(tracked, tracked.middle.states[0], tracked.middle.commands[0])
     design, trims = _scheduled(middle)
-    trials = standard_setup(tracked)
-    trials.push[:, tracked.places] = _pushes(middle, len(trials.push))
+    trials = _with_pushes(middle, standard_setup(tracked))
     length = np.clip(6 * (math.pi / middle.bandwidth + middle.delay), 2 * SHORTEST, LONGEST)
     course = Course(tracked, trials, at_rest(tracked.model, trims), int(length))
     lqg = tuned(design, course, seed, LQG_WORK, adapt=True)
@@ -48,7 +47,7 @@ def _scheduled(middle: LocalPlant) -> tuple[Lqg, Trims]:
     tracked, bandwidth = middle.tracked, middle.bandwidth
     frequencies = bandwidth * np.array([0.5, 1, 2])
 
-    def answer(plant: LocalPlant) -> Matrix:
+    def answer(plant: LocalPlant) -> Complex:
         return tracked.outputs @ plant.response(frequencies) * tracked.widths
 
     usual, options = answer(middle), []
@@ -71,15 +70,13 @@ def _scheduled(middle: LocalPlant) -> tuple[Lqg, Trims]:
     return Lqg([Local(middle, bandwidth)]), trims if change > VARIES / 10 else tracked.middle
 
 
-def _pushes(plant: LocalPlant, count: int) -> Matrix:
-    """Return a push for each trial, by turns along the loads that do not act through a command."""
-    tracked, pushes = plant.tracked, np.zeros((count, len(plant.A)))
-    states, commands = plant.target(
-        -plant.loading, np.zeros((len(tracked.spans), plant.E.shape[1]))
-    )
-    moved = np.abs(states[: len(plant.steered)]) / tracked.spread[plant.steered, None]
-    sizes = np.vstack([moved, np.abs(commands) / tracked.widths[:, None]]).max(axis=0)
-    others = [each for each in range(len(plant.command), len(sizes)) if sizes[each] > 0]
-    for trial, load in zip(range(count), others * count, strict=False):
-        pushes[trial] = PUSH * plant.E[:, load] / sizes[load]
-    return pushes
+def _with_pushes(plant: LocalPlant, trials: Setup) -> Setup:
+    """With several signals, loads differ in kind: so push on each in turn, in some trials."""
+    tracked, pushes = plant.tracked, plant.pushes[:, : len(plant.variances)]
+    states, commands = plant.cancelling(pushes)
+    moved = np.abs(states[: len(plant.steered)]) / tracked.spread[plant.steered, None] / PUSH
+    sizes = np.vstack([moved, np.abs(commands) / tracked.widths[:, None] / LOAD]).max(axis=0)
+    usable = np.flatnonzero((sizes > 0) & (len(sizes) > 1))
+    for trial, place in zip(range(2, NOMINAL.stop), np.tile(usable, NOMINAL.stop), strict=False):
+        trials.push[trial, tracked.places], trials.load[trial] = pushes[:, place] / sizes[place], 0
+    return trials

@@ -31,8 +31,11 @@ class Estimator:
         plant, size, seen = self.plant, len(self.plant.A), len(self.plant.variances)
         unit = np.eye(len(plant.augmented))
         beside = unit[:, :size] @ plant.E
+        loads = unit[size:]
+        if len(plant.command) > 1:  # A load on one signal is one on several commands at once.
+            loads = np.vstack([loads, self._as_loads(plant.pushes[:, :seen]).T @ loads])
         kinds = {
-            "load": [np.outer(each, each) for each in unit[size:]],
+            "load": [np.outer(each, each) for each in loads],
             "recovery": [np.outer(each, each) for each in beside.T],
             "process": [unit[:, :size] @ plant.Q @ unit[:size]] * bool(plant.Q.any()),
             "drift": [np.outer(each, each) for each in unit[:seen]],
@@ -81,8 +84,14 @@ class Estimator:
 
     @cached_property
     def _cancelling(self) -> tuple[Matrix, Matrix]:
-        plant = self.plant
-        return plant.target(-plant.loading, np.zeros((len(plant.tracked.spans), plant.E.shape[1])))
+        return self.plant.cancelling(self.plant.E)
+
+    def _as_loads(self, pushes: Matrix) -> Matrix:
+        """Return the loads that the readings, once at rest, cannot tell from these pushes."""
+        plant, size, seen = self.plant, len(self.plant.A), len(self.plant.variances)
+        moved = (plant.augmented - np.eye(len(plant.augmented)))[:size, seen:]
+        scale = np.append(plant.tracked.spread[seen:], np.ones(plant.E.shape[1]))
+        return solved(moved, pushes, scale)[size - seen :]
 
     def _resting(self, count: int) -> Matrix:
         """Return the first `count` of [x, w] at rest, from the readings and the command."""

@@ -4,6 +4,7 @@ Each knob is the logarithm of a weight or of a noise's variance. At 0, that weig
 from about the plant's `bandwidth` down, so one first guess suits any plant in any units.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,6 +84,7 @@ class Local:
                 "reach": Knob(counts["error"], -0.3, 0.4),
                 "friction": Knob(len(self.rubbing), -0.1, 0.1),
                 "creep": Knob(len(self.rubbing), -2.5, 0.6),
+                "pull": Knob(len(self.rubbing), -1.0, 0.6),
                 "dead zone": Knob(len(self.dead_zones), -0.5, 0.5),
             }
         )
@@ -106,6 +108,7 @@ class Local:
         tracked, (x, u, x_slope, u_slope) = self.plant.tracked, self.targets
         feedback, steering = self.regulators(turned, ""), self.regulators(turned, "model ")
         speeds = tracked.spread[[place for _, place, _ in self.rubbing]]
+        sizes = turned["friction"].clip(max=1.2) * [size for _, _, size in self.rubbing]
         return [
             self.estimator.gains(turned),
             self.estimator.on_estimate(feedback),
@@ -114,16 +117,13 @@ class Local:
             u + steering @ x,
             u_slope + steering @ x_slope,
             turned["reach"] * tracked.spans,
-            turned["friction"].clip(max=1.2) * [size for _, _, size in self.rubbing],
-            1 / (turned["creep"] * speeds),
+            np.stack([sizes, 1 / (turned["creep"] * speeds), turned["pull"]], axis=-1),
             turned["dead zone"] * list(self.dead_zones.values()),
         ]
 
     def law(self, gains: Sequence[Any]) -> Tracking:
         plant, tracked, (f, g, h) = self.plant, self.plant.tracked, self.plant.undelayed
-        kalman, gain, steering, feedback, on_reference, on_slope, reach, sizes, slopes, widths = (
-            gains
-        )
+        kalman, gain, steering, feedback, on_reference, on_slope, reach, pushes, widths = gains
         state, task = plant.state[tracked.places], tracked.task
         centres = zip(task.tracked, (tracked.outputs @ state).tolist(), strict=True)
         references = {name: Coordinate(at, 1.0, signal_of(task, name).wrap) for name, at in centres}
@@ -133,10 +133,16 @@ class Local:
         model = ReferenceModel(
             references, a, b, c, s, steering, feedback, on_reference, on_slope, reach, plant.delay
         )
-        friction = [
-            Friction(part, plant.steered.tolist().index(place), size, slope, float(state[place]))
-            for (part, place, _), size, slope in zip(self.rubbing, sizes, slopes, strict=True)
-        ]
+        friction = []
+        for (part, place, _), (size, slope, pull) in zip(self.rubbing, pushes, strict=True):
+            own = plant.steered.tolist().index(place)
+            # The reference that this speed serves is the one whose ramp needs it most.
+            needs = self.targets[2][own] * tracked.spans
+            most = int(np.abs(needs).argmax())
+            name = list(task.tracked)[most] if needs[most] else None
+            band = float(tracked.tolerances[most]) / 2
+            pull *= math.copysign(1 / band, needs[most])
+            friction.append(Friction(part, own, size, slope, float(state[place]), name, pull, band))
         zones = [
             DeadZone(*zone, w) for zone, w in zip(self.dead_zones.items(), widths, strict=True)
         ]

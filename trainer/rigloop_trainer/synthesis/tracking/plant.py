@@ -35,6 +35,12 @@ class LocalPlant:
     variances: Vector
 
     @cached_property
+    def pushes(self) -> Matrix:
+        """A push on each measured signal, one a column. It shows in that signal's rate too."""
+        signals, sources = range(len(self.tracked.model.sensors)), self.tracked.sources
+        return np.array([[s.place == p and not s.lag for p in signals] for s in sources], float)
+
+    @cached_property
     def E(self) -> Matrix:
         """A load for each reading, as offset-free control needs (Pannocchia & Rawlings 2003).
 
@@ -42,15 +48,11 @@ class LocalPlant:
         on whichever states let the readings tell them best from the rest.
         """
         tracked, size, seen = self.tracked, len(self.A), len(self.variances)
-        # A push on a signal shows in its rate too.
-        pushes = [
-            [s.place == p and not s.lag for p in range(len(tracked.model.sensors))]
-            for s in tracked.sources
-        ]
         by_command = self.B.sum(axis=0) * tracked.widths
         scale = tracked.spread[:, None]
-        known, chosen = ((np.eye(size) - self.A) * scale.T / scale)[:, seen:], []
-        for group in (by_command, np.array(pushes, float)):
+        known = ((np.eye(size) - self.A) * scale.T / scale)[:, seen:]
+        chosen: list[Vector] = []
+        for group in (by_command, self.pushes):
             units = group / scale / (np.linalg.norm(group / scale, axis=0) + 1e-300)
             while len(chosen) < seen:
                 news = np.linalg.norm(units - known @ np.linalg.pinv(known) @ units, axis=0)
@@ -90,19 +92,24 @@ class LocalPlant:
         outputs = np.pad(self.tracked.outputs[:, own], ((0, 0), (0, size - len(own))))
         return np.delete(both, now, axis=1), both[:, now], outputs
 
-    @cached_property
-    def loading(self) -> Matrix:
-        """E for that state."""
-        return np.pad(self.E[self.steered], ((0, self.kept * len(self.command)), (0, 0)))
+    def on_undelayed(self, pushes: Matrix) -> Matrix:
+        """Return pushes on x, one a column, as pushes on s."""
+        return np.pad(pushes[self.steered], ((0, self.kept * len(self.command)), (0, 0)))
+
+    def cancelling(self, pushes: Matrix) -> tuple[Matrix, Matrix]:
+        """Return the s and u at which the tracked signals rest at 0 under each push."""
+        still = np.zeros((len(self.tracked.spans), pushes.shape[1]))
+        return self.target(-self.on_undelayed(pushes), still)
 
     @cached_property
     def predictor(self) -> Matrix:
         """P, for which s = P [x, w, u(k − 1), u(k − 2), …]. It costs `delay` small products."""
         (f, g, _), parts, size = self.undelayed, len(self.command), len(self.A)
-        power, on_loads, on_line = np.eye(len(f)), np.zeros_like(self.loading), []
+        loading = self.on_undelayed(self.E)
+        power, on_loads, on_line = np.eye(len(f)), np.zeros_like(loading), []
         for _ in range(self.delay):
             on_line.append(power @ g)
-            on_loads += power @ self.loading
+            on_loads += power @ loading
             power = f @ power
         own, older = np.hsplit(power, [len(self.steered)])
         unused = np.zeros((len(f), (len(self.B) - self.kept) * parts))
@@ -152,4 +159,4 @@ def solved(system: Matrix, sides: Matrix, scale: Vector) -> Matrix:
     solution = np.linalg.pinv(system * scale / sizes, 1e-11) @ (sides / sizes)
     # Rounding leaves dust where a 0 belongs, and each speck would cost the board a product.
     solution[np.abs(solution) < 1e-11 * np.abs(solution).max(axis=0, initial=0)] = 0
-    return scale[:, None] * solution
+    return np.asarray(scale[:, None] * solution)

@@ -42,7 +42,7 @@ def kalman_gains(A: Matrix, Q: Matrix, variances: Matrix) -> Matrix:
     seen = variances.shape[-1]
     C, R = np.eye(seen, len(A)), variances[..., None] * np.eye(seen)
     P = riccati(A.T, C.T / variances[..., None, :] @ C, Q)
-    return _t(np.linalg.solve(C @ P @ C.T + R, C @ P))
+    return _t(np.linalg.solve(C @ P @ C.T + R, C @ P).astype(np.float64))
 
 
 def _t(matrices: Matrix) -> Matrix:

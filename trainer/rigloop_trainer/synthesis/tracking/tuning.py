@@ -21,6 +21,7 @@ from rigloop_trainer.evaluation.responses import (
     GAINS,
     HALF_STEPS,
     NOMINAL,
+    SLIPPERY,
     STRESSED,
     Figures,
     Trials,
@@ -35,10 +36,11 @@ PENALTY = 3.0
 CALM = 0.016  # of the command's range a tick, which leaves room under 2% for the model's error
 MODULUS = 0.4  # So the sensitivity peaks at 2.5 or less.
 CLEARANCE = 0.1  # of the Nyquist curve from −1, at the gains and delays that it should stand
+SETTLED = 0.5  # tolerances
 SPARE = 0.9  # of a required time or overshoot
 PERSISTENCE = 0.01
-SHORTEST, LONGEST = 60, 10_000  # ticks in a phase
-WARM_UP, MIN_GENERATIONS, MAX_GENERATIONS = 3, 8, 50
+SHORTEST, LONGEST = 100, 10_000  # ticks in a phase
+WARM_UP, MIN_GENERATIONS, MAX_GENERATIONS = 4, 8, 80
 
 
 class Course(NamedTuple):
@@ -89,7 +91,8 @@ class Judge:
         # What a failed trial never came to is no better than a whole range of error.
         lost = (course.tracked.spans / course.tracked.tolerances).mean()
         errors = np.where(figures.lasted[:, :, None] < 1, lost, figures.errors.clip(max=lost))
-        costs = np.log(errors + FLOOR).mean(axis=(1, 2))
+        costs = np.log(errors[:, :SLIPPERY] + FLOOR).mean(axis=(1, 2)) / 2
+        costs += np.log(errors[:, NOMINAL].mean(axis=(1, 2)) + FLOOR) / 2
         costs += EFFORT * np.log(1 + figures.travel.mean(axis=1)) + PENALTY * sum(excess.values())
 
         left = np.abs(responses[:, :, ::-1].cumsum(axis=2)).max(axis=(1, 3, 4))
@@ -128,9 +131,12 @@ def _of_trials(tracked: Tracked, figures: Figures) -> dict[str, Vector]:
     excess = {
         "failures": ((figures.lasted < 1) * (2 - figures.lasted)).mean(axis=1),
         "settling under stress": np.log(figures.remaining[:, STRESSED].max(axis=1) / 3 + 1e-9) / 10,
+        "settling": np.log(figures.remaining[:, NOMINAL].mean(axis=1) / SETTLED + 1e-9) / 20,
     }
     if isinstance(task.action.space, Box):
-        excess["calm"] = np.log(figures.unrest[:, NOMINAL].max(axis=1) / CALM + 1e-9)
+        excess["calm"] = np.log(
+            np.delete(figures.unrest, STRESSED, axis=1).max(axis=1) / CALM + 1e-9
+        )
     if require.overshoot is not None:
         overshoot = figures.overshoot[:, HALF_STEPS].max(axis=1)
         excess["overshoot"] = 5 * (overshoot - SPARE * require.overshoot)
@@ -145,7 +151,7 @@ def _of_margins(tracked: Tracked, responses: Matrix) -> dict[str, Vector]:
 
     def short(*cases: tuple[float, float], room: float = CLEARANCE) -> Vector:
         clear = [margins.clearance(frequencies, curves, *case).min(axis=1) for case in cases]
-        return 2 * (room - np.min(clear, axis=0))
+        return np.asarray(2 * (room - np.min(clear, axis=0)))
 
     excess = {
         "stability": np.log(margins.persistence(responses).max(axis=1) / PERSISTENCE + 1e-9) / 3,

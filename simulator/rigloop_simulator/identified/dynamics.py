@@ -139,7 +139,8 @@ class Dynamics:
     def _free_change(self, state: Source) -> Value:
         change = self.total("change", state)
         if self._terms["divisor", state]:
-            coasting = self._values.get(state._replace(role="rate"), FALSE)
+            rate = state._replace(role="rate")
+            coasting = self._values.get(rate, FALSE) if state.role == "signal" else FALSE
             divisor = maximum(self.total("divisor", state) + 1, MIN_DIVISOR)
             change = coasting + (change - coasting) / divisor
         return change

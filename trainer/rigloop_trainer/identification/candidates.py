@@ -54,8 +54,12 @@ def candidates_for(series: Series, model: Model, products: int) -> dict[Term, fl
     found += _friction(series, model) + _actuator_flaws(model) + _mechanics(series, model)
     for term in (term for term in model.terms if term.is_lag):
         level = Factor("clipped", term.target)  # A tank drains faster or slower as it fills.
-        found += [term._replace(factors=(term.factors[0], level)), Term("ceiling", term.target)]
+        found += [Term("divisor", term.target, (level,)), Term("ceiling", term.target)]
     steps = {t: unit_of(model, t) * SECANTS.get(t.effect, STEP) for t in found}
+    for term in (
+        term for term in steps if term.effect == "ceiling" and term.target.role == "lagged"
+    ):
+        steps[term] *= 2  # A lag stays well inside its command's range.
     present = set(model.terms)
     return {term: step for term, step in steps.items() if term not in present}
 

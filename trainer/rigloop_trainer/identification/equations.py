@@ -21,7 +21,7 @@ def equations_of(task: Task, model: Model) -> list[str]:
     ):
         name, change = model.variable(target).name, writer.total(weight, "change", target)
         if divisor := writer.total(weight, "divisor", target):
-            coasting = f"Δ{name}" * (target.place in model.rates)
+            coasting = f"Δ{name}" * (target.role == "signal" and target.place in model.rates)
             change = f"{coasting} + ({change} − {coasting})" if coasting else f"({change})"
             change += f" / (1{divisor if divisor.startswith(' −') else ' + ' + divisor})"
         if any(term.effect == "friction" and term.target.place == target.place for term in weight):

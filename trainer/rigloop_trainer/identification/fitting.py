@@ -13,12 +13,18 @@ from rigloop_trainer.identification.feedback import noise_fed_back
 from rigloop_trainer.identification.kalman import KalmanFilter
 from rigloop_trainer.identification.library import blank_model
 from rigloop_trainer.identification.optimiser import minimise
-from rigloop_trainer.identification.prediction import errors_of
-from rigloop_trainer.identification.refinement import affordable, likelihood_for, refine, with_noise
+from rigloop_trainer.identification.prediction import errors_of, horizon_of
+from rigloop_trainer.identification.refinement import (
+    affordable,
+    lags_for_rates,
+    likelihood_for,
+    refine,
+    with_noise,
+)
 from rigloop_trainer.identification.regression import regress
 from rigloop_trainer.identification.screening import best_structure, held_out_origins
 from rigloop_trainer.identification.series import Series
-from rigloop_trainer.identification.simulation_error import fit_runs, longest_runs
+from rigloop_trainer.identification.simulation_error import fit_runs, runs_in
 from rigloop_trainer.identification.stepwise import ITERATIONS
 
 Estimator: TypeAlias = Callable[[Series, bool], Matrix]
@@ -26,6 +32,7 @@ HELD_OUT = 0.2
 MAX_ROWS = 8000  # More would cost time, and hardly sharpen a regression.
 WORTH_REFINING = 8.0  # rows, times the share of the motion that is left unexplained
 WORTH_SHOOTING = 600  # rows
+SHORTEST_RUN = 16  # ticks. Shorter runs say little that the innovations do not.
 WORSE = 1.3  # times the held-out error, at which a more likely model is given up
 FEEDBACK = 0.1  # of the command's variance
 
@@ -62,7 +69,7 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
     refined, fed_back = None, False
     sticks = any(term.effect == "friction" for term in first.model.terms)
     worth = (sticks or min(share, 1) * len(whole) > WORTH_REFINING) and first.model.sent
-    if worth and (known := affordable(series.only(~held), first.model)):
+    if worth and (known := affordable(_enough(series.only(~held), first.model), first.model)):
         refined = refine(known, first.model)
         likeliest = _filtered(refined.fit.model)
         fed_back = noise_fed_back(known, refined.fit.model) > FEEDBACK
@@ -87,6 +94,12 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
     return Fitted(validated, Estimated(last.model, last.estimates), Doubt(last.cholesky, []))
 
 
+def _enough(series: Series, model: Model) -> Series:
+    """Return enough ticks to choose terms by: more for a slow plant."""
+    horizon = horizon_of(series, max(source.lag for source in model.sent))
+    return series.sample(max(2500, 100 * horizon), pieces=5)
+
+
 def _held_out_error(series: Series, model: Model) -> Callable[[Estimated], float]:
     horizon, origins = held_out_origins(series, held_out(series), model.sent)
 
@@ -106,10 +119,14 @@ def _by_runs(series: Series, start: Estimated, random: np.random.Generator) -> F
     held = held_out(series)
     states = dict(zip(start.model.moving, start.estimates(series, False), strict=True))
     horizon = held_out_origins(series, held, start.model.sent)[0]
-    runs = longest_runs(series, start.model, states, held, horizon)
-    if not runs or not (validated := fit_runs(runs, start.model, held, random)):
+    seen, unseen = (runs_in(series, start.model, states, w, horizon) for w in (~held, held))
+    if not (seen and unseen) or seen[-1].length < SHORTEST_RUN:
         return None
-    criterion = runs.criterion(validated.model, runs.origins(validated.model, held | True))
+    others = lags_for_rates(series.only(~held).sample(MAX_ROWS), start.model)
+    if not (validated := fit_runs(seen[-1], unseen, start.model, others, random)):
+        return None
+    every = runs_in(series, start.model, states, held | True, seen[-1].length) or seen[-1:]
+    criterion = every[0].criterion(validated.model)
     final = minimise(criterion, validated.model, ITERATIONS)
     cholesky, rivals = doubt_about(series, criterion, final)
 

@@ -20,6 +20,7 @@ from rigloop_trainer.identification import fitting
 from rigloop_trainer.identification.diagnosis import diagnose
 from rigloop_trainer.identification.ensemble import ensemble_of
 from rigloop_trainer.identification.findings import EXCITE, Cause, Finding
+from rigloop_trainer.identification.library import with_longer_reach
 from rigloop_trainer.identification.objectives import states_for
 from rigloop_trainer.identification.prediction import Errors, FreeRuns, apart, errors_of
 from rigloop_trainer.identification.result import Identification
@@ -28,6 +29,7 @@ from rigloop_trainer.identification.series import MIN_ROWS, Series, recordings_o
 from rigloop_trainer.parallel.blas import one_blas_thread
 
 MAX_ROWS = 100_000
+EXACT = 0.01  # of the error of guessing no change
 MAX_STARTS = 256
 MAX_LABELS = 64
 PICTURED = 400  # ticks
@@ -68,6 +70,8 @@ def _identified(whole: Series, random: np.random.Generator) -> Identification:
     estimates = final.estimates(series, True)
     findings = list(diagnose(series, final.model, doubt, estimates, errors))
     model = ensemble_of(series, final.model, doubt, random)
+    if errors.share(unseen) < EXACT:
+        model = with_longer_reach(model)
     states = _whole_states(model, series, final.model, estimates)
     model = replace(model, starts=_starts(model, whole, final).T.tolist())
     sound = series.usable(1, []) | (series.sound & np.roll(series.sound, 1) & ~series.starts)

@@ -9,6 +9,7 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 
 from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_protocol.program.compiler import compile_program
@@ -60,6 +61,19 @@ def _scale(source: Source, values: Vector) -> Scale:
     centre = mean if abs(mean) > 1.5 * spread else 0.0  # Laws are simplest about a true zero.
     low, high = ((float(end) - centre) / spread for end in (values.min(), values.max()))
     return Scale(source, centre, spread, low - MARGIN * (high - low), high + MARGIN * (high - low))
+
+
+def with_longer_reach(model: Model) -> Model:
+    """Return the model with twice the margin, if its curves are of so low a degree that, fitting
+    all but exactly, they are the law itself and not an approximation."""
+    if max(len(term.factors) for term in model.terms) > 3:
+        return model
+    scales = [
+        scale._replace(low=scale.low - more, high=scale.high + more)
+        for scale in model.scales
+        for more in [MARGIN * (scale.high - scale.low) * (scale.source.role != "command")]
+    ]
+    return replace(model, scales=scales)
 
 
 def speed_of(model: Model, signal: int) -> Source:

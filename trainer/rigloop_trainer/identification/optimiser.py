@@ -10,6 +10,8 @@ from rigloop_simulator.identified.terms import OF_COMMANDS, Source, Term
 from rigloop_trainer.identification.objectives import Criterion, Objective, Quadratic
 
 ONE_SIDED = ("friction", "dead_zone", "backlash", "floor", "ceiling")
+NEURON = 0.2  # of the largest force: the prior deviation of its weight
+_FORCES = ("signal", *OF_COMMANDS)
 STEP = 1e-7  # of a weight's unit, for a finite difference
 SETTLED = 1.0  # a gain in deviance that is not worth another iteration
 DAMPINGS = 10.0 ** np.arange(-4, 4)  # tried side by side, about the last one that served
@@ -55,8 +57,15 @@ def steps_for(model: Model, weights: Vector) -> Vector:
 
 def weight_decay(model: Model) -> Vector:
     """Return the precision of each weight's prior. Only a network's weights have one."""
-    neural = [t.effect == "activation" or bool(t.sources("neuron")) for t in model.terms]
-    return np.asarray(neural / np.array([unit_of(model, term) for term in model.terms]) ** 2)
+    weight, precisions = model.weight_of(), np.zeros(len(model.terms))
+    for place, term in enumerate(model.terms):
+        if term.effect == "activation":
+            precisions[place] = 1
+        elif term.sources("neuron"):  # A neuron corrects the forces that are there already.
+            forces = (t for t in weight if t[:2] == term[:2] and len(t.factors) == 1)
+            sizes = [abs(weight[t]) for t in forces if t.factors[0].source.role in _FORCES]
+            precisions[place] = (NEURON * max(sizes, default=unit_of(model, term))) ** -2
+    return precisions
 
 
 def prior_means(model: Model) -> Vector:
@@ -99,7 +108,7 @@ def minimise(criterion: Criterion, model: Model, iterations: int, noise_only: bo
         deviances = objective.deviance(trials)
         costs = deviances + prior @ (trials - means[:, None]) ** 2
         best = int(costs.argmin())
-        gain = deviance + prior @ (weights - means) ** 2 - float(costs[best])
+        gain = deviance + float(prior @ (weights - means) ** 2) - float(costs[best])
         if gain > 0:
             weights, deviance = trials[:, best], float(deviances[best])
             model = model.with_weights(dict(zip(terms, weights, strict=True)))

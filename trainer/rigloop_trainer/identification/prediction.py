@@ -7,7 +7,7 @@ import numpy as np
 from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import FALSE, inputs
-from rigloop_protocol.program.maths import choose
+from rigloop_protocol.program.maths import where
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Source
@@ -16,6 +16,7 @@ from rigloop_trainer.identification.series import Series
 
 MAX_HORIZON = 100
 MAX_ORIGINS = 300
+RUN_IN = 100  # ticks
 MAX_WORK = 30_000  # ticks of prediction
 
 
@@ -30,24 +31,34 @@ class FreeRuns:
         self, model: Model, series: Series, states: Matrix, origins: Indices, horizon: int
     ) -> None:
         moving, weights = model.moving, inputs(len(model.terms))
-        (begins,), sent = inputs(1), inputs(len(model.sent))
+        (begins, held), sent = inputs(2), inputs(len(model.sent))
         first, carried = inputs(len(moving)), inputs(len(moving))
-        values = dict(zip(moving + model.sent, choose(begins, first, carried) + sent, strict=True))
+        resets = [begins if source.role == "lagged" else held for source in moving]
+        state = [where(*each) for each in zip(resets, first, carried, strict=True)]
+        values = dict(zip(moving + model.sent, state + sent, strict=True))
         after = dict(zip(moving, model.dynamics(values, weights).following(moving), strict=True))
         signals = moving[: len(model.sensors)]
         readings = [after[s] + after.get(s._replace(role="gap"), FALSE) for s in signals]
-        given = [begins, *sent, *first, *carried]
+        given = [begins, held, *sent, *first, *carried]
         self.program = compile_program(given, [*after.values(), *readings], weights)
 
-        ticks = (origins[:, None] + np.arange(horizon)).ravel()
-        commands = series.columns(model.sent)[:, ticks]
-        channels = [np.arange(len(ticks)) % horizon == 0, commands, states[:, ticks]]
-        self._table = np.ascontiguousarray(np.vstack(channels).T)
-        self._series, self.ticks = series, ticks + 1
+        # A lag, which only the commands drive, is run in first with the weights on trial.
+        self._lead = RUN_IN * any(source.role == "lagged" for source in moving)
+        ahead = np.arange(-self._lead, horizon)
+        firsts = origins - np.minimum(self._lead, series.age[origins])
+        ticks = np.maximum(origins[:, None] + ahead, firsts[:, None])
+        flags = [(ticks == firsts[:, None]).ravel(), np.tile(ahead <= 0, len(origins))]
+        commands = np.nan_to_num(series.columns(model.sent))[:, ticks.ravel()]
+        self._table = np.ascontiguousarray(
+            np.vstack([*flags, commands, states[:, ticks.ravel()]]).T
+        )
+        self._series, self._counted = series, np.tile(ahead >= 0, len(origins))
+        self.ticks = ticks.ravel()[self._counted] + 1
 
     def errors(self, weights: Matrix) -> Matrix:
         """Return logged − predicted on `ticks`, shape (signals, ticks, lanes); 0 where unread."""
-        predicted = scan(self.program, self._table, weights).transpose(1, 0, 2)
+        predicted = scan(self.program, self._table, weights)
+        predicted = (predicted[self._counted] if self._lead else predicted).transpose(1, 0, 2)
         with np.errstate(invalid="ignore"):
             errors = self._series.difference(self._series.values[:, self.ticks, None], predicted)
         errors[:, ~self._series.sound[self.ticks]] = 0

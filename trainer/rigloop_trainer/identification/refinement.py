@@ -175,20 +175,30 @@ def _lower_orders(series: Series, fit: Fit) -> Iterator[Model]:
 def _actuator_lags(series: Series, fit: Fit) -> Iterator[Model]:
     """Yield a model in which each command first fills a hidden state: as well as the rates,
     or in their place."""
-    model, structure = fit.model, structure_of(fit.model)
+    structure = structure_of(fit.model)
+    if len(structure.sent) > len(fit.model.commands) or _coloured(series, fit):
+        yield from with_lags(series, fit.model, structure.orders, 0.5)
+        yield from lags_for_rates(series, fit.model)
+
+
+def lags_for_rates(series: Series, model: Model) -> Iterator[Model]:
+    if model.rates and len(model.rates) <= len(model.commands):
+        rate = min(0.5, 2 / horizon_of(series, 0))
+        yield from with_lags(series, model, (1,) * len(model.sensors), rate)
+
+
+def with_lags(
+    series: Series, model: Model, orders: tuple[int, ...], rate: float
+) -> Iterator[Model]:
+    structure = structure_of(model)
     parts = {source.place: source for source in reversed(structure.sent)}
-    if not parts or not (len(structure.sent) > len(parts) or _coloured(series, fit)):
-        return
-    horizon = horizon_of(series, 0)
-    instead = (1,) * len(structure.orders), min(0.5, 2 / horizon)
-    for orders, rate in dict([(structure.orders, 0.5), instead]).items():
-        plain = Structure(orders, tuple(parts.values()), structure.linear or orders == instead[0])
-        for first in _restructured(series, model, plain):
-            weights = {_through_lag(term): w for term, w in _all_weights(first).items()}
-            for part, source in parts.items():
-                sooner = source._replace(lag=max(0, source.lag - 1))
-                weights[Term("change", Source("lagged", part), (Factor("excess", sooner),))] = rate
-            yield first.with_weights(weights)
+    linear = structure.linear or orders != structure.orders
+    for first in _restructured(series, model, Structure(orders, tuple(parts.values()), linear)):
+        weights = {_through_lag(term): w for term, w in _all_weights(first).items()}
+        for part, source in parts.items():
+            sooner = source._replace(lag=max(0, source.lag - 1))
+            weights[Term("change", Source("lagged", part), (Factor("excess", sooner),))] = rate
+        yield first.with_weights(weights)
 
 
 def _through_lag(term: Term) -> Term:
@@ -217,7 +227,7 @@ def _restructured(series: Series, model: Model, structure: Structure) -> Iterato
     """Yield a first fit of another structure, with the model's loads, if the log has room."""
     if (
         structure.sent
-        and not structure.lagged
+        and not structure_of(model).lagged
         and series.usable(max(structure.orders), list(structure.sent)).mean() > 0.5
     ):
         first = with_noise(series, regress(series, model.with_weights({}), structure).model)

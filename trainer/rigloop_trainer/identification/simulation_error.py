@@ -4,7 +4,7 @@ Where no model of the class is right, the most likely one spends its weights on 
 Each step here is kept only if it cuts the error on the part of the log that was held out.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,77 +24,101 @@ WORTHWHILE = 0.9  # of the held-out error
 NEURONS = (4, 4, 8)  # added in turn
 NETWORK_ITERATIONS = 40
 PRODUCTS = 60
+ROUNDS = 5
+GROWING = 1.2  # times the error, in runs of twice the length
+SEVERAL = 10
+OVERLAP = 6
+MAX_TICKS = 50_000
+MAX_LENGTH = 4000
 WORK = 1.5e9  # instructions, times lanes, in one pass over a log
 ROWS_PER_WEIGHT = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """Free runs of one length along a series, from a filter's estimates."""
+    """Free runs of one length in the wanted part of a series, from a filter's estimates."""
 
     series: Series
     states: Mapping[Source, Vector]
+    origins: Indices
     length: int
 
-    def origins(self, model: Model, wanted: Flags) -> Indices:
-        longer = [s._replace(lag=s.lag + more) for s in model.sent for more in (0, 8)]
-        settled = min(len(model.moving) + 2, self.series.typical_length // 4 + 1)
-        return origins_in(
-            self.series,
-            wanted,
-            self.length,
-            longer[:: 1 + (self.series.typical_length < 100)],
-            settled,
-        )
-
-    def error(self, model: Model, origins: Indices) -> float:
+    def error(self, model: Model) -> float:
         """Return the root mean square error, as a share of each signal's spread."""
         series, states = self.series, states_for(model, self.series, self.states)
-        errors = errors_of(model, series, states, a_few(origins, self.length), self.length)
+        errors = errors_of(model, series, states, a_few(self.origins, self.length), self.length)
         shares = errors.predicted[series.moving] / series.spreads[series.moving]
         return float(np.nan_to_num(shares.mean(), nan=np.inf, posinf=np.inf))
 
-    def criterion(self, model: Model, origins: Indices) -> Criterion:
-        """Runs overlap in a short log, and are a sample of a long one."""
-        origins = apart(origins, max(1, self.length // int(np.clip(4000 // len(origins), 1, 4))))
-        affordable = WORK / (3 * (len(model.terms) + 20) ** 2 * self.length)
-        origins = origins[:: int(len(origins) / max(4, affordable)) + 1]
-        return shooting(self.series, self.states, origins, self.length)
+    def criterion(self, model: Model) -> Criterion:
+        """Runs overlap if there is time for that, and are a sample if there is not."""
+        ticks = min(MAX_TICKS, WORK / (3 * (len(model.terms) + 20) ** 2))
+        stride = self.length * max(1 / OVERLAP, len(self.origins) / ticks)
+        return shooting(self.series, self.states, apart(self.origins, int(stride) + 1), self.length)
 
 
-def longest_runs(
-    series: Series, model: Model, states: Mapping[Source, Vector], held: Flags, horizon: int
-) -> Runs | None:
-    """Return the longest runs, from `horizon` up, that the model follows and the log can hold."""
-    found = None
-    while True:
-        runs = Runs(series, states, horizon)
-        seen, unseen = runs.origins(model, ~held), runs.origins(model, held)
-        if len(unseen) < max(1, held.sum() / 4) or len(seen) < (~held).sum() / 4:
-            return found
-        if found and runs.error(model, apart(seen, horizon)) > LOST:
-            return found
-        found, horizon = runs, 2 * horizon
+def runs_in(
+    series: Series, model: Model, states: Mapping[Source, Vector], wanted: Flags, length: int
+) -> list[Runs]:
+    """Return runs of `length`, twice that and so on, as far as the model follows the log.
+
+    While the error still grows with the length, as an integrator's does, a run is hardly more than
+    one number to learn from, so the log must hold several.
+    """
+    settled = min(len(model.moving) + 2, series.typical_length // 4 + 1)
+    found: list[Runs] = []
+    last = 0.0
+    while length <= MAX_LENGTH:
+        runs = Runs(series, states, origins_in(series, wanted, length, model.sent, settled), length)
+        if len(runs.origins) < max(1, wanted.sum() / 3):
+            break
+        error = runs.error(model)
+        if found and (error > LOST or (error > GROWING * last and length * SEVERAL > len(series))):
+            break
+        found.append(runs)
+        length, last = 2 * length, error
+    return found
 
 
-def fit_runs(runs: Runs, model: Model, held: Flags, random: np.random.Generator) -> Fit | None:
-    """Return a fit with no noise terms that beats `model` on the held-out runs, if one does."""
-    series, seen, unseen = runs.series, runs.origins(model, ~held), runs.origins(model, held)
-    best, least = None, runs.error(model, unseen)
-    weights = {t: w for t, w in model.weight_of().items() if not (t.is_noise or t.sources("load"))}
-    model = model.with_weights(weights)
-    criterion = runs.criterion(model, seen)
-    fit = minimise(criterion, model, 2 * ITERATIONS)
-    fit = improve(series, criterion, fit, 4, PRODUCTS // len(series.moving))
-    if (error := runs.error(fit.model, unseen)) < WORTHWHILE * least:
-        best, least = fit, error
-    for count in NEURONS:
+def fit_runs(
+    seen: Runs,
+    unseen: list[Runs],
+    start: Model,
+    others: Iterable[Model],
+    random: np.random.Generator,
+) -> Fit | None:
+    """Return a fit with no noise terms that beats `start` on the held-out runs, if any does.
+
+    Args:
+        others: more models to start from, if the first shows that there is something to gain.
+    """
+    series, products = seen.series, PRODUCTS // len(seen.series.moving)
+
+    def score(model: Model) -> float:
+        """A fit can be lucky in a few long runs, so the shortest count too."""
+        return float(unseen[-1].error(model) * unseen[0].error(model) ** 0.5)
+
+    def fitted(model: Model, rounds: int) -> Fit:
+        kept = {t: w for t, w in model.weight_of().items() if not (t.is_noise or t.is_load)}
+        fit = minimise(criterion, model.with_weights(kept), 2 * ITERATIONS)
+        return improve(series, criterion, fit, rounds, products)
+
+    criterion, best, least = seen.criterion(start), None, score(start)
+    fits = [fitted(start, 1)]
+    if seen.error(fits[0].model) > WORTHWHILE * seen.error(start):
+        return None
+    fits.append(improve(series, criterion, fits[0], ROUNDS, products))
+    fits += [fitted(model, ROUNDS) for model in others]
+    scores = [score(fit.model) for fit in fits]
+    fit = fits[int(np.argmin(scores))]
+    if min(scores) < WORTHWHILE * least:
+        best, least = fit, min(scores)
+    for count in NEURONS if min(scores) < least / WORTHWHILE else ():
         model = with_neurons(series, fit.model, count, random)
         if len(model.terms) * ROWS_PER_WEIGHT > len(series) * len(series.moving):
             break
-        criterion = runs.criterion(model, seen)
-        fit = minimise(criterion, model, NETWORK_ITERATIONS)
-        if not (error := runs.error(fit.model, unseen)) < WORTHWHILE * least:
+        fit = minimise(seen.criterion(model), model, NETWORK_ITERATIONS)
+        if not (error := score(fit.model)) < WORTHWHILE * least:
             break
         best, least = fit, error
     return best

@@ -119,7 +119,7 @@ class Neighbourhood:
         own = np.array([t.is_noise or bool(t.sources("load")) for t in self.wide.terms])
         secant = np.array([term.effect in SECANTS for term in self.wide.terms]) & ~self.active
         weights = np.where(own, self.weights, tableau.weights)
-        weights = np.where(secant, np.minimum(weights, 3 * self.steps), weights)
+        weights = np.where(secant, np.clip(weights, self.steps / 2, 3 * self.steps), weights)
         return {self.wide.terms[i]: float(weights[i]) for i in np.flatnonzero(tableau.chosen)}
 
     def best_terms(self) -> dict[Term, float]:

@@ -220,6 +220,10 @@ def test_a_twist_is_a_rate_and_nanosec_a_unit(tmp_path):
     assert (task.period, list(task.state)) == (0.02, ["pose_x", "twist_x"])
 
 
+def test_an_unnamed_clock_may_count_nanoseconds(tmp_path):
+    assert drafted(tmp_path, "", ROWS * 2 * 10**7 % 10**9, SPEED, VOLTS)[0].period == 0.02
+
+
 def test_a_spreadsheets_days_are_not_taken_for_seconds_unasked(tmp_path):
     text = text_of(tmp_path, "time,y,u", 46_000 + ROWS / 86_400, SPEED, VOLTS)
     assert re.search(r"period = .* DECIDE.*time_unit", text)

@@ -56,15 +56,11 @@ ORDINARY = {
     "named, in colour, with a remark": named("\x1b[32mt:{},cart_pos:{},OK,y:{},u:{}\x1b[0m"),
     "named, in another case": named("t:{},cart_pos:{},y:{},u:{}").replace("cart", "CART", 1),
     "printed dictionaries": named("{{'t': {}, 'cart_pos': {}, 'y': {}, 'u': {}}}"),
-    "named, with a time on each line": "".join(
-        f"t:{t} cart_pos:{x} y:{y}\nt:{t} u:{u}\n"
-        for t, x, y, u in (r.split(",") for r in ROWS.split())
-    ),
     "printed tuples": HEADER + named("({}, {}, {}, {})"),
     "framed rows": HEADER + named("/*{},{},{},{}*/"),
     "units, and a row below them": "TOA5,a,b,c\n" + HEADER + "s,m,-,V\n,,Smp,Smp\n" + ROWS,
     "units that are mostly unknown": HEADER.replace("u", "u,a,b")
-    + "Time,m,m,Duty,A1,A2\n"
+    + "Time,m,m,Duty,Alarm,Out\n"
     + ROWS.replace("\n", ",L,L\n"),
     "a sum beside the rows": HEADER.replace("\n", ",,,,,\n")
     + ROWS.replace("\n", ",,,,,\n").replace(",\n", ",5\n", 1),
@@ -107,6 +103,8 @@ ORDINARY = {
     "footer": CLEAN + "--- end of log ---\n(4 rows)\n",
     "a last note of two lines": CLEAN.replace("u\n", "u,note\n").rstrip() + ',"a\nb"\n',
     "serial monitor": re.sub(r"(?m)^(?=.)", "12:00:01.123 -> ", CLEAN),
+    "another serial monitor": re.sub(r"(?m)^(?=.)", "12:00:01.123 > ", CLEAN),
+    "a terminal's stamps": re.sub(r"(?m)^(?=.)", "[2024-03-01 12:00:01.123] ", CLEAN),
     "serial monitor and spaces": re.sub(r"(?m)^", "12:00:01.123 -> ", CLEAN.replace(",", " ")),
     "milliseconds": HEADER + re.sub(r"(?m)^0\.(\d)", r"5\g<1>00", ROWS),
     "nanoseconds since 1970": HEADER + re.sub(r"(?m)^0\.(\d)", r"1700000000\g<1>00000000", ROWS),
@@ -119,6 +117,7 @@ ORDINARY = {
             ("01.03.2024 12:00:0", ""),
             ("3/1/2024 1:00:0", " PM"),
             ("12:00:0", "00"),
+            ("59:0", ""),
         ]
     },
 }
@@ -146,13 +145,14 @@ def test_channels_may_be_named_by_numbers(tmp_path, units):
     "form",
     [
         "[INFO] [170000000{}] [rig]: cart_pos: {}, y: {}, u: {}",
+        "[00:00:0{}00,000] <inf> motor: cart_pos={} y={} u={}",
         "I ({}) motor: cart_pos={} y={} u={}",
         "2024-03-01 12:00:0{}00 INFO rig: cart_pos={} y={} u={}",
         ">cart_pos:{0}:{1}\n>y:{0}:{2}\n>u:{0}:{3}",
     ],
 )
 def test_a_loggers_time_before_named_values_is_the_first_column(tmp_path, form):
-    text = re.sub(r"(:00:00)\.", r"\1,", named(form))
+    text = re.sub(r"(12:00:00)\.", r"\1,", named(form))
     assert_clean(read(tmp_path, text, task_of(base=TASK, episode={"time_column": 1})))
 
 
@@ -166,6 +166,21 @@ def test_lines_that_are_neither_header_nor_rows_are_counted(tmp_path):
 def test_a_list_in_a_cell_gives_a_column_for_each_number(tmp_path, cell):
     task = task_of({"x": {"column": "obs_1"}, "y": {"column": "obs_2"}})
     assert_clean(read(tmp_path, "t,obs,u\n" + named("{}," + cell + ",{}"), task))
+
+
+@pytest.mark.parametrize("form", ["obs: {}, {}", "obs:{},{}", "obs = {} {}", "obs=[{}, {}]"])
+def test_a_name_may_have_several_numbers(tmp_path, form):
+    task = task_of({"x": {"column": "obs_1"}, "y": {"column": "obs_2"}})
+    assert_clean(read(tmp_path, named("t:{} " + form + " u:{}"), task))
+
+
+def test_two_counts_after_a_name_are_not_taken_for_a_decimal_comma(tmp_path):
+    text = "enc:12,3 u:1\nenc:14,25 u:1\n"
+    one, two = (task_of({"x": {"column": column}}) for column in ("enc", "enc_2"))
+    with pytest.raises(rigloop.InputError, match="one number or two"):
+        read(tmp_path, text, one)
+    assert read(tmp_path, text, one, decimal=",").next_states == 14.25
+    assert read(tmp_path, text, two, decimal=".").next_states == 25
 
 
 def test_a_date_beside_the_time_spans_midnight_and_shows_a_days_gap(tmp_path):

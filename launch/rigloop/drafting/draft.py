@@ -14,7 +14,7 @@ from rigloop.drafting.survey import Survey
 from rigloop_protocol.task.schema import MAX_SIGNALS, TableOptions
 from rigloop_protocol.task.units import TIME_UNITS, is_unit, spelled, terms_of, unit_factor
 from rigloop_trainer.data.readers.bags import BagTable
-from rigloop_trainer.data.tables.timing import cadence_of, stated_unit, unit_of_dates
+from rigloop_trainer.data.tables.timing import CLOCK_UNITS, cadence_of, stated_unit, unit_of_dates
 
 _MOST_VALUES = 32
 _FASTEST = 1e-4  # A shorter period is more likely a wrong unit, such as a spreadsheet's days.
@@ -83,7 +83,7 @@ def _period(survey: Survey, options: TableOptions) -> tuple[float | str, str, st
         note = "DECIDE: the mean of uneven steps; give the rig's own period if it differs"
     stated = stated_unit(survey.table, time.index, options.time_unit, time.values)
     known = stated or unit_of_dates(time.values)
-    unit = known or ("s" if step < 1.5 else "ms" if step < 1500 else "us")
+    unit = known or next((u for u in CLOCK_UNITS if step * TIME_UNITS[u] < 1.5), "ns")
     # Files joined by time are taken to be in seconds, for want of a period to judge by.
     guessed = step > 0.5 and (not known or survey.table.clock is not None)
     if guessed or step * TIME_UNITS[unit] < _FASTEST:

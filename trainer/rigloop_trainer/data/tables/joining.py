@@ -4,6 +4,7 @@ Bags, files of one topic each, and tables with empty cells all come here as *spa
 a signal that was not sampled is NaN. Times are in seconds.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -75,7 +76,7 @@ class Join:
         self._signals: dict[int, Samples] = {}
         self._clock: int | None = None
         self._done, self._run, self._ticks = -np.inf, 0.0, 0
-        rows, unseen, skipped = 0, {*self.readings, *self.commands}, dict[str, int]()
+        rows, unseen, skipped = 0, {*self.readings, *self.commands}, Counter[str]()
         for block in sparse:
             times, rows = block.columns[self.time], rows + len(block.sections)
             for n, (first, end) in enumerate(pairwise([0, *self._restarts(block), len(times)])):
@@ -86,10 +87,7 @@ class Join:
                         self._signals[index] = Samples(self._is_measured(block, index))
                     self._signals[index].add(times[first:end], block.columns[index][first:end])
             unseen -= {index for index in unseen if not np.isnan(block.columns[index]).all()}
-            skipped = {
-                why: skipped.get(why, 0) + block.skipped.get(why, 0)
-                for why in skipped | block.skipped
-            }
+            skipped.update(block.skipped)
             if len(times) and np.isfinite(times[-1]):
                 yield from self._flushed(times[-1] - 2 * MAX_LATENCY - 3 * self.period)
         for index in unseen:
@@ -103,12 +101,8 @@ class Join:
                 f"{self.table.name} has no stretch of time with both readings and commands. "
                 "Log them together, on one clock."
             )
-        skipped |= (
-            {"joined to a tick by time, or between ticks": rows - self._ticks}
-            if rows > self._ticks
-            else {}
-        )
-        yield Block(dict.fromkeys(block.columns, np.empty(0)), np.empty(0), skipped)
+        skipped["joined to a tick by time, or between ticks"] = rows - self._ticks
+        yield Block(dict.fromkeys(block.columns, np.empty(0)), np.empty(0), +skipped)
 
     def _is_measured(self, block: Block, index: int) -> bool:
         """Return whether a column is a reading, or comes with one, as a board's echo does."""

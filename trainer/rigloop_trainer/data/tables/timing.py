@@ -12,7 +12,7 @@ from rigloop_trainer.data.tables.table import Kind, Table
 
 TOLERANCE = 0.05  # How far a period may be from a whole number of rows.
 _SAMPLE = 20_000  # rows
-_UNITS = ("s", "ms", "us", "ns")  # What a clock with no unit may count.
+CLOCK_UNITS = ("s", "ms", "us", "ns")  # What a clock with no unit may count.
 _GAP = 1.5  # In rows. Less than this is jitter.
 _BURST = 0.25  # Rows this close, as a share of the usual wait, left a buffer together.
 _LONGEST_WAIT = 0.25  # Seconds in a buffer. A longer pause is a person's.
@@ -89,15 +89,20 @@ class Timing(NamedTuple):
 
 def timing_of(table: Table, index: int, times: Vector, period: float, unit: str | None) -> Timing:
     """Return how a table's rows make up ticks, or refuse a period that they cannot."""
-    if np.isnan(usual_step(table, index, times)):
+    if not np.isfinite(np.diff(times[:_SAMPLE])).any():
         return Timing(Cadence(np.inf))
-    size = seconds_per_unit(table, index, unit, times, period) or 1.0
     cadence, steady = cadence_of(times), cadence_of(times, bursts=False)
+    column = f"column {table.title(index)} of {table.name}"
+    if not cadence.step > 0:
+        raise InputError(
+            f"{column} does not advance from most rows to the next. Sort the rows by time, name a "
+            "finer clock in episode.time_column, or remove that key if the rows are evenly spaced."
+        )
+    size = seconds_per_unit(table, index, unit, times, period) or 1.0
     # Rows that are now and then written twice look like bursts. The period tells them apart.
     even = np.mean(steady.follows(np.diff(times))) > 0.5 and fits(steady.step * size, period)
     cadence = steady if even and not fits(cadence.step * size, period) else cadence
     seconds = cadence.step * size
-    column = f"column {table.title(index)} of {table.name}"
     timing = Timing(cadence, max(1, round(period / seconds)), column)
     if not fits(timing.stride * seconds, period):
         timing.breaks(times)  # The step may be the mean of two rates, and then that is the fault.
@@ -117,18 +122,6 @@ def wrong_period(period: float, what: str, seconds: float) -> InputError:
     )
 
 
-def usual_step(table: Table, index: int, times: Vector) -> float:
-    """Return the mean time from one row to the next, gaps left out; NaN if there is one row."""
-    step = cadence_of(times).step
-    if not step > 0 and np.isfinite(np.diff(times[:_SAMPLE])).any():
-        raise InputError(
-            f"column {table.title(index)} of {table.name} does not advance from most rows to the "
-            "next. Sort the rows by time, name a finer clock in episode.time_column, or remove "
-            "that key if the rows are evenly spaced."
-        )
-    return step
-
-
 def stated_unit(table: Table, index: int, unit: str | None, times: Vector) -> str | None:
     """Return a time column's unit, if the task or the table says."""
     if table.kinds[index] is Kind.DATE or index == table.clock:
@@ -146,7 +139,7 @@ def stated_unit(table: Table, index: int, unit: str | None, times: Vector) -> st
 def unit_of_dates(times: Vector) -> str | None:
     """Return the unit in which these are times since 1970, if there is one."""
     last = np.fmax.reduce(times, initial=0)
-    return next((unit for unit in _UNITS if 1e9 < last * TIME_UNITS[unit] < 5e9), None)
+    return next((unit for unit in CLOCK_UNITS if 1e9 < last * TIME_UNITS[unit] < 5e9), None)
 
 
 def seconds_per_unit(
@@ -154,6 +147,6 @@ def seconds_per_unit(
 ) -> float | None:
     """Return the stated unit; else one in which a row lasts a period, or the times are dates."""
     step = cadence_of(times).step
-    fitting = next((u for u in _UNITS if fits(step * TIME_UNITS[u], period)), None)
+    fitting = next((u for u in CLOCK_UNITS if fits(step * TIME_UNITS[u], period)), None)
     found = stated_unit(table, index, unit, times) or fitting or unit_of_dates(times)
     return TIME_UNITS.get(found or "")

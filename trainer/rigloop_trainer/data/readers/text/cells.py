@@ -59,6 +59,7 @@ class Cells:
 
     def _seconds(self, cells: pl.Series) -> pl.Series:
         cells = cells.str.replace(",", ".", literal=True)
+        cells = cells.str.replace(r"^\d\d:\d\d\.\d+$", "00:$0")  # As a spreadsheet shows a time.
         if cells.name not in self._formats:
             self._formats[cells.name] = self._time_format or self._best_format(cells)
         return _seconds(cells, self._formats[cells.name])

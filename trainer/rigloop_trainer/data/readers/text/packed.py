@@ -19,18 +19,19 @@ from rigloop_trainer.data.readers.text.layout import (
 )
 from rigloop_trainer.data.tables.table import check_width, heading_of
 
-# Each pattern of wrapping, and what is kept of it.
+# What may stand around a row, and what is kept of it.
 _WRAPPINGS = {
-    # What a terminal adds: the Arduino IDE's time of day, and colours.
-    r"^\d\d:\d\d:\d\d\.\d{3} -> ?|\x1b\[[\d;]*m": "",
-    # Brackets around a whole row, as a printed tuple has.
-    r"^(?:[(\[]|/\*)([-+ .\d]+,[-+ .,\w]+)(?:[)\]]|\*/)$": r"\1",
-    # A logger's `[INFO] [1700000000.5] [node]: ` before named values. Its time is kept.
-    r"^[^\d:=\n]{0,20}[(\[] *([\d.]+)[)\]][^:=\n]{1,80}: (?=\w+ *[:=])": r"\1 ",
+    r"\x1b\[[\d;]*m": "",  # A terminal's colours.
+    # A logger's prefix, as `[INFO] [1700000000.5] [node]: `. Before named values, its time is kept.
+    r"^[^\d:=\n]{0,20}[(\[] *([\d.:]+)(,\d+)?[)\]][^:=\n]{1,80}: (?=\w+ *[:=])": r"\1 ",
     r"^\[?(\d{4}-\d\d-\d\d[ T][\d:]{8})[.,](\d+)\]?(?= [^\t,;|\n]*\w *[:=])": r"\1.\2",
-    # Teleplot's `>name:milliseconds:value`.
-    r"^>([^:\n]{1,40}):([\d.]+):([-+.\w]+)$": r"\2 \1:\3",
+    r"^>([^:\n]{1,40}):([\d.]+):([-+.\w]+)$": r"\2 \1:\3",  # Teleplot's `>name:time:value`.
+    # A terminal's own stamp.
+    r"^\d\d:\d\d:\d\d\.\d{3} -?> ?|^\[[-\d ]*\d:\d\d:\d\d\.\d{3}\] (?!\w+ *[:=])": "",
+    r"^(?:[(\[]|/\*)([-+ .\d]+,[-+ .,\w]+)(?:[)\]]|\*/)$": r"\1",  # A printed tuple's brackets.
 }
+_N = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
+_SEVERAL = re.compile(rf"(\w{{1,40}}) *[:=] *[(\[]?((?:{_N}(?:, *| +))+{_N})[)\]]?(?![\w.:])")
 _PAIR = re.compile(
     r"(?<![\w.])([^\W\d][^\t,;|:=]{0,40}?) *[:=][ \t]*"
     r"((?:[^\s,;|=]{0,40}(?:,\d+)?[^\s,;|:=])?)(?![^\s,;|])"
@@ -53,7 +54,8 @@ def unpacked_layout(name: str, lines: Sequence[str], options: TableOptions) -> L
         if (bare := list(map(unwrap, lines))) != lines:
             lines, rewrites = bare, [*rewrites, unwrap]
     lines = _rejoined(lines)
-    named = NamedValues(name, [] if options.separator else lines[options.header_line or 0 :])
+    rows = [] if options.separator else lines[options.header_line or 0 :]
+    named = NamedValues(name, rows, options.decimal)
     if named.units:
         layout = layout_of(name, list(map(named.plain, lines)), replace(options, separator="\t"))
         headings = list(map(heading_of, named.units, named.units.values()))[: len(layout.kinds)]
@@ -93,14 +95,19 @@ def _rejoined(lines: Sequence[str]) -> list[str]:
 
 
 class NamedValues:
-    """Rows such as `speed:1.5, volts: 3V`. Names may come in any order, or be left out.
+    """Rows such as `speed:1.5, volts: 3V, gyro: 1, 2`. Names may come in any order, or be left out.
 
     Attributes:
         units: by name, what follows its numbers. What stands before the first name has the name "".
     """
 
-    def __init__(self, name: str, lines: Sequence[str]) -> None:
-        given = [_pairs(line) for line in lines if re.search(r"\d", line)]
+    def __init__(self, name: str, lines: Sequence[str], decimal: str | None) -> None:
+        several = [found for line in lines for found in _SEVERAL.finditer(line)]
+        two = 2 * len(several) > len(lines) and all(
+            re.fullmatch(r"-?\d+,\d+", f[2]) for f in several
+        )
+        self._lists = decimal == "." if decimal or two else True
+        given = [_pairs(line, self._lists) for line in lines if re.search(r"\d", line)]
         counts = Counter(key for pairs in given for key in dict(pairs))
         rows = [pairs for pairs in given if pairs and all(counts[key] > 1 for key, _ in pairs)]
         self.units: dict[str, str] = {}
@@ -115,6 +122,11 @@ class NamedValues:
             # After a time, they are joined by it. After a row of numbers, each is a note.
             if not all(is_value(dict(pairs).get("", "0")) for pairs in rows):
                 return
+        if two and not decimal and ";" not in several[0].string:
+            raise InputError(
+                f'in {name}, "{several[0][0]}" may be one number or two. Set table.decimal = "," '
+                'if it is one, or "." if it is two.'
+            )
         suffixes = Counter((key, _NUMERAL.sub("", value)) for row in rows for key, value in row)
         self.units = {key: "" for key, _ in suffixes}
         for (key, suffix), _ in reversed(suffixes.most_common()):
@@ -129,7 +141,7 @@ class NamedValues:
         return key if key in self.units else next(alike, key)
 
     def _row(self, line: str) -> str:
-        pairs = [(self._known(key), value) for key, value in _pairs(line)]
+        pairs = [(self._known(key), value) for key, value in _pairs(line, self._lists)]
         pairs = [(key, value) for key, value in pairs if key in self.units]
         if not any(key for key, _ in pairs):
             return line
@@ -139,7 +151,13 @@ class NamedValues:
         return "\t".join(cells + ["again"] * (len(pairs) - len(values)))
 
 
-def _pairs(line: str) -> list[tuple[str, str]]:
+def _numbered(several: re.Match[str]) -> str:
+    values = enumerate(several[2].replace(",", " ").split(), start=1)
+    return "\t".join(f"{several[1]}_{n}:{value}" for n, value in values)
+
+
+def _pairs(line: str, lists: bool) -> list[tuple[str, str]]:
+    line = _SEVERAL.sub(_numbered, line) if lists else line
     lead, *parts = _PAIR.split(line.translate(_UNQUOTED))
     if not parts or re.search("[\t,;|]", lead := lead.strip(_AROUND)):
         return []

@@ -37,7 +37,8 @@ def write_sketch(task: Task, folder: Path) -> Path:
     if sketch.exists():
         raise InputError(f"{sketch} exists, and your changes would be lost. Choose another folder.")
     make_folder(folder, parents=False)
-    for path, text in ((folder / _LINK, (_BOARD / _LINK).read_text()), (sketch, _sketch(task))):
+    link = (_BOARD / _LINK).read_text("utf-8")
+    for path, text in ((folder / _LINK, link), (sketch, _sketch(task))):
         with replacing(path) as draft:
             draft.write_text(text, encoding="utf-8")
     return sketch
@@ -59,7 +60,7 @@ def _sketch(task: Task) -> str:
         )
     ]
     held_ms = round((1 + MAX_HELD_TICKS) * task.period * 1000)
-    return Template((_BOARD / "sketch.ino").read_text()).substitute(
+    return Template((_BOARD / "sketch.ino").read_text("utf-8")).substitute(
         task=comment(task.name),
         names=",".join(sensed),  # They are identifiers.
         reading_count=len(sensed),

@@ -73,8 +73,13 @@ def tune(
         raise InputError(f"transitions is {budget}. Give {LEAST_BUDGET} to {MOST_BUDGET:,}.")
     hardware, earlier = plant_of(task).hardware, logs if isinstance(logs, list | tuple) else [logs]
     by_nodes = hardware or real_time or plot
-    if by_nodes and not isinstance(controller, Policy | str | os.PathLike | None):
-        raise InputError("in real time the controller is a node of its own. Name its Python file.")
+    if by_nodes:
+        from rigloop.launching.supervisor import launch  # Windows is refused before any work.
+
+        if not isinstance(controller, Policy | str | os.PathLike | None):
+            raise InputError(
+                "in real time the controller is a node of its own. Name its Python file."
+            )
     theirs = None if controller is None else controller_from(controller)
     if isinstance(theirs, Policy):
         theirs.check_ready()
@@ -92,7 +97,7 @@ def tune(
         journal = Journal.at(Path(folder), hashlib.sha256(identity).hexdigest(), budget)
         bench: Bench = partial(in_process, task, theirs)
         if by_nodes:
-            bench = Nodes(task, journal.folder, controller, plot, unattended, untested, say)
+            bench = Nodes(launch, task, journal.folder, controller, plot, unattended, untested, say)
         return Tuning(task, bench, journal, budget, seed, earlier, theirs is not None, say).run()
 
 
@@ -100,6 +105,7 @@ def tune(
 class Nodes:
     """A bench of real nodes. Each round is a whole run, under every rule that one has."""
 
+    launch: Callable[..., Any]
     task: Task
     folder: Path
     controller: Policy | PathLike | None
@@ -109,8 +115,6 @@ class Nodes:
     say: Callable[[str], None]
 
     def __call__(self, round_: Round, policy: Path | None, log: Path) -> None:
-        from rigloop.launching.supervisor import launch
-
         task, controller = self.folder / "task.toml", self.controller
         with replacing(task) as draft:
             draft.write_bytes(msgspec.toml.encode(task_tables(self.task)))
@@ -133,5 +137,5 @@ class Nodes:
         # No task file may name code to run, so the user's own is passed on as they gave it.
         own = {key: item for key, item in (self.task.plant or {}).items() if key == "file"}
         changes = round_.changes | ({"plant": own} if own else {})
-        if launch("round", arguments | settings, changes, self.untested).interrupted:
+        if self.launch("round", arguments | settings, changes, self.untested).interrupted:
             raise KeyboardInterrupt

@@ -1,5 +1,6 @@
 """How every command talks: results on standard output, and all else on standard error."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -35,7 +36,9 @@ def show_result(as_json: bool, fields: Mapping[str, Any], text: str) -> None:
     """Print a command's result, for a program or for a person."""
     import msgspec
 
-    click.echo(msgspec.json.encode(fields).decode() if as_json else text)
+    if as_json:  # In ASCII, which no terminal's or pipe's encoding can spoil.
+        text = json.dumps(json.loads(msgspec.json.encode(fields)), separators=(",", ":"))
+    click.echo(text)
 
 
 @contextmanager

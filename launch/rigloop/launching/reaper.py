@@ -12,7 +12,8 @@ import time
 
 # How long each signal is given. The plant is safe at once, and then waits for the log to close.
 PLANT_SECONDS = 6.0
-OTHER_STEPS = ((signal.SIGINT, 3.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 1.0))
+OTHER_STEPS = ((signal.SIGINT, 3.0), (signal.SIGTERM, 2.0))
+KILL_SECONDS = 1.0
 
 
 def send(group: int, number: int) -> bool:
@@ -25,7 +26,7 @@ def send(group: int, number: int) -> bool:
 
 
 def end(groups: list[int], steps: tuple[tuple[int, float], ...]) -> None:
-    for number, seconds in steps:
+    for number, seconds in (*steps, (signal.SIGKILL, KILL_SECONDS)):
         groups = [group for group in groups if send(group, number)]
         give_up = time.monotonic() + seconds
         while groups and time.monotonic() < give_up:
@@ -36,7 +37,7 @@ def end(groups: list[int], steps: tuple[tuple[int, float], ...]) -> None:
 def main() -> None:
     roles = {int(group): role for role, group in map(str.split, sys.stdin)}
     first = signal.SIGINT if roles.pop(0, None) else signal.SIGTERM
-    plant_steps = ((first, PLANT_SECONDS), (signal.SIGKILL, 1.0))
+    plant_steps = ((first, PLANT_SECONDS),)
     live = {group: role for group, role in roles.items() if role != "gone"}
     for group in live:
         send(group, signal.SIGCONT)  # A frozen node hears nothing else but SIGKILL.

@@ -3,9 +3,9 @@
 import io
 import zipfile
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
-import polars as pl
 
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.files import replacing
@@ -29,22 +29,31 @@ def export_log(log: Log, path: Path) -> int:
         headings[name]: values.astype(np.int64) if name in _WHOLE_NUMBERS else values
         for name, values in log.columns(list(headings)).items()
     }
-    table = pl.DataFrame(columns)
+    rows = len(columns[headings["tick"]])
     with replacing(path) as draft, draft.open("wb") as file:
-        if kind == ".csv":
-            table.fill_nan(None).write_csv(file)
-        elif kind == ".parquet":
-            packed = io.BytesIO()  # Polars would hide a full disk in an error of its own.
-            table.fill_nan(None).write_parquet(packed)
-            file.write(packed.getbuffer())
-        elif kind == ".npy":
-            np.save(file, table.to_numpy(structured=True))
-        else:  # np.savez would take a column called "file" for its own argument.
+        if kind == ".npy":
+            fields = [(heading, column.dtype) for heading, column in columns.items()]
+            np.save(file, np.rec.fromarrays(list(columns.values()), dtype=np.dtype(fields)))
+        elif kind == ".npz":  # np.savez would take a column called "file" for its own argument.
             with zipfile.ZipFile(file, "w") as archive:
                 for heading, column in columns.items():
                     with archive.open(f"{heading}.npy", "w", force_zip64=True) as member:
                         np.save(member, column)
-    return len(table)
+        else:
+            _write_frame(columns, kind, file)
+    return rows
+
+
+def _write_frame(columns: dict[str, Any], kind: str, file: IO[bytes]) -> None:
+    import polars as pl
+
+    table = pl.DataFrame(columns).fill_nan(None)
+    if kind == ".csv":
+        table.write_csv(file)
+    else:
+        packed = io.BytesIO()  # Polars would hide a full disk in an error of its own.
+        table.write_parquet(packed)
+        file.write(packed.getbuffer())
 
 
 def _headings(task: Task) -> dict[str, str]:

@@ -67,9 +67,10 @@ def command(
     from rigloop_protocol.task.file import for_collecting
     from rigloop_protocol.wire.address import Address
     from rigloop_protocol.wire.stops import process_start
-    from rigloop_simulator.node.plan import Plan, Quota
+    from rigloop_simulator.node.plan import Plan
     from rigloop_simulator.node.serve import serve_plant
     from rigloop_simulator.plants.fitted import is_fitted
+    from rigloop_simulator.quota import Quota
 
     if policy is not None:
         task = task_to_run(policy, rigloop.load_policy(policy), task_name, changes)

@@ -5,6 +5,7 @@ Every writer goes through `replacing`, so a file is only ever replaced by one of
 
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -106,8 +107,10 @@ def check_output(path: Path, kind: str | None, *others: Path | None, replace: bo
             )
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it is a folder or a device. Give a file name.")
-        if not os.access(path.parent, os.W_OK):
-            raise InputError(f"cannot write {path}: its folder is read-only. Choose another.")
+        # Only trying tells on Windows, where every folder claims to be writable and "?" is no name.
+        probe = _draft_of(path, "probe")
+        probe.touch()
+        probe.unlink()
         if any(other and os.path.realpath(other) == os.path.realpath(path) for other in others):
             raise InputError(f"{path} is named twice, and would be lost. Choose another name.")
         if kind and (found := kind_of(path)) not in (None, kind):
@@ -116,6 +119,8 @@ def check_output(path: Path, kind: str | None, *others: Path | None, replace: bo
             )
         if path.exists() and not path.stat().st_mode & 0o222:
             raise InputError(f"{path} is write-protected, and would be lost. Choose another name.")
+    except PermissionError:
+        raise InputError(f"cannot write {path}: permission denied. Choose another place.") from None
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another name.") from None
     if os.path.lexists(path) and not replace:
@@ -148,13 +153,18 @@ def replacing(path: Path) -> Iterator[Path]:
     Whatever stands at `path` must be of the same kind as what was written.
     """
     check_output(path, None)
-    draft = path.with_name(f".{path.stem[:64]}.{os.getpid()}{path.suffix}")
+    draft = _draft_of(path, "draft")
     try:
         yield draft
         check_output(path, kind_of(draft))
         with draft.open("r+b") as written:  # Windows syncs only a handle that may write.
             os.fsync(written.fileno())
         draft.replace(path)
+    except PermissionError:  # Windows replaces no file that is open, as in a spreadsheet.
+        raise InputError(
+            f"cannot write {path}: permission denied. Nothing was changed. If another program "
+            "has it open, close it there."
+        ) from None
     except OSError as error:
         raise InputError(
             f"cannot write {path}: {error.strerror or error}. Nothing was changed."
@@ -163,3 +173,7 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(str(error).replace(str(draft), str(path))) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _draft_of(path: Path, role: str) -> Path:
+    return path.with_name(f".{path.stem[:64]}.{role}{threading.get_native_id()}{path.suffix}")

@@ -1,6 +1,9 @@
-"""Where a plant listens: a private folder on this machine, or a TCP port."""
+"""Where a plant listens: a private folder on this machine, or a TCP port.
 
-import fcntl
+Whatever runs a loop, or talks to one, imports this, and nothing else does. So it is here that a
+system without POSIX's file locks, signals and sockets is refused.
+"""
+
 import ipaddress
 import os
 import re
@@ -10,7 +13,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TextIO, TypeAlias
 
-from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.errors import InputError, RunError
+
+try:
+    import fcntl
+except ImportError:
+    raise RunError(
+        "this needs a live loop, which runs on Linux and macOS. On Windows, run it inside WSL "
+        "(`wsl --install`). These work here as they are: init, identify, train, evaluate, inspect, "
+        "export, sketch, log, and tune and learn on a simulated plant at full speed."
+    ) from None
 
 DEFAULT_NAME = "default"
 MAX_SOCKET_PATH = 103  # bytes, on macOS; Linux allows 107

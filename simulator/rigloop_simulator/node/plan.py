@@ -2,28 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from rigloop_protocol.wire.sockets import PATIENCE
 from rigloop_protocol.wire.stops import process_start
-
-
-class Quota(NamedTuple):
-    """When a run has had its share of the plant. Only driven ticks count, and no waiting does.
-
-    Attributes:
-        most: not one more is driven.
-        wanted: after so many, the episode in hand is the last.
-        enough: after so many, a failure ends the run.
-    """
-
-    most: float = math.inf
-    wanted: float = math.inf
-    enough: float = math.inf
-
-    def is_met(self, ticks: int, failed: bool) -> bool:
-        """Return whether no episode follows the one that has just ended."""
-        return ticks >= min(self.most, self.wanted, self.enough if failed else math.inf)
+from rigloop_simulator.quota import Quota
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class Spooled(Transitions):
         except OSError as error:
             raise RunError(
                 f"these transitions are too many for memory, and cannot be kept in {folder}: "
-                f"{error.strerror}. Make room there, or set XDG_CACHE_HOME to another folder."
+                f"{error.strerror}. Make room there. On Linux, XDG_CACHE_HOME moves that folder."
             ) from None
 
         def mapped(name: str) -> Any:

@@ -10,7 +10,7 @@ import msgspec
 
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.common.files import make_folder, read_text, replacing, unused
-from rigloop_simulator.node.plan import Quota
+from rigloop_simulator.quota import Quota
 
 MAX_BYTES = 1 << 24
 

@@ -12,8 +12,8 @@ from rigloop_controller.policy import Policy, load_policy
 from rigloop_controller.report import Refusal
 from rigloop_protocol.common.errors import RunError
 from rigloop_protocol.task.schema import Task
-from rigloop_simulator.node.plan import Quota
 from rigloop_simulator.plant import plant_of
+from rigloop_simulator.quota import Quota
 from rigloop_trainer.data.sources import read_logs
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.evaluation.assessment import READY, has_goal

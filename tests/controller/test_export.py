@@ -23,10 +23,14 @@ pytestmark = needs_c
 WRAPPER = """
 #include "exported.h"
 static exported_state state;
+float unset[] = {NAN};
 void reset(void) { exported_reset(&state); }
 void act(const float *readings, float *commands, int count) {
     for (int i = 0; i < count; i++)
         exported_act(&state, readings + i * exported_READING_SIZE,
+#ifdef exported_REFERENCE_SIZE
+                     unset,
+#endif
                      commands + i * exported_COMMAND_SIZE);
 }
 """

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rigloop
-from laws import OBSERVER, example_law, example_policy
+from laws import LOOP, OBSERVER, example_law, example_policy
 from rigloop_controller.exploration import GREEDY
 from rigloop_controller.law import law_from
 from rigloop_controller.node.agent import PolicyAgent
@@ -40,13 +40,15 @@ def network(reading):
 
 
 def linear(readings, accepted=lambda command, reading: command):
-    A, B, C, L, S = (np.array(OBSERVER[name]) for name in "ABCLS")
-    gain, rest, state, command = np.array(example_law("linear")["gain"]), [0.5, 3], None, None
+    A, B, L, S = (np.array(OBSERVER[name]) for name in "ABLS")
+    gain, rest = np.array(example_law("linear")["gain"]), np.array([0.5, 3])
+    state, sent = None, [-rest, -rest]  # The safe command, which holds nothing, came before.
     for reading in readings:
         y = np.array([(reading[0] - 0.2) / 0.5, wrapped(reading[1] - 3)])
-        prior = S @ y if state is None else A @ state + B @ (command - rest)
-        state = prior + L @ (y - C @ prior)
-        command = accepted(np.clip(rest - gain @ state, LOW, HIGH), reading)
+        prior = S @ y if state is None else A @ state + B @ sent[-2]
+        state = prior + L @ [y[0] - prior[0], wrapped(y[1] - prior[1])]
+        command = np.clip(rest - gain @ np.hstack([state, sent[-1], sent[-2]]), LOW, HIGH)
+        sent.append((command := accepted(command, reading)) - rest)
         yield command
 
 
@@ -107,9 +109,10 @@ def test_the_file_the_node_and_python_give_the_same_commands(kind, tmp_path):
     assert loaded.law == policy.law
     agent, last = PolicyAgent(loaded.task, loaded, GREEDY, seed=0), (0, 0)
     for tick, reading in enumerate(READINGS):
-        state = State("", 0, tick, 0, tuple(reading), (), last, 0, 0)
+        aim = (tick**2 / 2000,) * len(policy.task.reference)
+        state = State("", 0, tick, 0, tuple(reading), (), last, 0, 0, aim)
         last = agent.decide(state, tick > 0)[1:]
-        assert last == policy.act(reading)
+        assert last == policy.act(reading, aim or None)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -123,7 +126,10 @@ def test_parameters_go_out_and_back_in_one_order(kind):
 @pytest.mark.parametrize(
     ("kind", "change", "message"),
     [
-        ("linear", {"gain": [[1, 2]]}, "gain must be 2 rows of 3"),
+        ("linear", {"gain": [[1, 2]]}, "gain must be 2 rows of 7"),
+        ("tracking", {"dead_zones": [{"part": 2, "size": 1, "width": 1}]}, "a part that it lacks"),
+        ("scheduled", {"knots": [1, 1]}, "rising knots"),
+        ("pid", {"loops": [LOOP | {"reference": "x"}]}, "a reference that tracks"),
         ("linear", {"observer": OBSERVER | {"L": [[1]]}}, "observer.L"),
         ("network", {"signals": {"y": {}}}, '"y", which is not in the state'),
         ("network", {"layers": [[[1, 2]]]}, "layer 1"),

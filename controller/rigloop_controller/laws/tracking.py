@@ -1,6 +1,9 @@
 """Following references: linear feedback about a reference model, with two degrees of freedom."""
 
 from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta
 
 from rigloop_controller.coordinates import Coordinate, deviations
 from rigloop_controller.law import Proposal, Situation, check_shape, saturated
@@ -8,9 +11,20 @@ from rigloop_controller.laws.linear import Gains, Linear, Place
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.common.validation import NotNegative, Number, Positive, Settings
 from rigloop_protocol.program.graph import FALSE, Memory, Operand, Value
-from rigloop_protocol.program.maths import affine, choose, clip, maximum, minimum, previous, wrap
+from rigloop_protocol.program.maths import (
+    affine,
+    choose,
+    clip,
+    maximum,
+    minimum,
+    previous,
+    where,
+    wrap,
+)
 from rigloop_protocol.task.references import tracking_errors
 from rigloop_protocol.task.schema import Task
+
+MAX_ORDER = 4
 
 
 class ReferenceModel(Settings, frozen=True):
@@ -19,9 +33,10 @@ class ReferenceModel(Settings, frozen=True):
     Its state is q = A q + B p, where p is what the plant accepted, less the feedback. So a limit or
     a stop holds it back just as it does the plant. It starts from q = S y. Its command is
 
-        −steering q + on_reference (C q + clip(r + lead ṙ − C q, ±reach)) + on_slope ṙ
+        −steering q + feedforward [C q + clip(r − C q, ±reach), ∇r, ∇²r, …]
 
-    The clip is a reference governor: it bounds the speed of a long move.
+    The clip is a reference governor: it bounds the speed of a long move. ∇r is the change of the
+    references in a tick, which is taken to be 0 at a step.
 
     Attributes:
         A: shape (states, states).
@@ -29,21 +44,24 @@ class ReferenceModel(Settings, frozen=True):
         C: shape (references, states).
         S: shape (states, signals).
         steering, feedback: shape (parts, states).
-        on_reference, on_slope: shape (parts, references). A slope is a change in one tick.
-        lead: the dead time, in ticks.
+        feedforward: shape (parts, references · (1 + the number of differences)).
+        smoothing: the time constant of a lag on each difference, in ticks.
     """
 
-    references: dict[str, Coordinate]
+    references: Annotated[dict[str, Coordinate], Meta(min_length=1)]
     A: Gains
     B: Gains
     C: Gains
     S: Gains
     steering: Gains
     feedback: Gains
-    on_reference: Gains
-    on_slope: Gains
+    feedforward: Annotated[Gains, Meta(min_length=1)]
     reach: list[Positive]
-    lead: NotNegative = 0.0
+    smoothing: NotNegative = 0.0
+
+    @property
+    def order(self) -> int:
+        return min(max(len(self.feedforward[0]) // len(self.references) - 1, 0), MAX_ORDER)
 
     def check(self, task: Task, signals: int) -> None:
         n, parts, count = len(self.A), len(task.action.names), len(self.references)
@@ -51,21 +69,36 @@ class ReferenceModel(Settings, frozen=True):
             raise InputError(f'the law follows "{min(unknown)}", which is not in [reference].')
         shapes = {"A": (n, n), "B": (n, parts), "C": (count, n), "S": (n, signals)}
         shapes |= dict.fromkeys(("steering", "feedback"), (parts, n))
-        for name, shape in (shapes | {"on_reference": (parts, count)}).items():
+        for name, shape in (shapes | {"feedforward": (parts, count * (1 + self.order))}).items():
             check_shape(f"model.{name}", getattr(self, name), *shape)
-        check_shape("model.on_slope", self.on_slope, parts, count)
         check_shape("model.reach", [self.reach], 1, count)
 
     def command(self, now: Situation, state: Sequence[Value]) -> list[Value]:
-        aims, slopes = [], []
-        asked, planned = deviations(self.references, now.signals), affine(self.C, state)
-        each = zip(asked, planned, self.reach, self.references.values(), strict=True)
-        for r, y, reach, coordinate in each:
-            slopes.append(slope_of(r, now.first, coordinate.angle))
-            (error,) = affine([[self.lead]], slopes[-1:], [r - y])
-            aims.append(y + clip(wrap(error) if coordinate.angle else error, -reach, reach))
-        ahead = affine(self.on_reference, aims, affine(self.on_slope, slopes))
+        columns, planned = [], affine(self.C, state)
+        asked = deviations(self.references, now.signals)
+        for r, y, reach, each in zip(
+            asked, planned, self.reach, self.references.values(), strict=True
+        ):
+            aim = y + clip(wrap(r - y) if each.angle else r - y, -reach, reach)
+            columns.append([aim, *self._differences(r, now.first, each.angle)])
+        ahead = affine(self.feedforward, [x for row in zip(*columns, strict=True) for x in row])
         return list(map(Value.__sub__, ahead, affine(self.steering, state)))
+
+    def _differences(self, r: Value, first: Value, angle: bool) -> list[Value]:
+        """Return each as the minmod of its last few values. A step gives 0, and noise little."""
+        found = []
+        for order in range(1, self.order + 1):
+            r -= previous(r, first, r)
+            steady = r = wrap(r) if angle and order == 1 else r
+            for _ in range(order + bool(self.smoothing)):
+                before = previous(steady, first, 0)
+                steady = clip(steady, minimum(before, 0), maximum(before, 0))
+            if self.smoothing:
+                last = Memory()
+                last.next = where(first, 0, last + (steady - last) * (1 / (1 + self.smoothing)))
+                steady = last.next
+            found.append(steady)
+        return found
 
 
 class Friction(Settings, frozen=True):
@@ -116,6 +149,8 @@ class Tracking(Linear, frozen=True, kw_only=True):
         self.model.check(task, len(self.signals))
         parts = [each.part for each in self.friction] + [each.part for each in self.dead_zones]
         states = [each.state for each in self.friction]
+        if {each.reference for each in self.friction} - {None, *task.tracked}:
+            raise InputError("the law frees a signal that is not tracked. Train the policy again.")
         if max(parts, default=0) >= len(self.command) or max(states, default=0) >= len(
             self.model.A
         ):
@@ -145,14 +180,6 @@ class Tracking(Linear, frozen=True, kw_only=True):
         for zone in self.dead_zones:
             command[zone.part] += clip(command[zone.part] * (1 / zone.width), -1, 1) * zone.size
         return saturated(now, command)
-
-
-def slope_of(reference: Value, first: Value, angle: bool) -> Value:
-    """Return the minmod of the last two changes: a ramp's slope, and 0 for a step."""
-    change = reference - previous(reference, first, reference)
-    change = wrap(change) if angle else change
-    before = previous(change, first, 0)
-    return clip(change, minimum(before, 0), maximum(before, 0))
 
 
 KIND = Tracking

@@ -26,8 +26,8 @@ MOVES = np.array(
         [0.05, 0.95, 0.6],
         [0.75, 0.25, 0.0],
         [0.3, 0.35, 0.2],
-        [0.75, 0.25, 0.5],
-        [0.25, 0.75, 0.5],
+        [0.8, 0.2, 0.5],
+        [0.05, 0.95, 0.5],
         [0.6, 0.4, 0.5],
     ]
 )
@@ -82,6 +82,7 @@ def standard_setup(tracked: Tracked) -> Setup:
     turn = np.arange(count)[:, None] % len(tracked.widths) == np.arange(len(tracked.widths))
     first, second, third = (trims.shares[phase::3] for phase in range(3))
     load = LOAD * tracked.widths * side * turn
+    load[STRESSED] /= 2
     return setup._replace(first=first, second=second, third=third, load=load)
 
 

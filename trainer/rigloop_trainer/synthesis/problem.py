@@ -11,7 +11,7 @@ from rigloop_controller.law import Law
 from rigloop_controller.laws.greedy import Greedy
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Flags, Matrix
-from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.program.graph import Value, inputs
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.evaluation.objective import Objective, Score, best_of
 from rigloop_trainer.evaluation.scenarios import EnsembleLoop, Scenarios
@@ -70,17 +70,20 @@ class Problem:
 class Family:
     """Laws that differ only in their parameters, compiled once.
 
+    Args:
+        traced: inputs that the law holds in place of numbers, to vary instead of its parameters.
+
     Attributes:
         work: instructions run so far: a measure of time that is the same on any machine.
     """
 
-    def __init__(self, problem: Problem, law: Law) -> None:
+    def __init__(self, problem: Problem, law: Law, traced: Sequence[Value] = ()) -> None:
         self.problem, self.law, self.work = problem, law, 0
-        gains = inputs(len(law.parameters()))
+        gains = traced or inputs(len(law.parameters()))
         self._loop = EnsembleLoop(
             problem.scenarios.model,
             problem.task,
-            lambda now: law.propose(now, gains),
+            law.control if traced else lambda now: law.propose(now, gains),
             gains,
             problem.objective.metrics,
         )

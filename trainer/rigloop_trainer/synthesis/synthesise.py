@@ -12,6 +12,8 @@ from rigloop_controller.law import Law
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.common.errors import InputError, RunError
+from rigloop_protocol.task.schema import Requirements
+from rigloop_trainer.evaluation.assessment import READY
 from rigloop_trainer.evaluation.forecast import trial_of
 from rigloop_trainer.evaluation.objective import best_of
 from rigloop_trainer.executor import run_jobs
@@ -25,6 +27,7 @@ from rigloop_trainer.synthesis.handover import handing_over, local_regulator
 from rigloop_trainer.synthesis.lqr import best_regulator
 from rigloop_trainer.synthesis.optimisation.candidates import network_candidates
 from rigloop_trainer.synthesis.problem import Candidate, Family, Problem, ranked
+from rigloop_trainer.synthesis.tracking.regulator import regulator, wants_observer
 
 LOCAL_LQR = "LQR, chosen close to the set point"
 
@@ -75,6 +78,11 @@ def synthesise(
     scenarios = dataclasses.replace(problem.scenarios, plausible=plausible)
     problem = dataclasses.replace(problem, scenarios=scenarios)
     point, tabular = operating_point(problem, equilibrium), suits_q_table(problem.task)
+
+    if wants_observer(problem):
+        given = [*given, lqg := regulator(problem, equilibrium)]
+        if problem.task.require != Requirements() and lqg.score.success_rate >= READY:
+            return Synthesis(problem, lqg, list(given))  # No other law minds [require].
 
     seen = [plausible, equilibrium.state[:, None]]
     first: list[Synthesiser] = [partial(_from_lqr, point), partial(_from_zero, point)]

@@ -51,6 +51,9 @@ def _scheduled(middle: LocalPlant) -> tuple[Lqg, Trims]:
         return tracked.outputs @ plant.response(frequencies) * tracked.widths
 
     usual, options = answer(middle), []
+    # A chain of integrators, as from thrust to position, needs a reference's higher derivatives.
+    slow, _, fast = np.linalg.norm(usual, axis=-1)
+    order = int(np.clip(round(np.log2(slow / fast).max() / 2) - 1, 1, 3))
     for place, name in enumerate(tracked.task.tracked.values()):
         shares = np.repeat(tracked.middle.shares, 3, axis=0)
         shares[::2, place] = 0.05, 0.95
@@ -59,15 +62,15 @@ def _scheduled(middle: LocalPlant) -> tuple[Lqg, Trims]:
         gaps = [answer(low) - usual, answer(high) - usual, answer(high) - answer(low)]
         change = (np.linalg.norm(gaps, axis=-1) / np.linalg.norm(usual, axis=-1)).max()
         knots = tracked.references(trims.shares)[:, place]
-        designs = [Local(plant, bandwidth) for plant in (low, middle, high)]
+        designs = [Local(plant, bandwidth, order) for plant in (low, middle, high)]
         alike = all(each.knobs() == designs[0].knobs() for each in designs)
-        order = np.unique(knots, return_index=True)[1]
-        schedule = Lqg([designs[i] for i in order], name, knots[order].tolist())
+        rising = np.unique(knots, return_index=True)[1]
+        schedule = Lqg([designs[i] for i in rising], name, knots[rising].tolist())
         options.append((change * alike, place, schedule, trims))
     change, _, schedule, trims = max(options)
     if change > VARIES:
         return schedule, trims
-    return Lqg([Local(middle, bandwidth)]), trims if change > VARIES / 10 else tracked.middle
+    return Lqg([Local(middle, bandwidth, order)]), trims if change > VARIES / 10 else tracked.middle
 
 
 def _with_pushes(plant: LocalPlant, trials: Setup) -> Setup:

@@ -23,13 +23,16 @@ from rigloop_trainer.synthesis.tracking.knobs import Knob, Turned
 from rigloop_trainer.synthesis.tracking.plant import LocalPlant
 from rigloop_trainer.synthesis.tracking.riccati import lqr_gains
 
+SMOOTHING = 0.05  # of the time that the plant takes to answer
+
 
 @dataclass(frozen=True, eq=False)
 class Local:
-    """The design at one trim."""
+    """The design at one trim. It follows polynomials of some `order` with no error."""
 
     plant: LocalPlant
     bandwidth: float
+    order: int = 1
 
     @cached_property
     def estimator(self) -> Estimator:
@@ -44,7 +47,7 @@ class Local:
         signals = plant.steered < len(tracked.model.sensors)
         rows = {
             "error": h @ unit[:size],
-            "speed": h @ moved,
+            "speed": h @ moved if len(h) else moved[: signals.sum()],
             "others": unit[np.flatnonzero(signals & ~h[:, : len(signals)].any(axis=0))],
             "change": unit[size:] - unit[len(signals) :][:parts],
         }
@@ -72,22 +75,22 @@ class Local:
         actuators = enumerate(self.plant.tracked.model.actuators())
         return {part: each.dead_zone for part, each in actuators if each.dead_zone > 0}
 
+    def weights(self, prefix: str, bolder: float) -> dict[str, Knob]:
+        """Return the knobs of one regulator's cost."""
+        middles = {name: bolder - (name != "error") for name in self.penalised}
+        return {prefix + n: Knob(len(rows), middles[n], 1.0) for n, rows in self.penalised.items()}
+
     def knobs(self) -> dict[str, Knob]:
-        counts = {name: len(rows) for name, rows in self.penalised.items()}
-        middles = {"error": 0.0, "speed": -1.0, "others": -1.0, "change": -1.0}
-        knobs = {name: Knob(counts[name], middle, 1.0) for name, middle in middles.items()}
-        knobs |= {f"model {n}": Knob(counts[n], m + 0.5, 1.0) for n, m in middles.items()}
-        return (
-            self.estimator.knobs()
-            | knobs
-            | {
-                "reach": Knob(counts["error"], -0.3, 0.4),
-                "friction": Knob(len(self.rubbing), -0.1, 0.1),
-                "creep": Knob(len(self.rubbing), -2.5, 0.6),
-                "pull": Knob(len(self.rubbing), -1.0, 0.6),
-                "dead zone": Knob(len(self.dead_zones), -0.5, 0.5),
-            }
-        )
+        return {
+            **self.estimator.knobs(),
+            **self.weights("", 0),
+            **self.weights("model ", 0.5),
+            "reach": Knob(len(self.plant.tracked.spans), -0.3, 0.4),
+            "friction": Knob(len(self.rubbing), -0.1, 0.1),
+            "creep": Knob(len(self.rubbing), -2.5, 0.6),
+            "pull": Knob(len(self.rubbing), -1.0, 0.6),
+            "dead zone": Knob(len(self.dead_zones), -0.5, 0.5),
+        }
 
     def regulators(self, turned: Turned, prefix: str) -> Matrix:
         (f, g, _), widths = self.plant.undelayed, self.plant.tracked.widths
@@ -97,15 +100,35 @@ class Local:
         return lqr_gains(f, g, rows.T * weights[:, None] @ rows + effort)
 
     @cached_property
-    def targets(self) -> tuple[Matrix, ...]:
-        """X and U that follow a reference of 1, and then those that add a slope of 1 to it."""
-        f, _, h = self.plant.undelayed
-        held = self.plant.target(np.zeros((len(f), len(h))), np.eye(len(h)))
-        return *held, *self.plant.target(held[0], np.zeros((len(h), len(h))))
+    def smoothing(self) -> float:
+        """Ticks over which a reference's differences are smoothed, on a plant slow enough."""
+        ticks = SMOOTHING * (1 / self.bandwidth + self.plant.delay)
+        return ticks if ticks >= 1 else 0.0
+
+    @cached_property
+    def targets(self) -> tuple[Matrix, Matrix]:
+        """X and U that follow references exactly, from them and their smoothed differences.
+
+        The differences ρ of a polynomial move on as ρ′ = S ρ, where S has ones on and above its
+        diagonal. So (F − I) Xⱼ + G Uⱼ = X₀ + … + Xⱼ₋₁, and the dead time looks ahead by S^delay.
+        """
+        plant, (f, _, h) = self.plant, self.plant.undelayed
+        each = [plant.target(np.zeros((len(f), len(h))), np.eye(len(h)))]
+        for _ in range(self.order):
+            each.append(plant.target(np.sum([x for x, _ in each], axis=0), 0 * np.eye(len(h))))
+        ahead = np.linalg.matrix_power(np.triu(np.ones((len(each), len(each)))), plant.delay)
+        unsmoothed = np.linalg.inv(
+            np.eye(len(each)) - self.smoothing * np.diag(np.arange(self.order) > 0, 1)
+        )
+        x, u = (
+            np.hstack(m) @ np.kron(ahead @ unsmoothed, np.eye(len(h)))
+            for m in zip(*each, strict=True)
+        )
+        return x, u
 
     def gains(self, turned: Turned) -> list[Matrix]:
         """Return the numbers of a law, each with the generation as its first axis."""
-        tracked, (x, u, x_slope, u_slope) = self.plant.tracked, self.targets
+        tracked, (x, u) = self.plant.tracked, self.targets
         feedback, steering = self.regulators(turned, ""), self.regulators(turned, "model ")
         speeds = tracked.spread[[place for _, place, _ in self.rubbing]]
         sizes = turned["friction"].clip(max=1.2) * [size for _, _, size in self.rubbing]
@@ -115,7 +138,6 @@ class Local:
             steering,
             feedback,
             u + steering @ x,
-            u_slope + steering @ x_slope,
             turned["reach"] * tracked.spans,
             np.stack([sizes, 1 / (turned["creep"] * speeds), turned["pull"]], axis=-1),
             turned["dead zone"] * list(self.dead_zones.values()),
@@ -123,21 +145,21 @@ class Local:
 
     def law(self, gains: Sequence[Any]) -> Tracking:
         plant, tracked, (f, g, h) = self.plant, self.plant.tracked, self.plant.undelayed
-        kalman, gain, steering, feedback, on_reference, on_slope, reach, pushes, widths = gains
+        kalman, gain, steering, feedback, feedforward, reach, pushes, widths = gains
         state, task = plant.state[tracked.places], tracked.task
         centres = zip(task.tracked, (tracked.outputs @ state).tolist(), strict=True)
         references = {name: Coordinate(at, 1.0, signal_of(task, name).wrap) for name, at in centres}
-        start = self.targets[0] @ tracked.outputs[:, : task.reading_size]
+        start = self.targets[0][:, : len(h)] @ tracked.outputs[:, : task.reading_size]
         matrices = (each.tolist() for each in (f, g, h, start))
         a, b, c, s = matrices
         model = ReferenceModel(
-            references, a, b, c, s, steering, feedback, on_reference, on_slope, reach, plant.delay
+            references, a, b, c, s, steering, feedback, feedforward, reach, self.smoothing
         )
         friction = []
         for (part, place, _), (size, slope, pull) in zip(self.rubbing, pushes, strict=True):
             own = plant.steered.tolist().index(place)
             # The reference that this speed serves is the one whose ramp needs it most.
-            needs = self.targets[2][own] * tracked.spans
+            needs = self.targets[0][own, len(h) : 2 * len(h)] * tracked.spans
             most = int(np.abs(needs).argmax())
             name = list(task.tracked)[most] if needs[most] else None
             band = float(tracked.tolerances[most]) / 2

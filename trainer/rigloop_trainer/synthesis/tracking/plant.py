@@ -118,7 +118,9 @@ class LocalPlant:
     def target(self, drift: Matrix, outputs: Matrix) -> tuple[Matrix, Matrix]:
         """Solve the regulator equations (F − I) X + G U = drift, H X = outputs, for X and U."""
         (f, g, h), tracked = self.undelayed, self.tracked
-        scale = np.append(tracked.spread[self.steered], np.tile(tracked.widths, self.kept + 1))
+        # Where there is a choice, the command moves and the state does not.
+        commands = np.tile(100 * tracked.widths, self.kept + 1)
+        scale = np.append(tracked.spread[self.steered], commands)
         system = np.block([[f - np.eye(len(f)), g], [h, np.zeros((len(h), g.shape[1]))]])
         solution = solved(system, np.vstack([drift, outputs]), scale)
         return solution[: len(f)], solution[len(f) :]
@@ -133,8 +135,14 @@ class LocalPlant:
     def bandwidth(self) -> float:
         """Radians a tick up to which the command can swing each signal over half of its range."""
         tracked, frequencies = self.tracked, np.geomspace(1e-4, 0.5, 60)
-        swings = np.abs(tracked.outputs @ self.response(frequencies)) @ tracked.widths
-        able = swings >= np.minimum(tracked.spans, swings.max(axis=0)) / 2
+        outputs, spans = tracked.outputs, tracked.spans
+        if not len(spans):
+            outputs, spans = (
+                np.eye(len(self.variances), len(self.A)),
+                tracked.spread[: len(self.variances)],
+            )
+        swings = np.abs(outputs @ self.response(frequencies)) @ tracked.widths
+        able = swings >= np.minimum(spans, swings.max(axis=0)) / 2
         return float((able * frequencies[:, None]).max(axis=0).min())
 
 

@@ -22,30 +22,24 @@ def command(
 ) -> None:
     """Collect, train, then control in real time, with a live plot.
 
-    TASK is pendulum, bicycle, another built-in task, or a task file.
+    TASK is pendulum, bicycle, furuta, another built-in task, or a task file.
     """
-    from rigloop.cli.summaries import describe_run, describe_training
+    from rigloop.cli.summaries import describe_run
     from rigloop.launching.supervisor import launch
 
     task = rigloop.load_task(task_name)
     folder = output or unused(Path("rigloop-demo"))
     make_folder(folder)
-    log, policy_file = folder / "random.mcap", folder / "policy.json"
+    policy_file = folder / "policy.json"
     check_output(policy_file, "policy")
     for picture in ("live.png", "episode.png"):
         check_output(folder / picture, "picture")
 
-    say(f"1/3 Poking the {task.name} at random, and logging it over ZeroMQ.")
-    arguments = {"task": task_name, "log": log, "seed": seed, "overwrite": overwrite}
-    summary, interrupted = launch("collect", arguments)
-    if interrupted:
-        raise click.Abort
-    say(f"Logged {summary.ticks:,} transitions in {summary.seconds:.1f} s.")
-
-    say("2/3 Training on that log.")
-    policy = rigloop.train(task, rigloop.read_logs(task, log))
+    if task.action.range and task.episode.holds_when:  # One log will not show its goal.
+        policy = _tuned(task, folder, seed)
+    else:
+        policy = _trained(task, task_name, folder / "random.mcap", seed, overwrite)
     policy.save(policy_file)
-    say(describe_training(policy.report))
 
     say(f"3/3 Controlling in real time, at {1 / task.period:g} Hz, for {duration:g} s.")
     arguments = {"policy": policy_file, "duration": duration, "picture": folder / "live.png"}
@@ -57,6 +51,32 @@ def command(
         _draw_whole_episode(policy, seed, folder / "episode.png")
     fields = {"output": str(folder), "training": policy.report, "run": summary}
     show_result(as_json, fields, f"The log, the policy and the pictures are in {folder}.")
+
+
+def _trained(
+    task: "rigloop.Task", task_name: str, log: Path, seed: int, overwrite: bool
+) -> "rigloop.Policy":
+    from rigloop.cli.summaries import describe_training
+    from rigloop.launching.supervisor import launch
+
+    say(f"1/3 Poking the {task.name} at random, and logging it over ZeroMQ.")
+    arguments = {"task": task_name, "log": log, "seed": seed, "overwrite": overwrite}
+    summary, interrupted = launch("collect", arguments)
+    if interrupted:
+        raise click.Abort
+    say(f"Logged {summary.ticks:,} transitions in {summary.seconds:.1f} s.")
+
+    say("2/3 Training on that log.")
+    policy = rigloop.train(task, rigloop.read_logs(task, log))
+    say(describe_training(policy.report))
+    return policy
+
+
+def _tuned(task: "rigloop.Task", folder: Path, seed: int) -> "rigloop.Policy":
+    say(f"1/3 and 2/3 Learning the {task.name} from nothing, in rounds of real time.")
+    policy = rigloop.tune(task, seed=seed, folder=folder / "rounds", plot=True, progress=say)
+    say(policy.report.details["tuning"]["summary"])
+    return policy
 
 
 def _draw_whole_episode(policy: "rigloop.Policy", seed: int, path: Path) -> None:

@@ -79,7 +79,47 @@ def bicycle(axes: Axes, task: Task) -> Scene:
     return draw
 
 
-_SCENES = {"pendulum": (pendulum, {"angle"}), "bicycle": (bicycle, {"x", "y", "distance"})}
+def furuta(axes: Axes, task: Task) -> Scene:
+    """Seen from in front and a little above, with the arm pointing at the viewer at 0."""
+    axes.set(xlim=(-1.9, 1.9), ylim=(-2.25, 1.6), aspect="equal")
+    axes.axis("off")
+    tilt, length = 0.35, 1.4  # the sine of the elevation, and the pendulum in arms
+
+    def seen(arm: Vector, pendulum: Vector | float, along: float) -> tuple[Vector, Vector]:
+        side, up = along * np.sin(pendulum), along * np.cos(pendulum)
+        toward = np.cos(arm) - side * np.sin(arm)
+        return np.sin(arm) + side * np.cos(arm), up * math.sqrt(1 - tilt**2) - tilt * toward
+
+    axes.add_patch(
+        FancyBboxPatch((-0.42, -1.1), 0.84, 0.84, "round,pad=0.06", color="#e3e8ed", zorder=1)
+    )
+    axes.plot([0, 0], [-0.2, 0], color=INK, lw=9, solid_capstyle="butt", zorder=2)
+    reach = np.linspace(-2.2, 2.2)  # rad, from end stop to end stop
+    axes.plot(*seen(reach, 0, 0), color=FAINT, lw=1, ls="--", zorder=1.5)
+    axes.plot(*seen(reach[[0, -1]], 0, 0), "|", color=LIMIT, ms=12, mew=2, zorder=1.5)
+    (trail,) = axes.plot([], [], color=READING, lw=1.5, alpha=0.25, zorder=3)
+    (link,) = axes.plot([], [], color=INK, lw=6, marker="o", ms=10, zorder=4)
+    (pole,) = axes.plot([], [], lw=7, marker="o", ms=15, markevery=[1], zorder=5)
+    caption = axes.text(0, -2.05, "", ha="center", va="center", size=12)
+
+    def draw(columns: Mapping[str, Vector], command: Vector) -> None:
+        arm, angle = columns["arm"][-30:], columns["pendulum"][-30:]
+        (x, y), tip = seen(arm[-1], 0, 0), seen(arm, angle, length)
+        degrees = (np.degrees(angle[-1]) + 180) % 360 - 180
+        trail.set_data(*tip)
+        link.set_data([0, x], [0, y])
+        pole.set_data([x, tip[0][-1]], [y, tip[1][-1]])
+        pole.set_color(GOAL if abs(degrees) < 12 else READING)
+        caption.set_text(f"{degrees:+.0f}° from upright     {command[0]:+.1f} V")
+
+    return draw
+
+
+_SCENES = {
+    "furuta": (furuta, {"arm", "pendulum"}),
+    "pendulum": (pendulum, {"angle"}),
+    "bicycle": (bicycle, {"x", "y", "distance"}),
+}
 
 
 def scene_for(task: Task) -> Callable[[Axes, Task], Scene] | None:

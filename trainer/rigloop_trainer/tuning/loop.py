@@ -196,12 +196,10 @@ class Tuning:
         return failing == [True, True]
 
     def _confirmation(self, best: Record) -> Round:
+        """Return one more episode, so that the first to fall short is the last."""
         steps = min(self.task.episode.max_steps, self._left)
-        wanted = min(steps * max(1, CONFIRMING - len(best.episodes)), self._left // steps * steps)
-        if self.task.episode.succeeds_when:  # Its episodes end early.
-            wanted = min(wanted, (CONFIRMING - 1) * len(best.episodes[0].earned))
         round_ = self._round(Kind.AGAIN, steps, best.first.policy)
-        return replace(round_, quota=Quota(self._left, wanted, 0), guard=best.first.guard)
+        return replace(round_, quota=Quota(steps, 1, 0), guard=best.first.guard)
 
     def _compare_with(self, best: Record) -> None:
         """Run the user's controller from the starts that the best policy had."""
@@ -258,11 +256,9 @@ class Tuning:
         return standing_of(record for record in records if record is not None)
 
     def _is_promising(self, best: Record) -> bool:
-        """Return whether its successes are more than luck: foreseen, or not the first."""
-        wins = sum(each.successes for each in self.journal.rounds if each.policy)
-        foreseen = not self._policy_of(best).exploration_only
-        newest = self.journal.rounds[-1].policy == best.first.policy
-        return best.success_rate >= READY and (foreseen or (newest and wins > 1))
+        """Return whether to confirm it. If its success was a surprise, a last round trains anew."""
+        last = self._left < 2 * best.steps
+        return best.success_rate >= READY and not (last and self._policy_of(best).exploration_only)
 
     def _is_confirmed(self, best: Record) -> bool:
         """Return whether a policy has met the task often enough, and in a whole episode."""
@@ -280,8 +276,8 @@ class Tuning:
         return kept or standing.stale >= 2 * PATIENCE
 
     def _is_fit(self, best: Record) -> bool:
-        """Trials must bear a forecast out, and enough of them overrule it."""
-        if has_goal(self.task) and len(best.episodes) >= CONFIRMING:
+        """Trials must bear a forecast out, and several overrule it."""
+        if has_goal(self.task) and len(best.episodes) > 1:
             return best.success_rate >= READY
         return best.success_rate >= READY and not self._policy_of(best).exploration_only
 

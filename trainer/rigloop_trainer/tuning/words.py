@@ -8,6 +8,7 @@ import msgspec
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Report
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.evaluation.assessment import READY
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import Record
 
@@ -100,6 +101,8 @@ def reported(
             lines.append(f"Your controller: {_told(theirs, steps)}")
             lines.append(f"The new policy did {'better' if ranks[0] > ranks[1] else 'no better'}.")
     advice = "Allow more transitions, and tuning carries on."
+    if not fit and best is not None and best.success_rate >= READY:
+        advice = f"The model does not yet bear its trials out. {advice}"
     lines.append("It is fit to run." if fit else f"It is not fit to run. {advice}")
     account["summary"] = "\n".join(lines)
     # The plant has had the last word on whether it is fit.

@@ -14,7 +14,7 @@ from rigloop_protocol.task.schema import Task
 FAR, NEAR = 0.35, 0.55  # nearness, below which the amplitude grows and above which it shrinks
 DOUBLING = 40  # ticks
 BLIND_GROWTH = 0.14  # A tick's, where no limit could slow it: it doubles in five.
-AS_LONG = 0.6  # of the longest episode
+AS_LONG = 0.6  # of an episode under the least amplitude
 
 
 def nearness(task: Task, first: Value, signals: Scope) -> Value:
@@ -39,21 +39,22 @@ def governed(
 
     It carries over from one episode to the next, and a failure halves it. But an unstable plant
     falls whatever is sent, and small commands would only teach less: so a quick fall doubles it, if
-    no episode has lasted much longer.
+    episodes lasted little longer under the least.
     """
     if least == most:
         return as_value(most)
     if now.task.episode.fails_when is None:
         rising = minimum(least * exp(minimum(clock.tick * BLIND_GROWTH, 50)), most)
         return where(equal(clock.episode, 0), rising, most)
-    level, longest, step = Memory(least), Memory(), 2 ** (1 / DOUBLING)
-    longest.next = maximum(longest, clock.tick)
-    inevitable = (clock.tick < DOUBLING) & (clock.tick >= AS_LONG * longest)
+    level, usual, step = Memory(least), Memory(), 2 ** (1 / DOUBLING)
+    failed, length = fails(now.task, now.signals), clock.tick
+    usual.next = where(
+        failed & (level < 2 * least), where(usual, (usual + length) / 2, length), usual
+    )
+    inevitable = (length < DOUBLING) & (length >= AS_LONG * usual)
     after_failing = where(inevitable if open_loop else FALSE, 2, 0.5)
     factor = where(near < FAR, step, where(near > NEAR, step**-2, 1))
-    level.next = clip(
-        level * where(fails(now.task, now.signals), after_failing, factor), least, most
-    )
+    level.next = clip(level * where(failed, after_failing, factor), least, most)
     return level
 
 

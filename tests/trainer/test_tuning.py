@@ -1,0 +1,127 @@
+"""The tuning loop, in one process."""
+
+import json
+
+import numpy as np
+import pytest
+
+import rigloop
+from helpers import in_process, write_log
+from rigloop_controller.coordinates import Coordinate
+from rigloop_controller.laws.linear import Linear
+from rigloop_controller.theirs import controller_from
+from rigloop_protocol.log.reader import Log
+from rigloop_simulator.node.plan import Quota
+from rigloop_trainer.tuning import bench
+from rigloop_trainer.tuning.journal import Kind, Round
+from rigloop_trainer.tuning.measurement import Episode, Record, read_round, standing_of
+from tuned import write_rig
+
+ROUND = Round(1, Kind.TRIAL, 0, 10, Quota(100, 100, 100))
+
+
+def steps_taken(folder):
+    return len((folder / "steps").read_text().splitlines())
+
+
+def test_it_counts_every_step_and_an_interruption_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_rig(tmp_path))
+    task = rigloop.load_task("lag.toml", {"plant.hardware": False}, plant="lag.py")
+    whole = rigloop.tune(task, 400, 1)
+    account = whole.report.details["tuning"]
+    assert (account["outcome"], whole.exploration_only) == ("met", False)
+    assert account["transitions"] == steps_taken(tmp_path) < 400
+
+    def interrupt(line):
+        if line.startswith("Round 3"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rigloop.tune(task, 400, 1, folder="rounds", progress=interrupt)
+    news = []
+    resumed = rigloop.tune(task, 400, 1, folder="rounds", progress=news.append)
+    assert news[0].startswith("Carrying on after round 2")
+    assert (resumed.law, resumed.report.details["tuning"]) == (whole.law, account)
+    assert steps_taken(tmp_path) == 2 * account["transitions"]
+    assert len(list(tmp_path.glob("rounds/*.mcap"))) == account["rounds"]
+    assert rigloop.evaluate(whole, 5, 9).success_rate == 1
+
+
+def test_a_task_with_only_a_reward_stops_when_rounds_no_longer_improve(tmp_path):
+    task = rigloop.load_task("pendulum", {"episode.max_steps": 300})
+    earlier = rigloop.collect(task, 300).recordings[0]
+    log = write_log(tmp_path / "old.mcap", task, earlier)
+    account = rigloop.tune(task, 10**6, logs=log).report.details["tuning"]
+    assert (account["outcome"], account["fit"]) == ("level", True)
+    assert [each["kind"] for each in account["history"]] == ["trial"] * 3
+
+
+def test_a_policy_that_is_not_fit_replaces_nothing(tmp_path, pendulum_policy, capsys):
+    write_rig(tmp_path)
+    pendulum_policy.save(good := tmp_path / "good.json")
+    before = good.read_bytes()
+    impossible = "episode.holds_when=x > 100"
+    options = ["--plant", "lag.py", "--set", "plant.hardware=false", "--set", impossible, "--json"]
+    with pytest.raises(rigloop.RunError, match="gave no policy"):
+        in_process("tune", "lag.toml", "-o", good, "--transitions", 12, *options, cwd=tmp_path)
+    assert steps_taken(tmp_path) <= 12
+    in_process("tune", "lag.toml", "-o", good, "--transitions", 70, *options, cwd=tmp_path)
+    account = json.loads(capsys.readouterr().out)
+    assert account["transitions"] == steps_taken(tmp_path) <= 70
+    assert (account["outcome"], account["fit"]) == ("spent", False)
+    assert account["output"] == str(tmp_path / "good-2.json")
+    assert rigloop.load_policy(account["output"]).exploration_only
+    assert good.read_bytes() == before
+
+
+def test_their_controller_takes_over_from_a_policy_that_would_fall(tmp_path):
+    changes = {"action.values": None, "action.range": [-50, 50], "basis": None, "symmetry": None}
+    task = rigloop.load_task(
+        "pendulum", changes | {"period": 0.02, "episode.fails_when": "abs(angle) > 0.6"}
+    )
+    idle = Linear({"angle": Coordinate()}, [0], [[0]])
+    rigloop.Policy(task, idle).save(policy := tmp_path / "idle.json")
+    theirs = controller_from(lambda reading: 300 * reading[0] + 70 * reading[1])
+    for guard, ticks in ((0.1, 600), (None, 300)):
+        round_ = Round(1, Kind.TRIAL, 0, 200, Quota(ticks, ticks, ticks), guard=guard)
+        bench.in_process(task, theirs, round_, policy, log := tmp_path / "round.mcap")
+        driven, episodes = read_round(round_, log, hardware=False)
+        assert driven == ticks
+        assert episodes and all(each.failed for each in episodes)
+        assert (1 in Log(log).columns()["ending"]) == (guard is None)
+
+
+def record(number, returns, spread=0.0, succeeded=True, steps=10):
+    first = Round(number, Kind.TRIAL, 0, steps, Quota(), number, spread=spread)
+    episodes = [Episode(np.linspace(0, each, steps + 1), succeeded, False) for each in returns]
+    return Record(first, episodes, steps)
+
+
+@pytest.mark.parametrize(
+    ("later", "best", "stale"),
+    [
+        (record(2, [9]), 2, 0),
+        (record(2, [7]), 1, 1),
+        (record(2, [7], spread=0.1), 2, 1),  # Its start may have been a worse one.
+        (record(2, [99], succeeded=False), 1, 1),
+        (record(2, [12], steps=20), 1, 1),  # It earned 6 in the first ten ticks.
+    ],
+)
+def test_the_best_policy_stays_unless_a_later_one_is_measured_no_worse(later, best, stale):
+    standing = standing_of([record(1, [8], spread=0.1), later])
+    assert (standing.best.first.number, standing.stale) == (best, stale)
+
+
+@pytest.mark.parametrize(
+    ("changes", "settings", "message"),
+    [
+        ({"episode.reward": None}, {}, "does not say what is good"),
+        ({}, {"transitions": 3}, "transitions is 3"),
+        ({}, {"controller": abs, "real_time": True}, "Name its Python file"),
+        ({}, {"logs": "missing.mcap"}, "missing.mcap"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_driven(tmp_path, changes, settings, message):
+    with pytest.raises(rigloop.InputError, match=message):
+        rigloop.tune(rigloop.load_task("furuta", changes), folder=tmp_path / "a", **settings)
+    assert not list(tmp_path.iterdir())

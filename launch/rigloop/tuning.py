@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +17,7 @@ from rigloop_controller.node.evidence import check_tested
 from rigloop_controller.policy import Policy
 from rigloop_controller.theirs import controller_from
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.common.files import PathLike, replacing
+from rigloop_protocol.common.files import PathLike
 from rigloop_protocol.program.clock import check_seed
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.task.schema import Task
@@ -26,7 +25,7 @@ from rigloop_simulator.plant import plant_of
 from rigloop_trainer.data.sources import read_logs
 from rigloop_trainer.training import check_goal
 from rigloop_trainer.tuning.bench import Bench, in_process
-from rigloop_trainer.tuning.journal import Journal, Round
+from rigloop_trainer.tuning.journal import Journal
 from rigloop_trainer.tuning.loop import LEAST_ROUND, Tuning
 
 USUAL_EPISODES = 20  # the budget, unless one is given
@@ -68,18 +67,13 @@ def tune(
     check_seed(seed)
     check_goal(task)
     usual = min(USUAL_EPISODES * max(task.episode.max_steps, LEAST_ROUND), MOST_BUDGET)
-    budget, say = usual if transitions is None else transitions, progress or (lambda _: None)
+    budget = usual if transitions is None else transitions
     if not LEAST_BUDGET <= budget <= MOST_BUDGET:
         raise InputError(f"transitions is {budget}. Give {LEAST_BUDGET} to {MOST_BUDGET:,}.")
     hardware, earlier = plant_of(task).hardware, logs if isinstance(logs, list | tuple) else [logs]
     by_nodes = hardware or real_time or plot
-    if by_nodes:
-        from rigloop.launching.supervisor import launch  # Windows is refused before any work.
-
-        if not isinstance(controller, Policy | str | os.PathLike | None):
-            raise InputError(
-                "in real time the controller is a node of its own. Name its Python file."
-            )
+    if by_nodes and not isinstance(controller, Policy | str | os.PathLike | None):
+        raise InputError("in real time the controller is a node of its own. Name its Python file.")
     theirs = None if controller is None else controller_from(controller)
     if isinstance(theirs, Policy):
         theirs.check_ready()
@@ -90,52 +84,22 @@ def tune(
     known_by = theirs.law if isinstance(theirs, Policy) else type(controller).__name__
     identity = msgspec.json.encode([task_tables(task), seed, known_by]) + given
 
+    listeners = [] if progress is None else [progress]
+
+    def say(line: str) -> None:
+        for listener in listeners:
+            listener(line)
+
     with ExitStack() as stack:
+        bench: Bench = partial(in_process, task, theirs)
+        if by_nodes:
+            from rigloop.launching.rounds import Nodes
+            from rigloop.plots.rounds import window
+
+            bench = Nodes(task, controller, plot, unattended, untested, say)
+            listeners += [stack.enter_context(window(bench.address))] if plot else []
         if folder is None:  # What a rig has been through is never thrown away.
             named = "".join(c if c.isalnum() else "-" for c in task.name[:40]) + "-tuning"
             folder = named if hardware else stack.enter_context(TemporaryDirectory())
         journal = Journal.at(Path(folder), hashlib.sha256(identity).hexdigest(), budget)
-        bench: Bench = partial(in_process, task, theirs)
-        if by_nodes:
-            bench = Nodes(launch, task, journal.folder, controller, plot, unattended, untested, say)
         return Tuning(task, bench, journal, budget, seed, earlier, theirs is not None, say).run()
-
-
-@dataclass(frozen=True)
-class Nodes:
-    """A bench of real nodes. Each round is a whole run, under every rule that one has."""
-
-    launch: Callable[..., Any]
-    task: Task
-    folder: Path
-    controller: Policy | PathLike | None
-    plot: bool
-    unattended: bool
-    untested: bool
-    say: Callable[[str], None]
-
-    def __call__(self, round_: Round, policy: Path | None, log: Path) -> None:
-        task, controller = self.folder / "task.toml", self.controller
-        with replacing(task) as draft:
-            draft.write_bytes(msgspec.toml.encode(task_tables(self.task)))
-        if isinstance(controller, Policy):
-            controller.save(controller := self.folder / "controller.json")
-        hardware = plant_of(self.task).hardware
-        if held := hardware and round_.policy == round_.number and not self.unattended:
-            self.say("This policy has never driven the rig. To let it go: rigloop release")
-        arguments = {"task": task, "log": log, "policy": policy, "controller": controller}
-        arguments |= {key: int(ticks) for key, ticks in round_.quota._asdict().items()}  # type: ignore[misc]
-        settings = {
-            "guard": round_.guard,
-            "dither": round_.dithered,
-            "collect": round_.collecting,
-            "seed": round_.seed,
-            "held": held,
-            "plot": self.plot,
-            "picture": log.with_suffix(".png"),
-        }
-        # No task file may name code to run, so the user's own is passed on as they gave it.
-        own = {key: item for key, item in (self.task.plant or {}).items() if key == "file"}
-        changes = round_.changes | ({"plant": own} if own else {})
-        if self.launch("round", arguments | settings, changes, self.untested).interrupted:
-            raise KeyboardInterrupt

@@ -104,7 +104,7 @@ def furuta(axes: Axes, task: Task) -> Scene:
 
     def draw(columns: Mapping[str, Vector], command: Vector) -> None:
         arm, angle = columns["arm"][-30:], columns["pendulum"][-30:]
-        (x, y), tip = seen(arm[-1], 0, 0), seen(arm, angle, length)
+        (x, y), tip = map(float, seen(arm[-1], 0, 0)), seen(arm, angle, length)
         degrees = (np.degrees(angle[-1]) + 180) % 360 - 180
         trail.set_data(*tip)
         link.set_data([0, x], [0, y])

@@ -41,7 +41,7 @@ class Trial(NamedTuple):
 
 
 def planned_trial(policy: Policy, model: Identification, least: int, most: int, seed: int) -> Trial:
-    """Return the shortest trial, of `least` to `most` ticks, in which the policy can succeed."""
+    """Return the shortest trial, of `least` to `most` ticks, in which the policy should succeed."""
     if policy.fitted_plant is None:
         return Trial(least)
     task = on_fitted_plant(policy.task, policy.fitted_plant)
@@ -49,7 +49,9 @@ def planned_trial(policy: Policy, model: Identification, least: int, most: int, 
     near = nearness(task, tick.clock.first, tick.signals)
     loop = CompiledLoop(tick, metrics=[tick.accumulated(near, maximum)])
     whole, steps = loop.run(seed, np.arange(EPISODES), most).episodes, least
-    if (task.must_hold or task.episode.succeeds_when) and (met := whole.succeeded(task)).any():
+    if (task.must_hold or task.episode.succeeds_when) and (
+        met := whole.succeeded(task)
+    ).mean() > 0.5:
         settled = 1.25 * whole.last_lapse / HELD_FROM
         needed = np.where(whole.endings == Ending.SUCCEEDED, 1.25 * whole.steps, settled)
         steps = int(np.clip(np.quantile(needed[met], 0.9), least, most))

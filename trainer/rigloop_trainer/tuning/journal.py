@@ -63,6 +63,11 @@ class Round(msgspec.Struct, frozen=True):
         return self.kind in (Kind.POKE, Kind.DITHER)
 
     @property
+    def untried(self) -> bool:
+        """Whether it is the first in which its policy drives the plant."""
+        return self.policy == self.number
+
+    @property
     def dithered(self) -> bool:
         return bool(self.excitation) and self.kind is not Kind.POKE
 

@@ -28,7 +28,7 @@ from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import Episode, Record, Standing, read_round, standing_of
 from rigloop_trainer.tuning.words import Outcome
 
-ROUNDS = 5  # A round takes at most this share of the budget, until the data has grown.
+ROUNDS = 6  # A round takes at most this share of the budget, until the data has grown.
 LEAST_ROUND = 300  # ticks, if the budget has room and episodes are shorter
 LEAST_NEW = 100  # ticks that are worth training on again, after a failure
 CONFIRMING = 3  # episodes in all, before the task counts as met
@@ -75,8 +75,10 @@ class Tuning:
 
     @property
     def _size(self) -> int:
-        """The ticks of an ordinary round."""
-        return max(1, min(self.budget // ROUNDS, max(self.task.episode.max_steps, LEAST_ROUND)))
+        """The ticks of an ordinary round: half an episode at first, and later a whole one."""
+        whole = self.task.episode.max_steps
+        usual = whole if self.supervised else np.clip(self.journal.spent // 2, whole // 2, whole)
+        return max(1, min(self.budget // ROUNDS, max(int(usual), LEAST_ROUND)))
 
     @property
     def _left(self) -> int:
@@ -110,7 +112,7 @@ class Tuning:
         """Return more of whatever lasts longest, if a new policy fell too soon to teach much."""
         last, spent = self.journal.rounds[-1], self.journal.spent
         missing = max(LEAST_NEW, spent // 4) - last.transitions
-        if last.policy != last.number or not last.failures or missing < last.transitions:
+        if not last.untried or not last.failures or missing < last.transitions:
             return None
         if self.supervised or self._left < missing + self._size / 2:
             return None

@@ -142,6 +142,8 @@ def clocks():
     joints.header.stamp.sec, clock.clock.sec = 12, 77
     messages = {"/joints": joints, "/angle": Float64(), "/angle_rate": Float64(), "/clock": clock}
     driver = Driver(messages, {"/base/cmd_vel": TwistStamped})
+    stamp = joints.header.stamp  # A reading is fresh only if its stamp is new.
+    driver.node.create_timer(0.005, lambda: setattr(stamp, "nanosec", stamp.nanosec + 1))
     heard = driver.heard["/base/cmd_vel"]
     fields = {"angle": "position[pole]", "angle_rate": "velocity[pole]"}
     stamped = {name: {"topic": "/joints", "field": field} for name, field in fields.items()}
@@ -211,6 +213,9 @@ def stale_readings():
         becomes_missing()
         driver.messages = {"/joints": joints, "/angle_rate": Float64()}
         assert angle(20) == 0.1
+        recorder = rclpy.create_node("rosbag2_recorder")  # It listens, but drives nothing.
+        recorder.create_subscription(Float64, "/force", lambda _: None, 1)
+        eventually(lambda: stepper.plant._outlets[0].publisher.get_subscription_count() == 2)
         with driver.lock:
             driver.node.destroy_subscription(driver.subscriptions[0])
         becomes_missing()

@@ -31,6 +31,7 @@ from rigloop_simulator.bridges.ros_fields import (
 from rigloop_simulator.bridges.ros_inbox import Inbox
 
 _POLL = 0.05
+_OBSERVERS = ("_ros2cli", "rosbag2_recorder")  # how `ros2 topic` and `ros2 bag` name their nodes
 _NUMBER = "std_msgs/msg/Float64"
 _REFERENCES_KEPT = 10  # A depth alone asks for reliable delivery, which a single message needs.
 
@@ -227,6 +228,9 @@ class RosRig(Rig):
         if self._sim_time and not self._node.get_clock().now().nanoseconds:
             return "no time has come on /clock"
         for outlet in self._outlets:
-            if not outlet.publisher.get_subscription_count():
-                return f"no node listens to {outlet.publisher.topic_name}"
+            topic = outlet.publisher.topic_name
+            nodes = (each.node_name for each in self._node.get_subscriptions_info_by_topic(topic))
+            driven = not all(name.startswith(_OBSERVERS) for name in nodes)
+            if not (driven and outlet.publisher.get_subscription_count()):
+                return f"no node listens to {topic}"
         return None

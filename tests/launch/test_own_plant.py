@@ -102,6 +102,7 @@ def test_no_file_runs_code_but_the_command_line_does(folder, capsys):
         ("(rigloop.Plant)", "", rigloop.InputError, "must have one subclass"),
         ("def step", "def stop", rigloop.InputError, "abstract.*step"),
         ("command[0]", "command[1]", rigloop.RunError, r"slider\.py, line 17: IndexError"),
+        ("command[0]", "__import__('sys').exit('no port')", rigloop.RunError, "no port"),
         ("return [self.x]", "return self.x", rigloop.InputError, "reset returned 0.5.*each of: x"),
         ("return [self.x]", "return [1, 2]", rigloop.InputError, "one for each of: x"),
     ],

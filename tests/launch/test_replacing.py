@@ -139,8 +139,17 @@ def test_standard_output_on_a_full_disk_or_a_closed_pipe():
 
 
 def test_a_heading_with_a_newline_reads_back(tmp_path):
-    task = task_of({"x": {"column": "cart\nposition"}})
-    table = {"cart\nposition": np.arange(20.0), "u": np.resize([1.0, -1.0], 20)}
+    task = task_of({"x": {"column": '2" cart\nposition'}})
+    table = {'2" cart\nposition': np.arange(20.0), "u": np.resize([1.0, -1.0], 20)}
     data = rigloop.read_logs(task, table)
     export_log(Log(write_log(tmp_path / "a.mcap", task, data.recordings[0])), tmp_path / "a.csv")
     assert np.array_equal(rigloop.read_logs(task, tmp_path / "a.csv").states, data.states)
+
+
+@pytest.mark.parametrize("text", ['[[node]]\nkind = "plant"', '# Mine\n[project]\nname = "rig"'])
+def test_a_draft_replaces_no_toml_file_but_a_task(tmp_path, text):
+    (tmp_path / "log.csv").write_text("x,u\n" + "".join(f"{i % 7},{i % 2}\n" for i in range(50)))
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(rigloop.InputError, match="not a task file, and would be lost"):
+        in_process("init", "log.csv", "-o", "mine.toml", "--overwrite", cwd=tmp_path)
+    assert (tmp_path / "mine.toml").read_text() == text

@@ -25,6 +25,8 @@ _SIGNATURES = {
     rb"\x89PNG|\xff\xd8\xff|(%PDF|<\?xml).*Matplotlib": "picture",  # Not just any document.
     rb"PAR1|\x93NUMPY": "table",
 }
+# A launch file, or a project's settings.
+_NOT_A_TASK = rb"^(\[\[node|node *= *\[|\[(project|tool|package|build-system)\b)"
 _ENDINGS = {
     ".toml": "task file",
     ".mcap": "log",
@@ -88,6 +90,8 @@ def kind_of(path: Path) -> str | None:
     if ours := re.match(rb'[^{\w]*\{.*?"kind":\s*"rigloop (\w+)"', ends, re.DOTALL):
         return ours[1].decode()
     ending = path.suffix.lower()
+    if ending == ".toml" and re.search(_NOT_A_TASK, ends, re.MULTILINE):
+        return "TOML file of another kind"
     return _ENDINGS.get(ending, f"{ending or 'plain'} file")
 
 

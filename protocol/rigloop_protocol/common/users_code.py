@@ -33,7 +33,7 @@ def running(path: Path, kind: type[Exception], function: Callable[..., Any], *gi
             return function(*given)
     except (InputError, RunError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if Path(frame.filename) == path.absolute()]
         place = f"{path}, line {lines[-1]}" if lines else path

@@ -66,7 +66,7 @@ def _scale(source: Source, values: Vector) -> Scale:
 def with_longer_reach(model: Model) -> Model:
     """Return the model with twice the margin, if its curves are of so low a degree that, fitting
     all but exactly, they are the law itself and not an approximation."""
-    if max(len(term.factors) for term in model.terms) > 3:
+    if any(len(term.factors) > 3 for term in model.terms):
         return model
     scales = [
         scale._replace(low=scale.low - more, high=scale.high + more)

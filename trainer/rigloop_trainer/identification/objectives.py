@@ -124,7 +124,7 @@ def states_for(model: Model, series: Series, known: Mapping[Source, Vector]) -> 
 
 def _overdispersion(information: Matrix, blocks: Matrix) -> float:
     """Return tr(H⁻¹ J) / rank, where J is the scatter of the gradient between blocks of time."""
-    sizes = np.sqrt(information.diagonal()) + 1e-300
+    sizes = np.sqrt(np.where(information.diagonal() > 0, information.diagonal(), np.inf))
     values, vectors = np.linalg.eigh(information / sizes / sizes[:, None])
     kept = values > 1e-10
     scatter = ((blocks - blocks.mean(axis=0)) / sizes @ vectors[:, kept]) ** 2

@@ -17,6 +17,7 @@ from rigloop_protocol.common.files import check_output
 @click.argument("logs", metavar="LOG...", type=options.PATH, nargs=-1, required=True)
 @options.output("MODEL", "The model file to write.", required=False)
 @click.option("--report", type=options.PATH, help="Draw its predictions and its response here.")
+@click.option("--no-check", is_flag=True, help="Fit even data that the check would refuse.")
 @options.seed
 @options.settings
 @options.as_json
@@ -25,6 +26,7 @@ def command(
     logs: tuple[Path, ...],
     output: Path | None,
     report: Path | None,
+    no_check: bool,
     seed: int,
     changes: dict[str, Any],
     as_json: bool,
@@ -43,7 +45,9 @@ def command(
     task = rigloop.load_task(task_name, changes)
     with progress("Transitions read") as show:
         data = rigloop.read_logs(task, logs, show)
-    say("\n".join(describe_sources(data.sources) + check_data(task, data, strict=False)))
+    say("\n".join(describe_sources(data.sources)))
+    for note in check_data(task, data, coverage=False, strict=not no_check):
+        say(note)
     with progress("Fitting"):
         identified = rigloop.identify(task, data, seed)
     if identified.fatal:

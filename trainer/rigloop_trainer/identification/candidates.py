@@ -10,6 +10,8 @@ from rigloop_trainer.identification.series import Series
 
 # A flaw of no size has no slope, or a misleading one. So each is tried at this share of its unit.
 SECANTS: dict[Effect, float] = {"dead_zone": 0.05, "backlash": 0.05, "floor": 0.3, "ceiling": 0.3}
+FEWEST_LEVELS = 5
+SUPPORT = 0.02  # of the ticks
 
 
 def structure_of(model: Model) -> Structure:
@@ -51,7 +53,7 @@ def candidates_for(series: Series, model: Model, products: int) -> dict[Term, fl
     ):
         moves = (-1, 1) if len(term.factors) > 1 else (-2, -1, 1, 2)
         found += filter(None, (shifted(term, part, ticks) for part in parts for ticks in moves))
-    found += _friction(series, model) + _actuator_flaws(model) + _mechanics(series, model)
+    found += _friction(series, model) + _actuator_flaws(series, model) + _mechanics(series, model)
     for term in (term for term in model.terms if term.is_lag):
         level = Factor("clipped", term.target)  # A tank drains faster or slower as it fills.
         found += [Term("divisor", term.target, (level,)), Term("ceiling", term.target)]
@@ -101,14 +103,21 @@ def _mechanics(series: Series, model: Model) -> list[Term]:
     return found
 
 
-def _actuator_flaws(model: Model) -> list[Term]:
-    effects: list[Effect] = ["dead_zone", "backlash", "floor", "ceiling"]
-    parts = sorted({source._replace(lag=0) for source in model.sent})
-    found = [Term(effect, part) for part in parts for effect in effects]
-    for part in parts:  # If the commands keep clear of 0, a dead zone is only an offset.
-        _, centre, spread, low, high = model.scale_of[part]
-        if abs(centre / spread + (low + high) / 2) > 0.55 * (high - low):
-            found.remove(Term("dead_zone", part))
+def _actuator_flaws(series: Series, model: Model) -> list[Term]:
+    """Return the flaws that the logged commands would show, apart from a gain and an offset."""
+    found = []
+    for part in sorted({source._replace(lag=0) for source in model.sent}):
+        sent = series.column(part)
+        levels = np.unique(sent := sent[np.isfinite(sent)])
+        if len(levels) >= FEWEST_LEVELS:
+            cut = SECANTS["floor"] * np.ptp(levels) / 2
+            shown: dict[Effect, float] = {
+                "dead_zone": np.mean(np.abs(sent) < cut),
+                "backlash": 1,
+                "floor": np.mean(sent < levels[0] + cut),
+                "ceiling": np.mean(sent > levels[-1] - cut),
+            }
+            found += [Term(effect, part) for effect, share in shown.items() if share > SUPPORT]
     return found
 
 

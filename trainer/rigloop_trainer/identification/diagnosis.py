@@ -1,10 +1,12 @@
 """Judge a fitted model: whether it can be believed, and what its log leaves open."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from rigloop_protocol.common.arrays import Matrix
+from rigloop_simulator.identified.actuators import gain_terms
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Source, Term
 from rigloop_trainer.identification.candidates import structure_of
@@ -18,6 +20,8 @@ from rigloop_trainer.identification.structure import reach_of
 USELESS = 0.97  # of the error of guessing no change
 CERTAIN = 12.0  # χ², beyond what the best of so many lags gets by chance
 OPEN_LOOP = 0.01  # of a command's news, which the readings foretell
+AT_REST = 0.1  # of a signal's spread
+LASTING = 0.1  # of a command's effects, what must be left once all have acted
 UNSURE = 0.1  # a standard error, as a share of the command's effect
 RUNAWAY = 100.0  # times the logged range
 MAX_RUN = 1000  # ticks
@@ -32,21 +36,25 @@ def diagnose(
     closed = feedback > CLOSED_LOOP
     chance = CERTAIN + 2 * np.log((1 + reach_of(series)) * len(series.moving))
     effects = [_effect(series, model, doubt.cholesky, part) for part in range(len(names))]
-    if max(effects) < chance:
+    if max(effects) < chance or (closed and not _lasts(model, doubt.cholesky)):
         words = f"no signal answers the command ({', '.join(names)}) by more than chance. "
         more = "A controller seems to have chosen the commands: add more dither to them."
         yield Finding(Cause.NO_EFFECT, _REFUSAL + words + (more if closed else EXCITE))
         return
     of_state = [place for place in series.moving if place < series.task.reading_size]
+    # The end of a step test is at rest, and then no guess is better than no change.
+    shares = [
+        errors.shares[i] for i in of_state if errors.unchanged[i] > AT_REST * series.spreads[i]
+    ]
     # Any feedback at all may be what kept an unstable plant within bounds.
     wild = feedback < OPEN_LOOP and _runs_away(series, model, states)
-    if wild or errors.shares[of_state].max() > RUNAWAY:
+    if wild or max(shares, default=0) > RUNAWAY:
         words = (
             "under the logged commands, the fitted plant runs away where the real one did not. "
             "Log for longer, and any signal that the state lacks."
         )
         yield Finding(Cause.DIVERGES, _REFUSAL + words)
-    elif not closed and errors.shares[of_state].min() > USELESS:
+    elif not closed and len(shares) == len(of_state) and min(shares) > USELESS:
         words = (
             "on the part held out, the fitted plant predicts no better than guessing that nothing "
             f"changes. {EXCITE} Log for longer, and any signal that the state lacks."
@@ -65,6 +73,13 @@ def diagnose(
                 f"{np.ceil(2 * effect**-0.5 / UNSURE):.0f} times as much dither."
             )
             yield Finding(Cause.SMALL_DITHER, words)
+    for name, sent in zip(names, series.sent, strict=True):
+        if np.count_nonzero(np.nan_to_num(np.diff(sent))) == 1:
+            words = (
+                f'One step of "{name}" cannot show whether the plant answers other sizes, or the '
+                "other way, alike. Steps up and down, of several sizes, would."
+            )
+            yield Finding(Cause.UNSETTLED, words)
     told = (_unsettled(series, model, rival) for rival in doubt.rivals[:MAX_RIVALS])
     yield from (Finding(Cause.UNSETTLED, words) for words in dict.fromkeys(told) if words)
 
@@ -85,6 +100,17 @@ def _effect(series: Series, model: Model, cholesky: Matrix, part: int) -> float:
     return float(
         weights.clip(-1e9, 1e9) @ np.linalg.solve(covariance, weights.clip(-1e9, 1e9))
     ) - len(rows)
+
+
+def _lasts(model: Model, cholesky: Matrix) -> bool:
+    """Return whether a command leaves any effect. Under feedback, vibration mimics a brief one."""
+    weight, paths = model.weight_of(), product(model.moving[: len(model.sensors)], model.sent)
+    for terms in filter(None, (gain_terms(weight, signal, sent.place) for signal, sent in paths)):
+        gains = np.array([weight[term] for term in terms])
+        error = np.linalg.norm(cholesky[[model.terms.index(term) for term in terms]].sum(axis=0))
+        if abs(gains.sum()) > min(LASTING * np.abs(gains).sum(), 10 * error):
+            return True
+    return not any(len(term.factors) == 1 and term.sources("command") for term in weight)
 
 
 def _runs_away(series: Series, model: Model, states: Matrix) -> bool:

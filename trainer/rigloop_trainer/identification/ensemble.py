@@ -34,7 +34,9 @@ class Doubt(NamedTuple):
 def doubt_about(series: Series, criterion: Criterion, fit: Fit) -> Doubt:
     """Return the Laplace approximation, and the delays and flaws that are not ruled out."""
     model, spread = fit.model, fit.quadratic.overdispersion
-    near = Neighbourhood.of(criterion, fit, candidates_for(series, model, 0))
+    unseen = [Term("dead_zone", s._replace(lag=0)) for s in model.sent if _passes_zero(model, s)]
+    candidates = {t: unit_of(model, t) * FLAWS[1] for t in unseen if t not in model.terms}
+    near = Neighbourhood.of(criterion, fit, candidates | candidates_for(series, model, 0))
     best, rivals = near.tableau(near.active), []
     for part in range(len(model.commands)):
         for chosen in (near.delayed(part, ticks) for ticks in (1, -1)):
@@ -63,6 +65,12 @@ def doubt_about(series: Series, criterion: Criterion, fit: Fit) -> Doubt:
     if best.error - wider.error > 2 * spread:
         rivals.append(model.with_weights(near.terms_of(wider)))
     return Doubt(_laplace(fit), rivals)
+
+
+def _passes_zero(model: Model, command: Source) -> bool:
+    """If the commands keep clear of 0, a dead zone is only an offset."""
+    _, centre, spread, low, high = model.scale_of[command.scaled_as]
+    return abs(centre / spread + (low + high) / 2) < 0.55 * (high - low)
 
 
 def _largest_gain(model: Model, friction: Term) -> float:

@@ -68,7 +68,11 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
 
     refined, fed_back = None, False
     sticks = any(term.effect == "friction" for term in first.model.terms)
-    worth = (sticks or min(share, 1) * len(whole) > WORTH_REFINING) and first.model.sent
+    # With every state measured, a short log gives the likelihood nothing to add but chance.
+    enough = first.model.rates or len(whole) >= WORTH_SHOOTING
+    worth = first.model.sent and (
+        sticks or (enough and min(share, 1) * len(whole) > WORTH_REFINING)
+    )
     if worth and (known := affordable(_enough(series.only(~held), first.model), first.model)):
         refined = refine(known, first.model)
         likeliest = _filtered(refined.fit.model)

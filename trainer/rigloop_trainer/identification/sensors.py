@@ -67,7 +67,8 @@ def _stop(values: Vector, starts: Flags, sign: int) -> float | None:
     if not len(ways) or not len(levels):
         return None
     if len(levels) > 0.8 * counts.sum():
-        found = len(ways) > 1 or there.sum() > 2
+        by_chance = 2 * counts.max() * (counts.sum() > 1.02 * len(levels))
+        found = (len(ways) > 1 or there.sum() > 2) and there.sum() > by_chance
     else:  # Any value may come twice, and a signal that settles piles up too, but arrives slowly.
         abrupt = np.sum(ways > 3.5 * np.quantile(np.diff(levels, prepend=0), 0.1)) > 1
         found = abrupt and np.mean(there) > PILED * counts[:5].mean() / len(inner[:GLANCE])

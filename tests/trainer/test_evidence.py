@@ -85,6 +85,19 @@ def test_a_policy_that_does_no_better_than_the_safe_command_is_refused(episode):
         rigloop.train(task, log)
 
 
+def test_a_return_that_blows_up_in_rehearsal_is_no_evidence():
+    random = np.random.default_rng(0)
+    u, x = random.choice([-1, 1], (40, 10)), np.zeros((40, 10))
+    for k in range(9):  # Episodes are too short to leave the neighbourhood of 0.
+        x[:, k + 1] = 1.1 * x[:, k] + 0.1 * u[:, k] + random.normal(0, 0.01, 40)
+    log = {"x": x.ravel(), "u": u.ravel(), "run": np.arange(400) // 10}
+    episode = {"reward": "x", "max_steps": 300, "column": "run"}
+    task = task_of({"x": {}}, episode=episode, basis={"kind": "polynomial", "degree": 1})
+    with pytest.raises(rigloop.RunError, match="runs away in rehearsal"):
+        rigloop.train(task, log)
+    assert rigloop.train(task_of(base=task, episode={"max_steps": 10}), log).report.forecast
+
+
 def test_the_forecast_and_evaluate_agree_on_defects_that_the_task_adds():
     basis = {"kind": "polynomial", "degree": 2}
     task, log = motor(basis=basis, defects={"delay": 4})

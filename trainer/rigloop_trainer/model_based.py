@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rigloop_controller.policy import Policy
-from rigloop_controller.report import Report, UnfitError
+from rigloop_controller.report import Forecast, Report, UnfitError
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.program.clock import check_seed
 from rigloop_protocol.task.schema import Requirements, Task
@@ -16,7 +16,7 @@ from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
 from rigloop_trainer import verdict
 from rigloop_trainer.data.checks.checking import check_data
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.evaluation.assessment import READY, Validation, assess
+from rigloop_trainer.evaluation.assessment import READY, Validation, assess, has_goal
 from rigloop_trainer.evaluation.objective import objective_of
 from rigloop_trainer.evaluation.scenarios import Scenarios
 from rigloop_trainer.identification import Cause, Identification, identify
@@ -31,6 +31,12 @@ from rigloop_trainer.synthesis.tracking.candidates import following
 
 MAX_ON_LOG = 100_000  # transitions
 ON_LOG = {"LSPI on the log": "lspi", "the default recipe on the log": "recipe"}
+DIVERGED = 1000  # times the spread of the logged rewards, on each tick
+_DIVERGED = (
+    "the fitted plant runs away in rehearsal, so its forecast means nothing. Log for longer, with "
+    "commands that are held for a while, and any signal that the state lacks. If the real plant "
+    "can run away, bound it with fails_when."
+)
 
 
 def with_forecast(
@@ -133,6 +139,14 @@ def _assessed(
 ) -> Policy:
     validation = Validation(identified.delay, identified.horizon, identified.predictions)
     assessment = assess(problem.scenarios, problem.objective, policy, validation)
+    objection = objection or _DIVERGED * _diverged(problem, assessment.forecast)
     report = verdict.judged(policy, identified, assessment, objection, explore)
     unfit = bool(objection or assessment.shortcoming)
     return Policy(policy.task, policy.law, report, unfit, problem.task.plant)
+
+
+def _diverged(problem: Problem, forecast: Forecast) -> bool:
+    """Return whether returns have blown up, in a task that has no goal to judge by instead."""
+    width = forecast.mean_return.high - forecast.mean_return.low
+    most = DIVERGED * problem.objective.reward_spread * forecast.steps
+    return not has_goal(problem.task) and not width <= most

@@ -12,7 +12,7 @@ from rigloop_protocol.task.outcome import fails
 from rigloop_protocol.task.schema import Task
 
 FAR, NEAR = 0.35, 0.55  # nearness, below which the amplitude grows and above which it shrinks
-DOUBLING = 40  # ticks
+DOUBLING, RECOVERY = 40, 2000  # ticks in which it doubles: at first, and after a failure
 BLIND_GROWTH = 0.14  # A tick's, where no limit could slow it: it doubles in five.
 AS_LONG = 0.6  # of an episode under the least amplitude
 
@@ -37,7 +37,7 @@ def governed(
 ) -> Value:
     """Return an amplitude that starts at `least`, and grows towards `most` while limits are far.
 
-    It carries over from one episode to the next, and a failure halves it. But an unstable plant
+    It carries over from one episode to the next, and a failure halves it for long. But an unstable plant
     falls whatever is sent, and small commands would only teach less: so a quick fall doubles it, if
     episodes lasted little longer under the least.
     """
@@ -52,9 +52,12 @@ def governed(
         failed & (level < 2 * least), where(usual, (usual + length) / 2, length), usual
     )
     inevitable = (length < DOUBLING) & (length >= AS_LONG * usual)
-    after_failing = where(inevitable if open_loop else FALSE, 2, 0.5)
+    fell = failed & inevitable if open_loop else FALSE
     factor = where(near < FAR, step, where(near > NEAR, step**-2, 1))
-    level.next = clip(level * where(failed, after_failing, factor), least, most)
+    ceiling = Memory(most)
+    recovered = where(failed, level / 2, ceiling * 2 ** (1 / RECOVERY))
+    ceiling.next = clip(where(fell, most, recovered), least, most)
+    level.next = clip(level * where(fell, 2, factor), least, ceiling.next)
     return level
 
 

@@ -37,9 +37,9 @@ def governed(
 ) -> Value:
     """Return an amplitude that starts at `least`, and grows towards `most` while limits are far.
 
-    It carries over from one episode to the next, and a failure halves it for long. But an unstable plant
-    falls whatever is sent, and small commands would only teach less: so a quick fall doubles it, if
-    episodes lasted little longer under the least.
+    It carries over from one episode to the next, and a failure halves it for long. But an unstable
+    plant falls whatever is sent, and small commands would only teach less: so a quick fall doubles
+    it, if episodes lasted little longer under the least.
     """
     if least == most:
         return as_value(most)

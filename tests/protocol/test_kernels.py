@@ -4,11 +4,13 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
 from numba.core import caching, cpu
 
-from rigloop_protocol.program.kernels import kernel
+from rigloop_protocol.common.notices import COMPILING
+from rigloop_protocol.program.kernels import by_address, kernel
 
 KERNEL = """
 from rigloop_constants import GAIN
@@ -26,7 +28,10 @@ def test_a_cached_kernel_is_used_unless_it_is_stale_or_damaged(tmp_path):
     def run():
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         command = [sys.executable, "-B", tmp_path / "scaling.py"]
-        return subprocess.check_output(command, env=environment, text=True).split()
+        done = subprocess.run(command, env=environment, text=True, capture_output=True, check=True)
+        result, hits = done.stdout.split()
+        assert done.stderr == ("" if int(hits) else f"{COMPILING}\n")
+        return [result, hits]
 
     (tmp_path / "scaling.py").write_text(KERNEL)
     (tmp_path / "rigloop_constants.py").write_text("GAIN = 2")
@@ -64,6 +69,21 @@ def test_kernels_run_and_are_cached_when_numbas_internals_change(name, monkeypat
     BREAKS[name](monkeypatch)
     first, second = (kernel(_nrt=False)(doubled) for _ in range(2))
     assert (first(3), second(4), len(second.stats.cache_hits)) == (6, 8, 1)
+
+
+def twice(function, x):
+    return function(function(x))
+
+
+@pytest.mark.parametrize("has_pointers", [True, False])
+def test_a_kernel_calls_another_by_its_address_if_numba_can(has_pointers, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, __name__, SimpleNamespace(**globals()))
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    if not has_pointers:
+        monkeypatch.delattr("numba.types.CompileResultWAP")
+    inner, outer = kernel()(doubled), kernel()(twice)
+    assert outer(by_address(inner, 0), 3) == 12
+    assert isinstance(outer.signatures[0][0], numba.types.FunctionType) == has_pointers
 
 
 @pytest.mark.parametrize(

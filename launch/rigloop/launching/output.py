@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Semaphore
 
 from rigloop.cli.console import say
+from rigloop_protocol.common.notices import COMPILING, announce_compiling
 
 MAX_WAITING_LINES = 2000
 
@@ -16,7 +17,9 @@ class Output:
         self._dropped = 0
 
     def show(self, node: str, line: str) -> None:
-        if self._room.acquire(blocking=False):
+        if line == COMPILING:  # Several nodes may say so, and once is enough.
+            self._printer.submit(announce_compiling)
+        elif self._room.acquire(blocking=False):
             printed = self._printer.submit(say, f"[{node}] {line}")
             printed.add_done_callback(lambda _: self._room.release())
         else:

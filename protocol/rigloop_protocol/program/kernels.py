@@ -18,6 +18,8 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 
+from rigloop_protocol.common.notices import announce_compiling
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -53,6 +55,23 @@ def helper(fastmath: bool | set[str] = False, **options: Any) -> Callable[[F], F
     return cast(Callable[[F], F], decorator)
 
 
+def by_address(compiled: F, *example: Any) -> F:
+    """Return a kernel as a pointer, which other kernels take as an argument and call.
+
+    A kernel that is called by name is compiled all over again, as part of each of its callers.
+    The pointer takes only arguments of the same types as `example`, on which it is run once.
+    """
+    compiled(*example)
+    try:
+        import numba.experimental.function_type  # which only compiling would load
+
+        overload = cast(Any, compiled).overloads[tuple(map(numba.typeof, example))]
+        pointer = numba.types.CompileResultWAP(overload)
+        return cast(F, pointer) if pointer.address else compiled
+    except Exception:
+        return compiled
+
+
 def _known(options: dict[str, Any]) -> dict[str, Any]:
     """Return those of some options, which only add speed, that this release of Numba has."""
     try:
@@ -75,12 +94,14 @@ def _cache_quickly(compiled: Any, function: Callable[..., Any]) -> bool:
             def load_overload(self, *args: Any, **kwargs: Any) -> Any:
                 try:
                     rtsys.initialize(args[1])
-                    return self._load_overload(*args, **kwargs)
+                    found = self._load_overload(*args, **kwargs)
                 except (EOFError, UnpicklingError):  # A power cut can leave a file unfinished.
-                    self.flush()
-                    return None
+                    found = self.flush()
                 except Exception:
-                    return super().load_overload(*args, **kwargs)
+                    found = super().load_overload(*args, **kwargs)
+                if found is None:
+                    announce_compiling()
+                return found
 
         has_slot = isinstance(compiled._cache, NullCache)
         compiled._cache = QuickCache(function)

@@ -1,6 +1,9 @@
 """The one kernel that runs every program."""
 
 import math
+from collections.abc import Callable
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +16,9 @@ from rigloop_protocol.program.elementary import (
     quarter_turned_sin,
 )
 from rigloop_protocol.program.graph import Op
-from rigloop_protocol.program.kernels import helper, kernel
+from rigloop_protocol.program.kernels import by_address, helper, kernel
+
+Execute: TypeAlias = Callable[[NDArray[np.uint32], Vector, Matrix, int], None]
 
 
 @kernel()
@@ -105,6 +110,12 @@ def execute(code: NDArray[np.uint32], numbers: Vector, r: Matrix, lanes: int) ->
         else:
             for i in range(count):
                 r[out, i] = _from_c_library(op, r[a, i], r[b, i])
+
+
+@cache
+def execute_pointer() -> Execute:
+    """Return `execute` as an argument for a kernel, which then compiles in a third of the time."""
+    return by_address(execute, np.empty((0, 5), np.uint32), np.empty(0), np.empty((0, 0)), 0)
 
 
 @helper()

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from rigloop_protocol.common.arrays import Indices, Matrix, Vector
 from rigloop_protocol.program.kernels import kernel
-from rigloop_protocol.program.machine import execute
+from rigloop_protocol.program.machine import Execute
 from rigloop_protocol.task.outcome import Ending
 
 SEED, EPISODE, TICK, REWARD, ENDING, HOLDING, RECORDED = range(7)  # registers
@@ -14,6 +14,7 @@ TOTAL, STEPS, ENDED_BY, LAST_LAPSE, METRICS = range(5)  # columns of the summary
 
 @kernel()
 def roll_out(
+    execute: Execute,
     code: NDArray[np.uint32],
     numbers: Vector,
     registers: Matrix,

@@ -9,6 +9,7 @@ import numpy as np
 
 from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector
 from rigloop_protocol.program.graph import Value
+from rigloop_protocol.program.machine import execute_pointer
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.wire.messages import Tracking
@@ -130,9 +131,8 @@ class CompiledLoop:
                 rows, registers = slice(first, first + share), program.registers(lanes)
                 registers[SEED] = seed
                 arrays = (episodes[rows], own[rows], summary[rows], first_rows[rows], table)
-                roll_out(
-                    program.code, program.numbers, registers, *arrays, first_parameter, max_steps
-                )
+                machine = (execute_pointer(), program.code, program.numbers)
+                roll_out(*machine, registers, *arrays, first_parameter, max_steps)
                 done.append(len(episodes[rows]))
                 if progress is not None:
                     progress(sum(done))

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_protocol.program.compiler import Program
 from rigloop_protocol.program.kernels import kernel
-from rigloop_protocol.program.machine import execute
+from rigloop_protocol.program.machine import Execute, execute_pointer
 
 LANES = 64  # More would not stay in the cache.
 
@@ -21,18 +21,20 @@ def scan(program: Program, table: Matrix, parameters: Matrix) -> Matrix:
     """
     carried, lanes = program.input_count - table.shape[1], parameters.shape[1]
     results = np.empty((len(table), program.output_count - carried, lanes))
+    machine = (execute_pointer(), program.code, program.numbers)
     for first in range(0, lanes, LANES):
         block = parameters[:, first : first + LANES]
         # Whole vectors are quicker than the lanes left over from them.
         spare = -block.shape[1] % 8 if block.shape[1] > 4 else 0
         registers = program.registers(block.shape[1] + spare)
         program.parameters(registers)[:] = np.pad(block, [(0, 0), (0, spare)], "edge")
-        _scan(program.code, program.numbers, registers, table, carried, results, first)
+        _scan(*machine, registers, table, carried, results, first)
     return results
 
 
 @kernel()
 def _scan(
+    execute: Execute,
     code: NDArray[np.uint32],
     numbers: Vector,
     registers: Matrix,

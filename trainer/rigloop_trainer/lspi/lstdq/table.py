@@ -17,7 +17,7 @@ from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.kernels import kernel
-from rigloop_protocol.program.machine import execute
+from rigloop_protocol.program.machine import Execute, execute_pointer
 from rigloop_protocol.task.outcome import allowed_actions
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
@@ -82,7 +82,7 @@ def tabulate(
         data.states, data.actions, data.next_states, data.terminated, origins, taken, chosen
     )
     values = allocate((count + SPARE_ROWS, program.output_count))
-    machine = (program.code, program.numbers, program.registers(LANES))
+    machine = (execute_pointer(), program.code, program.numbers, program.registers(LANES))
     _fill(*machine, data.states, data.rewards, data.next_states, origins[:count], values)
     return Table(values, taken[:count], chosen[:count])
 
@@ -114,6 +114,7 @@ def _lay_out(
 
 @kernel()
 def _fill(
+    execute: Execute,
     code: NDArray[np.uint32],
     numbers: Vector,
     registers: Matrix,

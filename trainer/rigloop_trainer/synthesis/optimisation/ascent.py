@@ -17,8 +17,8 @@ from rigloop_trainer.synthesis.optimisation import settings
 from rigloop_trainer.synthesis.optimisation.gradients import OpenLoop, PolicyGradient
 from rigloop_trainer.synthesis.optimisation.soap import Soap
 
-_SAMPLES = 1000
-_SAMPLING, _TRAINING, _WEIGHTS = 20, 21, 22  # numbers of random streams
+_SAMPLES, _DRIVEN = 500, 20  # scenarios, and ticks
+_SAMPLING, _TRAINING, _WEIGHTS, _ONWARD = range(20, 24)  # numbers of random streams
 
 
 def optimised(
@@ -28,10 +28,11 @@ def optimised(
     progress: Callable[[], None] = lambda: None,
 ) -> Network:
     """Return a network that does well in the model. `progress` is called on each iteration."""
-    task, iterations = point.problem.task, iterations or settings.ITERATIONS
-    open_loop = OpenLoop(point.problem)
+    task, open_loop = point.problem.task, OpenLoop(point.problem)
     history = max(origin_of(task, name)[1] for name in task.state)
-    samples = open_loop.samples(_scenarios(point, _SAMPLES, _SAMPLING), history + 1)
+    draw = _scenarios(point, _SAMPLES, _SAMPLING)
+    # A gentle log says little of how far the plant will go, so some samples are driven hard.
+    samples = np.hstack([open_loop.samples(draw, history + ticks) for ticks in (1, _DRIVEN)])
     coordinates = _coordinates(point, dict(zip(open_loop.loop.tick.signals, samples, strict=False)))
     horizon = np.clip(2 / (1 - task.discount + 1e-9), settings.HORIZON, settings.LONGEST_HORIZON)
     ticks = min(round(horizon), task.episode.max_steps)
@@ -39,18 +40,23 @@ def optimised(
 
     layers = _fresh(point, coordinates) if start is None else _carried_over(start, coordinates)
     optimisers = [Soap(*layer.shape) for layer in layers]
+    iterations = iterations or min(settings.TICKS // ticks, settings.MAX_ITERATIONS)
     draw = _scenarios(point, iterations * settings.ROLLOUTS, _TRAINING)
-    schedule = zip(
+    random, batch = point.problem.scenarios.random(_ONWARD), None
+    for episodes, rate, noise, width in zip(
         np.split(draw.episodes, iterations),
         np.linspace(*settings.RATES, iterations),
         np.geomspace(*settings.NOISES, iterations),
         np.geomspace(*settings.WIDTHS, iterations),
         strict=True,
-    )
-    for batch, rate, noise, width in schedule:
-        scenarios = Draw(draw.seed, batch, draw.starts[:, batch], draw.members[batch])
-        _, gradients = gradient_of(layers, scenarios, noise, width)
-        for layer, optimiser, gradient in zip(layers, optimisers, gradients, strict=True):
+    ):
+        starts = draw.starts[:, episodes]
+        if batch is not None and ticks < task.episode.max_steps:  # So slow drifts are met too.
+            onward = (random.random(len(episodes)) < settings.ONWARD_STARTS) & (batch.survival > 0.5)
+            starts = np.where(onward, batch.ends, starts)
+        scenarios = Draw(draw.seed, episodes, starts, draw.members[episodes])
+        batch = gradient_of(layers, scenarios, noise, width)
+        for layer, optimiser, gradient in zip(layers, optimisers, batch.gradients, strict=True):
             layer += rate * optimiser.direction(gradient)
         progress()
     return Network(coordinates, [layer.tolist() for layer in layers])
@@ -70,6 +76,7 @@ def _scenarios(point: OperatingPoint, count: int, stream: int) -> Draw:
     draw, random = scenarios.draw(count, stream, widely=True), scenarios.random(stream)
     logged = scenarios.logged[:, random.integers(scenarios.logged.shape[1], size=count)]
     offsets = settings.CLOSE * scenarios.spread * random.standard_normal(logged.T.shape)
+    offsets *= random.random((count, 1))
     kind = random.random(count)
     starts = np.select(
         [kind < settings.LOGGED_STARTS, kind > 1 - settings.CLOSE_STARTS],
@@ -93,11 +100,10 @@ def _coordinates(point: OperatingPoint, samples: Mapping[str, Matrix]) -> dict[s
 
 
 def _fresh(point: OperatingPoint, coordinates: Mapping[str, Coordinate]) -> list[Matrix]:
-    """Return random layers that give about the equilibrium's command everywhere."""
+    """Return random layers whose commands lie about the equilibrium's."""
     random, command = point.problem.scenarios.random(_WEIGHTS), point.equilibrium.command
     sizes = [embedding_size(coordinates), *settings.HIDDEN, len(command)]
     layers = [random.normal(0, (n + 1) ** -0.5, (m, n + 1)) for n, m in pairwise(sizes)]
-    layers[-1] *= 0.1
     layers[-1][:, -1] = np.arctanh(np.clip(point.normalised(command), -0.5, 0.5))
     return layers
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from rigloop_controller.law import Law
+from rigloop_controller.laws.network import Network
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import as_value
 from rigloop_protocol.program.runner import Runner
@@ -14,7 +15,7 @@ from rigloop_trainer.evaluation.scenarios import steady_signals
 from rigloop_trainer.synthesis.feedback import OperatingPoint
 from rigloop_trainer.synthesis.handover import handing_over
 from rigloop_trainer.synthesis.optimisation import settings
-from rigloop_trainer.synthesis.optimisation.ascent import network_in, optimised
+from rigloop_trainer.synthesis.optimisation.ascent import optimised
 from rigloop_trainer.synthesis.problem import Candidate
 
 NAME = "a network, by policy optimisation"
@@ -22,35 +23,25 @@ NAME = "a network, by policy optimisation"
 
 def network_candidates(
     point: OperatingPoint,
-    leader: Score,
     holders: Sequence[Law],
-    start: Law | None,
+    start: Network | None,
     progress: Callable[[], None],
 ) -> list[Candidate]:
-    """Return a network, alone and handing over to each holder; or none, if a simple law will do.
-
-    Args:
-        leader: the score of the best simple law.
-        start: an earlier law. If it has a network, training goes on from that.
-    """
-    problem, earlier = point.problem, None if start is None else network_in(start)
-    if earlier is None and does_the_task(point, leader):
-        return []
-    alone = problem.candidate(NAME, problem.policy(optimised(point, earlier, progress=progress)))
+    """Return a network, alone and handing over to each law that holds the equilibrium."""
+    problem = point.problem
+    alone = problem.candidate(NAME, problem.policy(optimised(point, start, progress=progress)))
     return [alone, *(handing_over(point, alone, holder) for holder in holders)]
 
 
 def does_the_task(point: OperatingPoint, score: Score) -> bool:
     """Return whether a law is reliable and, if that says little, earns as the equilibrium does."""
-    problem, task = point.problem, point.problem.task
+    problem, task, rest = point.problem, point.problem.task, point.equilibrium
     if score.success_rate < settings.RELIABLE:
         return False
     if has_goal(task) or not isinstance(task.action.space, Box):
         return True
-    state, command = (
-        [*map(as_value, x)] for x in (point.equilibrium.state, point.equilibrium.command)
-    )
-    signals = steady_signals(task, state, command)
+    command = list(map(as_value, rest.command))
+    signals = steady_signals(task, list(map(as_value, rest.state)), command)
     (best,) = Runner(compile_program([], [judge(task, signals, command, signals).reward]))()
     regret = best - score.mean_return / problem.scenarios.horizon
     return regret < settings.SMALL_REGRET * problem.objective.reward_spread

@@ -61,8 +61,9 @@ def relaxed(
         sizes = np.sqrt(np.mean(margins**2, axis=1)) + 1e-100
         return softened(value, dict(zip(compared, sizes.tolist(), strict=True)), step)
 
-    def gradual(x: Value) -> Value:  # Its long tails show the way from afar.
-        return 0.5 + 0.5 * x / sqrt(width * width + x * x)
+    def gradual(x: Value) -> Value:
+        narrow, wide = (x / sqrt(each**2 + x * x) for each in (width, settings.WIDTHS[0]))
+        return 0.5 + 0.5 * (narrow + settings.WIDE_SHARE * (wide - narrow))
 
     def abrupt(x: Value) -> Value:  # A hazard must vanish, for it is met on every tick.
         return 1 / (1 + exp(minimum(-x / (settings.ENDING_WIDTH * sqrt(width)), 50)))

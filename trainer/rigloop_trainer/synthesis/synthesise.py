@@ -25,7 +25,8 @@ from rigloop_trainer.synthesis.feedback import OperatingPoint, operating_point
 from rigloop_trainer.synthesis.fitted_q import greedy_candidates, suits_q_table
 from rigloop_trainer.synthesis.handover import handing_over, local_regulator
 from rigloop_trainer.synthesis.lqr import best_regulator
-from rigloop_trainer.synthesis.optimisation.candidates import network_candidates
+from rigloop_trainer.synthesis.optimisation.ascent import network_in
+from rigloop_trainer.synthesis.optimisation.candidates import does_the_task, network_candidate
 from rigloop_trainer.synthesis.problem import Candidate, Family, Problem, ranked
 from rigloop_trainer.synthesis.tracking.regulator import regulator, wants_observer
 
@@ -85,7 +86,11 @@ def synthesise(
             return Synthesis(problem, lqg, list(given))  # No other law minds [require].
 
     seen = [plausible, equilibrium.state[:, None]]
-    first: list[Synthesiser] = [partial(_from_lqr, point), partial(_from_zero, point)]
+    earlier = None if start is None else network_in(start)
+    listed = problem.task.action.values is not None
+    searching = listed or earlier is None  # Over a range, a network has outdone the searches.
+    first: list[Synthesiser] = [partial(_from_lqr, point, searching)]
+    first += [partial(_from_zero, point)] * searching
     first += [partial(_greedy, point, seen, width, 0, []) for width in settings.WIDTHS * tabular]
     first += [partial(_from_log, problem, name, train) for name, train in on_log.items()]
     first += [partial(_local, point)] * (problem.task.episode.succeeds_when is None)
@@ -100,11 +105,11 @@ def synthesise(
         partial(_greedy, point, seen, width, 1, holders)
         for width in settings.LATER_WIDTHS * tabular
     ]
-    second += [partial(_of_higher_degree, point, gain, degree) for degree in (2, 3)]
+    second += [partial(_of_higher_degree, point, gain, degree) for degree in (2, 3) * listed]
     candidates = ranked([each.candidate for each in found + run_all(second)])
-    candidates = ranked(
-        candidates + network_candidates(point, candidates[0].score, holders, start, progress)
-    )
+    leader = ranked([candidates[0], *given])[0]
+    if earlier is not None or not does_the_task(point, leader.score):
+        candidates = ranked([*candidates, network_candidate(point, holders, earlier, progress)])
     favoured = [each for each in candidates if prefer_log and each.name in on_log]
     chosen = _selected(problem, [*candidates[: settings.FINALISTS], *given], favoured, cluster)
     return Synthesis(problem, chosen, [*candidates, *given])
@@ -129,9 +134,11 @@ def _run(synthesiser: Synthesiser) -> list[Found]:
     return synthesiser()
 
 
-def _from_lqr(point: OperatingPoint) -> list[Found]:
+def _from_lqr(point: OperatingPoint, searching: bool) -> list[Found]:
     problem, gain = point.problem, best_regulator(point)
     lqr = problem.candidate("LQR", problem.policy(point.linear(gain)))
+    if not searching:
+        return [Found(lqr, gain)]
     return [Found(lqr, gain), _searched(point, gain, _steps(gain), 1, "LQR, refined by search", 1)]
 
 

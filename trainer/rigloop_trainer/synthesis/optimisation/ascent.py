@@ -52,7 +52,9 @@ def optimised(
     ):
         starts = draw.starts[:, episodes]
         if batch is not None and ticks < task.episode.max_steps:  # So slow drifts are met too.
-            onward = (random.random(len(episodes)) < settings.ONWARD_STARTS) & (batch.survival > 0.5)
+            onward = (random.random(len(episodes)) < settings.ONWARD_STARTS) & (
+                batch.survival > 0.5
+            )
             starts = np.where(onward, batch.ends, starts)
         scenarios = Draw(draw.seed, episodes, starts, draw.members[episodes])
         batch = gradient_of(layers, scenarios, noise, width)

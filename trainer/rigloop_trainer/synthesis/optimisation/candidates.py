@@ -10,27 +10,33 @@ from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.outcome import judge
 from rigloop_protocol.task.spaces import Box
 from rigloop_trainer.evaluation.assessment import has_goal
-from rigloop_trainer.evaluation.objective import Score
+from rigloop_trainer.evaluation.objective import Score, best_of
 from rigloop_trainer.evaluation.scenarios import steady_signals
 from rigloop_trainer.synthesis.feedback import OperatingPoint
 from rigloop_trainer.synthesis.handover import handing_over
 from rigloop_trainer.synthesis.optimisation import settings
 from rigloop_trainer.synthesis.optimisation.ascent import optimised
 from rigloop_trainer.synthesis.problem import Candidate
+from rigloop_trainer.synthesis.settings import TIE
 
 NAME = "a network, by policy optimisation"
 
 
-def network_candidates(
+def network_candidate(
     point: OperatingPoint,
     holders: Sequence[Law],
     start: Network | None,
     progress: Callable[[], None],
-) -> list[Candidate]:
-    """Return a network, alone and handing over to each law that holds the equilibrium."""
+) -> Candidate:
+    """Return a network. It hands over to a law that holds the equilibrium, unless that is worse."""
     problem = point.problem
     alone = problem.candidate(NAME, problem.policy(optimised(point, start, progress=progress)))
-    return [alone, *(handing_over(point, alone, holder) for holder in holders)]
+    if problem.task.reference:  # Then there is no one equilibrium.
+        return alone
+    # A linear law wins a tie, for it is exact and has margins.
+    handicap = alone.score._replace(value=alone.score.value - TIE * abs(alone.score.value))
+    switched = [handing_over(point, alone, holder) for holder in holders]
+    return [alone, *switched][best_of([handicap, *(each.score for each in switched)])]
 
 
 def does_the_task(point: OperatingPoint, score: Score) -> bool:

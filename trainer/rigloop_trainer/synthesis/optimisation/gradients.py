@@ -129,7 +129,7 @@ class PolicyGradient:
         parts, scenarios = len(layers[-1]), self._loop.scenario_values(draw)
         for program, registers in zip(self._programs, self._registers, strict=True):
             parameters = program.parameters(registers)[parts:]
-            parameters[:3] = [[noise], [width], [draw.seed]]
+            parameters[:3].T[:] = noise, width, draw.seed
             parameters[3], parameters[4:] = draw.episodes, scenarios
         execute(first.code, first.numbers, start, start.shape[1])
         step.outputs(ahead)[:] = first.outputs(start)

@@ -62,7 +62,7 @@ def forward(
             _copy(r[row], states[tick, row])
         execute(code, numbers, r, lanes)
         _copy(r[given], rewards[tick])
-    return ticks
+    return len(states)
 
 
 @kernel()

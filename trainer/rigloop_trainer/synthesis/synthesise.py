@@ -82,8 +82,10 @@ def synthesise(
 
     if wants_observer(problem):
         given = [*given, lqg := regulator(problem, equilibrium)]
-        if problem.task.require != Requirements() and lqg.score.success_rate >= READY:
-            return Synthesis(problem, lqg, list(given))  # No other law minds [require].
+        if problem.task.require != Requirements():  # No other law minds it.
+            usual = trial_of(scenarios, problem.objective, lqg.policy, widely=False)
+            if usual.score.success_rate >= READY:
+                return Synthesis(problem, lqg, list(given))
 
     seen = [plausible, equilibrium.state[:, None]]
     earlier = None if start is None else network_in(start)

@@ -159,6 +159,9 @@ class Tuning:
         if self.supervised:
             return replace(round_, guard=trial.guard)
         if self._left >= 2 * trial.steps and (policy.exploration_only or self._is_stalled()):
+            pokes = [each for each in self.journal.rounds if each.collecting and each.episodes]
+            if any(not r.failures and r.mean_return > trial.expected * r.steps for r in pokes):
+                return None  # Random commands get nearer to the goal, and do no harm.
             dither = planned_dither(policy, model, trial.steps, data.rewards, self.seed)
             return replace(round_, kind=Kind.EXPLORE, excitation=dither)
         return round_

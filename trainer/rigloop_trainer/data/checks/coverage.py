@@ -19,7 +19,8 @@ def check_commands_tried(task: Task, data: Transitions, subset: Transitions) -> 
     values = task.action.values or []
     counts = np.bincount(subset.actions, minlength=len(values))
     if not counts.all():
-        counts = sum(np.bincount(piece.actions, minlength=len(values)) for piece in data.pieces())
+        for piece in data.pieces():
+            counts += np.bincount(piece.actions, minlength=len(values))
     if not counts.all():
         untried = ", ".join(_shown(values[action]) for action in np.flatnonzero(counts == 0)[:10])
         yield Finding(Refusal.UNTRIED, commands=untried, ranges=_ranges(task, data))

@@ -131,8 +131,8 @@ class CompiledLoop:
                 rows, registers = slice(first, first + share), program.registers(lanes)
                 registers[SEED] = seed
                 arrays = (episodes[rows], own[rows], summary[rows], first_rows[rows], table)
-                machine = (execute_pointer(), program.code, program.numbers)
-                roll_out(*machine, registers, *arrays, first_parameter, max_steps)
+                machine = (execute_pointer(), program.code, program.numbers, registers)
+                roll_out(*machine, *arrays, first_parameter, max_steps)
                 done.append(len(episodes[rows]))
                 if progress is not None:
                     progress(sum(done))

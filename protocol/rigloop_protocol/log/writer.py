@@ -58,8 +58,10 @@ class LogWriter:
         self._write(EVENT, event)
 
     def flush(self) -> None:
+        """Put all so far on the disk, where a power cut leaves it too."""
         self._write_ticks()
         self._mcap.flush()
+        os.fsync(self._file.fileno())
 
     def finish(self, summary: dict[str, Any] | None) -> None:
         """Close the log properly. There is no summary if the plant went away without one."""

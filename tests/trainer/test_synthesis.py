@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 
 import rigloop
 from helpers import task_of
@@ -17,9 +18,10 @@ from rigloop_trainer.synthesis.equilibrium import equilibrium_of, quadratic_cost
 from rigloop_trainer.synthesis.feedback import operating_point
 from rigloop_trainer.synthesis.fitted_q import greedy_candidates
 from rigloop_trainer.synthesis.handover import handing_over, local_regulator
-from rigloop_trainer.synthesis.lqr import dlqr, regulators, statistical_linearisation
+from rigloop_trainer.synthesis.lqr import regulators, statistical_linearisation
 from rigloop_trainer.synthesis.problem import Family
 from rigloop_trainer.synthesis.sampling import model_samples
+from rigloop_trainer.synthesis.tracking.riccati import lqr_gains
 
 PLANT = LinearPlant(3, 2, noise=0.001)
 
@@ -49,11 +51,12 @@ def swing():
     return point_of(task, rigloop.collect(task, episodes=4))
 
 
-def test_dlqr_agrees_with_value_iteration_and_with_the_scalar_formula():
+def test_lqr_agrees_with_value_iteration_and_with_the_scalar_formula():
     Q, R = np.diag([1.0, 2, 3]), np.array([[0.5, 0.1], [0.1, 2]])
-    np.testing.assert_allclose(dlqr(PLANT.A, PLANT.B, Q, R), riccati_gain(PLANT.A, PLANT.B, Q, R))
+    gain = lqr_gains(PLANT.A, PLANT.B, block_diag(Q, R))
+    np.testing.assert_allclose(gain, riccati_gain(PLANT.A, PLANT.B, Q, R))
     one = np.eye(1)
-    assert dlqr(one, one, one, one).item() == pytest.approx((5**0.5 - 1) / 2)
+    assert lqr_gains(one, one, np.eye(2)).item() == pytest.approx((5**0.5 - 1) / 2)
 
 
 def test_the_equilibrium_is_the_best_of_all_steady_states():

@@ -4,7 +4,6 @@ from contextlib import suppress
 from itertools import product
 
 import numpy as np
-from scipy.linalg import solve_discrete_are
 
 from rigloop_protocol.common.arrays import Matrix, wrapped
 from rigloop_trainer.evaluation.objective import best_of
@@ -13,23 +12,9 @@ from rigloop_trainer.synthesis.equilibrium import quadratic_cost
 from rigloop_trainer.synthesis.feedback import OperatingPoint, command_range, probe_commands
 from rigloop_trainer.synthesis.problem import Family
 from rigloop_trainer.synthesis.sampling import model_samples
+from rigloop_trainer.synthesis.tracking.riccati import lqr_gains
 
 _WIDEST_ANGLE = 0.3  # radians of spread, within which a sine is nearly its angle
-
-
-def dlqr(A: Matrix, B: Matrix, Q: Matrix, R: Matrix) -> Matrix:
-    """Return the gain K for which u = −Kx minimises Σ xᵀQx + uᵀRu, where x′ = Ax + Bu.
-
-    It solves the discrete algebraic Riccati equation for P, and K = (R + BᵀPB)⁻¹ BᵀPA.
-
-    Args:
-        A, Q: shape (states, states).
-        B: shape (states, commands).
-        R: shape (commands, commands), positive definite.
-    """
-    P = solve_discrete_are(A, B, Q, R)
-    K: Matrix = np.linalg.solve(R + B.T @ P @ B, B.T @ P @ A).astype(np.float64)
-    return K
 
 
 def best_regulator(point: OperatingPoint) -> Matrix:
@@ -41,7 +26,12 @@ def best_regulator(point: OperatingPoint) -> Matrix:
 
 
 def regulators(point: OperatingPoint) -> Matrix:
-    """Return W for the task's own cost and for more cautious ones. The first only holds still."""
+    """Return W for the task's own cost [z u]ᵀ H [z u], and for more cautious ones.
+
+    Returns:
+        Shape (regulators, parts, terms of degree 1). The first has no feedback, and is there even
+        if the plant is not stabilisable.
+    """
     problem, size = point.problem, len(point.spread)
     A, B = statistical_linearisation(point)
     steps = settings.NEAR * np.append(point.spread, command_range(problem)[1])
@@ -51,13 +41,13 @@ def regulators(point: OperatingPoint) -> Matrix:
     still[:, 0] = point.normalised(point.equilibrium.command)
     found = [still]
     for floor, effort in product(settings.FLOORS, settings.EFFORTS):
-        Q = cost[:size, :size] + np.diag(floor * ~problem.past_commands + 1e-9)
-        R = cost[size:, size:] + effort * np.eye(len(still))
-        with suppress(np.linalg.LinAlgError, ValueError):  # No gain stabilises it.
+        added = np.append(floor * ~problem.past_commands + 1e-9, np.full(len(still), effort))
+        # If no gain stabilises the plant, the Riccati equation's solution overflows.
+        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             gain = still.copy()
-            gain[:, 1 : 1 + size] = -dlqr(settings.FADE * A, B, (Q + Q.T) / 2, (R + R.T) / 2)
+            gain[:, 1 : 1 + size] = -lqr_gains(settings.FADE * A, B, cost + np.diag(added))
             found.append(gain)
-    return np.array(found)
+    return np.array([gain for gain in found if np.isfinite(gain).all()])
 
 
 def statistical_linearisation(point: OperatingPoint) -> tuple[Matrix, Matrix]:

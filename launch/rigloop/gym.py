@@ -85,9 +85,9 @@ class Environment(gymnasium.Env[Vector, Any]):
         self._stepper = None
 
     def _command_of(self, action: Any) -> list[float]:
-        space = self.task.action.space
-        if isinstance(space, Box) and np.size(action) == len(space.bounds):
-            return list(np.clip(np.ravel(action), *np.transpose(space.bounds)))
+        space, parts = self.task.action.space, np.ravel(action)
+        if isinstance(space, Box) and len(parts) == len(space.bounds) and parts.dtype.kind in "fiu":
+            return list(np.clip(parts, *np.transpose(space.bounds)))
         if not isinstance(space, Box) and action in range(len(space.commands)):
             return list(space.commands[int(action)])
         raise InputError(f"the action {action} is not in {self.action_space}.")

@@ -92,5 +92,6 @@ def test_a_box_goes_both_ways(tmp_path):
     theirs.reset(seed=0), ours.reset(seed=0)
     for action, reward in zip(data.actions[:50], data.rewards, strict=False):
         assert theirs.step(np.float32(action))[1] == pytest.approx(reward) == ours.step(action)[1]
-    with pytest.raises(rigloop.InputError, match="is not in"):
-        ours.step([0, 0])
+    for wrong in ([0, 0], None, "left"):
+        with pytest.raises(rigloop.InputError, match="is not in"):
+            ours.step(wrong)

@@ -124,7 +124,7 @@ def test_a_failure_shows_what_it_found_and_writes_nothing(tmp_path):
 
 
 def test_lspi_on_a_range_says_how_to_give_values():
-    task, log = motor(action={"values": None, "range": [-1, 1]})
+    task, log = motor(action={"values": None, "range": [-1, 1], "safe": -1})
     with pytest.raises(rigloop.InputError, match=r"values = \[-1.0, 0.0, 1.0\]"):
         rigloop.train(task, log, "lspi")
 

@@ -32,10 +32,12 @@ class Replay:
     def describe(self) -> str:
         lines = [f"The policy's command differs on {self.differing:,} of {self.ticks:,} ticks."]
         lines[0] += f" The mean difference is {self.mean_difference:.3g}." * bool(self.differing)
-        lines += [
-            "  episode {episode}, tick {tick}: logged {logged}, policy {policy}".format(**entry)
-            for entry in self.first
-        ]
+        for entry in self.first:
+            logged, policy = ([float(f"{x:.6g}") for x in entry[k]] for k in ("logged", "policy"))
+            lines.append(
+                f"  episode {entry['episode']}, tick {entry['tick']}: "
+                f"logged {logged}, policy {policy}"
+            )
         return "\n".join(lines)
 
 

@@ -88,13 +88,12 @@ class Action(Settings, frozen=True, dict=True):
     def commands(self) -> tuple[Command, ...]:
         """The command of each action, by index, for whatever works on a list of them."""
         if isinstance(self.space, Box):
-            low, high = ([bound[end] for bound in self.space.bounds] for end in (0, 1))
-            example = [low, list(self.safe_command), high]
+            example = [[a + (b - a) * i / 2 for a, b in self.space.bounds] for i in range(3)]
+            shown = example if len(self.names) > 1 else [x for (x,) in example]
             raise InputError(
                 "LSPI and its relatives choose among a list of commands, and this task has "
-                "action.range. In its place, give the commands that were logged, as in values = "
-                f"{example if len(low) > 1 else [x for (x,) in example]}. Or keep the range, and "
-                "train with no [basis] and no method."
+                "action.range. In its place, list some commands to choose from, as in values = "
+                f"{shown}. Or keep the range, and train with no [basis] and no method."
             )
         return self.space.commands
 

@@ -59,31 +59,33 @@ def compile_program(
     needed = needed_by(results)
     # Copying every update first lets one memory be the `next` of another.
     updates = {m: Value(Op.COPY, m.next) for m in needed if isinstance(m, Memory)}
-    twin = common_subexpressions([*needed, *updates.values()])
-    steps = [value for value, first in twin.items() if value is first and value.op not in _STORED]
+    canonical = common_subexpressions([*needed, *updates.values()])
+    steps = [
+        value for value, first in canonical.items() if value is first and value.op not in _STORED
+    ]
 
     register = {value: index for index, value in enumerate(inputs)}
     register |= {value: i for i, value in enumerate(parameters, start=len(inputs) + len(results))}
     copies = []
     for index, result in enumerate(results, start=len(inputs)):
-        if result.op in _STORED or twin[result] in register:
-            copies.append((index, twin[result]))
+        if result.op in _STORED or canonical[result] in register:
+            copies.append((index, canonical[result]))
         else:
-            register[twin[result]] = index
+            register[canonical[result]] = index
     initial = [0.0] * (len(inputs) + len(results) + len(parameters))
     for value in needed:
-        if value.op in (Op.CONSTANT, Op.MEMORY) and twin[value] is value:
+        if value.op in (Op.CONSTANT, Op.MEMORY) and canonical[value] is value:
             register[value] = len(initial)
             initial.append(value.number)
-    copies += [(register[memory], twin[update]) for memory, update in updates.items()]
+    copies += [(register[memory], canonical[update]) for memory, update in updates.items()]
     kept = {source for _, source in copies}
-    initial += [0.0] * _assign_scratch(steps, twin, register, kept, first=len(initial))
+    initial += [0.0] * _assign_scratch(steps, canonical, register, kept, first=len(initial))
 
     numbers = [step.number for step in steps] + [0.0] * len(copies)
     table_start: dict[int, int] = {}
     code = []
     for step in steps:
-        operands = [register[twin[argument]] for argument in step.arguments]
+        operands = [register[canonical[argument]] for argument in step.arguments]
         if step.op is Op.LOOKUP:
             if id(step.table) not in table_start:
                 table_start[id(step.table)] = len(numbers)
@@ -129,34 +131,34 @@ def rewritten(
             arguments = (copy[argument] for argument in value.arguments)
             fresh = Value(value.op, *arguments, number=value.number, table=value.table)
         copy[value] = change(value, fresh)
-    for memory, twin in memories.items():
-        twin.next = copy[memory.next]
+    for memory, renewed in memories.items():
+        renewed.next = copy[memory.next]
     return copy
 
 
 def common_subexpressions(values: list[Value]) -> dict[Value, Value]:
     """Map each value to the first one that is computed in the same way."""
-    twin: dict[Value, Value] = {}
+    canonical: dict[Value, Value] = {}
     by_recipe: dict[object, Value] = {}
     for value in values:
         if value.op in (Op.INPUT, Op.MEMORY):
-            twin[value] = value
+            canonical[value] = value
         else:
-            arguments = [twin[argument].serial for argument in value.arguments]
+            arguments = [canonical[argument].serial for argument in value.arguments]
             recipe = (value.op, value.number, id(value.table), *arguments)
-            twin[value] = by_recipe.setdefault(recipe, value)
-    return twin
+            canonical[value] = by_recipe.setdefault(recipe, value)
+    return canonical
 
 
 def _assign_scratch(
     steps: list[Value],
-    twin: dict[Value, Value],
+    canonical: dict[Value, Value],
     register: dict[Value, int],
     kept: set[Value],
     first: int,
 ) -> int:
     """Give each step a register, reusing them to stay in cache. Return how many were added."""
-    last_user = {twin[argument]: step for step in steps for argument in step.arguments}
+    last_user = {canonical[argument]: step for step in steps for argument in step.arguments}
     free: list[int] = []
     added = 0
     for step in steps:
@@ -166,7 +168,7 @@ def _assign_scratch(
                 added += 1
             register[step] = free.pop()
         # Freed only now: a result that shared an argument's register would not be vectorised.
-        for used in dict.fromkeys(twin[argument] for argument in step.arguments):
+        for used in dict.fromkeys(canonical[argument] for argument in step.arguments):
             if last_user[used] is step and register[used] >= first and used not in kept:
                 free.append(register[used])
     return added

@@ -7,8 +7,10 @@
     shortfall   = N · least distance from succeeding + 3 Σₜ (t / N)² · distance from holding
 
 σ is the reward's spread in the log. HASTE applies to tasks that end in success. CHATTER applies to
-smooth commands, and to those from a range in an episode's second half, past CALM. The selection
-rule: the highest value, among those within AS_RELIABLE of the most reliable.
+smooth commands, and to those from a range in an episode's second half, past CALM.
+
+The selection rule that picks the best policy is lexicographic: the highest value, among those
+within AS_RELIABLE of the most reliable.
 """
 
 import math
@@ -84,13 +86,13 @@ class Objective:
         action, steps = self.task.action, self.task.episode.max_steps
         total = self.danger(tick.signals) * DANGER
         if action.smooth or isinstance(action.space, Box):
-            free, price = 0.0, as_value(CHATTER)
+            free, weight = 0.0, as_value(CHATTER)
             if not action.smooth:  # Getting there quickly is for the reward to judge.
-                free, price = CALM, price * (tick.clock.tick > min(steps, HORIZON) / 2)
+                free, weight = CALM, weight * (tick.clock.tick > min(steps, HORIZON) / 2)
             for now, last, (low, high) in zip(
                 tick.command, tick.accepted, action.ranges, strict=True
             ):
-                total += price * maximum(0, abs(now - last) * (1 / (high - low or 1)) - free)
+                total += weight * maximum(0, abs(now - last) * (1 / (high - low or 1)) - free)
         return _finite_or(total, 0)
 
     def metrics(self, tick: Tick) -> list[Value]:
@@ -119,7 +121,7 @@ class Objective:
 
 
 def best_of(scores: Sequence[Score]) -> int:
-    """Return the place of the highest value, among those as reliable as a trial can tell."""
+    """Apply the selection rule, and return the place of the best score."""
     enough = max(score.reliability for score in scores) - AS_RELIABLE
     return max(range(len(scores)), key=lambda i: (scores[i].reliability >= enough, scores[i].value))
 

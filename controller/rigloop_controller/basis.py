@@ -3,11 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import msgspec
-
-from rigloop_protocol.common.catalogue import module_named
 from rigloop_protocol.common.errors import InputError, choices
-from rigloop_protocol.common.validation import NotNegative, Settings, located, validate
+from rigloop_protocol.common.validation import NotNegative, Settings, from_kind_table
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import Value, inputs
 from rigloop_protocol.task.outcome import allowed_actions
@@ -61,17 +58,8 @@ def basis_of(task: Task) -> Basis:
 
 def basis_from(table: Mapping[str, Any]) -> Basis:
     """Return the basis that a table describes. Kind `x` is the class `KIND` in `bases/x.py`."""
-    settings = dict(table)
-    with located("basis.kind"):
-        module = module_named(settings.pop("kind", ""), "rigloop_controller.bases", "basis")
-    basis: Basis = validate(settings, module.KIND, "basis")
+    basis: Basis = from_kind_table(table, "rigloop_controller.bases", "basis")
     return basis
-
-
-def basis_table(basis: Basis) -> dict[str, Any]:
-    """Return the `[basis]` table that describes a basis."""
-    kind = type(basis).__module__.rpartition(".")[2].replace("_", "-")
-    return {"kind": kind, **msgspec.to_builtins(basis)}
 
 
 def feature_program(task: Task, basis: Basis) -> Program:

@@ -3,11 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import msgspec
-
-from rigloop_protocol.common.catalogue import module_named
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.common.validation import Settings, located, validate
+from rigloop_protocol.common.validation import Settings, from_kind_table
 from rigloop_protocol.program.graph import Operand, Value
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.spaces import Box
@@ -94,12 +91,5 @@ def check_shape(name: str, matrix: Sequence[Sequence[float]], rows: int, columns
 
 
 def law_from(table: Mapping[str, Any]) -> Law:
-    settings = dict(table)
-    with located("law.kind"):
-        module = module_named(settings.pop("kind", ""), "rigloop_controller.laws", "control law")
-    law: Law = validate(settings, module.KIND, "law")
+    law: Law = from_kind_table(table, "rigloop_controller.laws", "law")
     return law
-
-
-def law_table(law: Law) -> dict[str, Any]:
-    return {"kind": type(law).__module__.rpartition(".")[2], **msgspec.to_builtins(law)}

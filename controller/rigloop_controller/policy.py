@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 from rigloop_controller.acting import Actor
 from rigloop_controller.basis import Basis
 from rigloop_controller.decision import standalone
-from rigloop_controller.law import Law, law_from, law_table
+from rigloop_controller.law import Law, law_from
 from rigloop_controller.laws.greedy import Greedy
 from rigloop_controller.policy_file import PolicyFile, read_policy_file, write_policy_file
 from rigloop_controller.report import Report
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.common.files import PathLike
-from rigloop_protocol.common.validation import located
+from rigloop_protocol.common.validation import kind_table, located
 from rigloop_protocol.program.compiler import Program, compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import run_on_columns
@@ -117,7 +117,7 @@ class Policy:
             raise InputError(f"path is {path!r:.80}. Give a file's name.")
         rest = (self.report, self.exploration_only, self.fitted_plant)
         write_policy_file(
-            Path(path), PolicyFile(task_tables(self.task), law_table(self.law), *rest)
+            Path(path), PolicyFile(task_tables(self.task), kind_table(self.law), *rest)
         )
 
     def check_ready(self) -> None:

@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from rigloop_protocol.common.catalogue import module_named
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.common.validation import Settings, located, validate
+from rigloop_protocol.common.validation import Settings, from_kind_table
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.task.expressions import names_in
@@ -105,10 +104,5 @@ def plant_of(task: Task) -> Model | Adapter:
             f'the task "{task.name}" names no plant, so there is nothing to run. '
             "Add a [plant] table to it, or name your own with --plant."
         )
-    settings = dict(task.plant)
-    with located("plant.kind"):
-        module = module_named(settings.pop("kind", ""), "rigloop_simulator.plants", "plant")
-    # A table that is stored in files has older formats, which its module migrates.
-    read = getattr(module, "model_of", lambda table: validate(table, module.KIND, "plant"))
-    plant: Model | Adapter = read(settings)
+    plant: Model | Adapter = from_kind_table(task.plant, "rigloop_simulator.plants", "plant")
     return plant

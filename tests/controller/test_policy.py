@@ -136,7 +136,7 @@ def test_a_policy_file_is_whole(bicycle_policy, tmp_path):
         ({"kind": "other"}, "not a policy"),
         ({"law": {"kind": "greedy", "weights": [[1, 2]]}}, "3 rows"),
         ({"law": {"kind": "greedy", "weights": [[None] * 10] * 3}}, "weights"),
-        ({"law": {"kind": "fuzzy"}}, "no control law"),
+        ({"law": {"kind": "fuzzy"}}, 'no law "fuzzy"'),
     ],
 )
 def test_a_wrong_policy_file_is_refused(pendulum_policy_file, tmp_path, change, message):

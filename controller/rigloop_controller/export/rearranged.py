@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rigloop_controller.law import Law, law_table
+from rigloop_controller.law import Law
 from rigloop_controller.laws.greedy import Greedy
 from rigloop_controller.laws.switch import Switch
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Vector
+from rigloop_protocol.common.validation import kind_table
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 
@@ -42,7 +43,7 @@ def rearranged(policy: Policy) -> Rearranged:
 def _advantages(law: Law) -> Law:
     """Only Q's differences matter. They are far smaller than Q, and take a row of weights less."""
     if isinstance(law, Switch):
-        inside, outside = (law_table(_advantages(each)) for each in law.laws)
+        inside, outside = (kind_table(_advantages(each)) for each in law.laws)
         return replace(law, inside=inside, outside=outside)
     if isinstance(law, Greedy):
         return replace(law, weights=np.subtract(law.weights, law.weights[0]).tolist())

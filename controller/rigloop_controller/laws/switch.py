@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from rigloop_controller.coordinates import Coordinate, check_coordinates, deviations
-from rigloop_controller.law import Law, Proposal, Situation, law_from, law_table
+from rigloop_controller.law import Law, Proposal, Situation, law_from
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.common.validation import Positive
+from rigloop_protocol.common.validation import Positive, kind_table
 from rigloop_protocol.program.graph import FALSE, Operand
 from rigloop_protocol.program.maths import choose, where
 from rigloop_protocol.task.schema import Task
@@ -36,7 +36,7 @@ class Switch(Law, frozen=True, dict=True):
 
     def with_parameters(self, parameters: Sequence[float]) -> "Switch":
         inside, outside = (law.with_parameters(own) for law, own in self._shared_out(parameters))
-        return replace(self, inside=law_table(inside), outside=law_table(outside))
+        return replace(self, inside=kind_table(inside), outside=kind_table(outside))
 
     def check(self, task: Task) -> None:
         check_coordinates(self.signals, task)

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args
 
 import msgspec
 
+from rigloop_protocol.common.catalogue import module_named
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.files import read_text
 
@@ -42,6 +43,22 @@ def located(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+def from_kind_table(table: Mapping[str, Any], package: str, place: str) -> Any:
+    """Return the settings in a table whose `kind` names a module of `package`, with its `KIND`."""
+    settings = dict(table)
+    with located(f"{place}.kind"):
+        module = module_named(settings.pop("kind", ""), package, place)
+    if hasattr(module, "model_of"):  # It is stored in files, whose older formats it migrates.
+        return module.model_of(settings)
+    return validate(settings, module.KIND, place)
+
+
+def kind_table(settings: Settings) -> dict[str, Any]:
+    """Return the table from which `from_kind_table` gives these settings back."""
+    kind = type(settings).__module__.rpartition(".")[2].replace("_", "-")
+    return {"kind": kind, **msgspec.to_builtins(settings)}
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:

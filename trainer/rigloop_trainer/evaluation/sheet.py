@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rigloop_controller.law import Law, law_table
+from rigloop_controller.law import Law
 from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.validation import kind_table
 from rigloop_protocol.task.schema import Requirements
 from rigloop_trainer.evaluation import margins
 from rigloop_trainer.evaluation.bench import PHASES, Bench, Setup, at_rest, recorded, run
@@ -118,7 +119,7 @@ def sheet_of(tracked: Tracked, law: Law, length: int, members: int = MAX_MEMBERS
     doubt = worst([margin for member in found for margin in member]) if found else None
     nominal, in_doubt = responses or (None, None)
     curves = Curves(runs, hertz, loops)
-    return Sheet(law_table(law), found[0] if found else [], doubt, nominal, in_doubt, curves)
+    return Sheet(kind_table(law), found[0] if found else [], doubt, nominal, in_doubt, curves)
 
 
 def _from_a_start(tracked: Tracked) -> Setup:

@@ -6,9 +6,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from rigloop_controller.bases.fourier import Fourier
-from rigloop_controller.basis import Basis, basis_table
+from rigloop_controller.basis import Basis
 from rigloop_controller.laws.greedy import Greedy
 from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.validation import kind_table
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.evaluation.objective import best_of
@@ -37,7 +38,7 @@ def greedy_candidates(
     if not len(data):
         return []
     basis = _fourier_basis(problem, data, width, round(100 * width) + round_)
-    task = replace(problem.task, basis=basis_table(basis), discount=settings.Q_DISCOUNT)
+    task = replace(problem.task, basis=kind_table(basis), discount=settings.Q_DISCOUNT)
     job = Job(task, basis, data, np.zeros((len(task.action.commands), basis.size(task.observed))))
     sums = Sums(task, basis, data)
     iterates = {

@@ -4,9 +4,10 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from rigloop_controller.law import Law, law_table
+from rigloop_controller.law import Law
 from rigloop_controller.laws.greedy import Greedy
 from rigloop_controller.laws.switch import Switch
+from rigloop_protocol.common.validation import kind_table
 from rigloop_trainer.synthesis import settings
 from rigloop_trainer.synthesis.feedback import OperatingPoint
 from rigloop_trainer.synthesis.lqr import best_regulator
@@ -36,6 +37,6 @@ def handing_over(point: OperatingPoint, far: Candidate, near: Law) -> Candidate:
         outside = replace(outside, basis=far.policy.task.basis)
     past = [name for name, signal in problem.task.state.items() if signal.past is not None]
     signals = {n: c for n, c in point.coordinates.items() if n not in past}
-    laws = [Switch(signals, r, law_table(near), law_table(outside)) for r in settings.RADII]
+    laws = [Switch(signals, r, kind_table(near), kind_table(outside)) for r in settings.RADII]
     name = f"{far.name}, then LQR"
     return ranked([problem.candidate(name, problem.policy(law)) for law in laws])[0]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from rigloop_controller.law import law_table
 from rigloop_controller.policy import Policy
+from rigloop_protocol.common.validation import kind_table
 from rigloop_protocol.task.schema import Episode, Task
 from rigloop_simulator.plants.fitted import on_fitted_plant
 from rigloop_trainer.evaluation.forecast import trial_of
@@ -37,7 +37,7 @@ class Following:
     def details(self) -> dict[str, Any]:
         """What a report keeps for `inspect`."""
         pid = self.designs["pid"]
-        return {"pid": law_table(pid.law), "phase_ticks": pid.length}
+        return {"pid": kind_table(pid.law), "phase_ticks": pid.length}
 
 
 def following(problem: Problem, task: Task, law: str | None) -> Following | None:

@@ -85,7 +85,7 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
         if (
             not fed_back
             and len(whole) >= WORTH_SHOOTING
-            and (found := _by_runs(whole, best, random))
+            and (found := _by_runs(whole, best, refined is not None, random))
         ):
             return found
     if refined and (sample := affordable(whole, refined.fit.model, 4 * refinement.WORK)):
@@ -118,8 +118,14 @@ def _filtered(model: Model) -> Estimated:
     return Estimated(model, lambda series, later: KalmanFilter(model, series).estimates(later))
 
 
-def _by_runs(series: Series, start: Estimated, random: np.random.Generator) -> Fitted | None:
-    """Return the fit to free runs, with its noise fitted afterwards, if that is the better."""
+def _by_runs(
+    series: Series, start: Estimated, likely: bool, random: np.random.Generator
+) -> Fitted | None:
+    """Return the fit to free runs, with its noise fitted afterwards, if that is the better.
+
+    Args:
+        likely: whether `start` has the maximum likelihood. Then short runs must not suffer much.
+    """
     held = held_out(series)
     states = dict(zip(start.model.moving, start.estimates(series, False), strict=True))
     horizon = held_out_origins(series, held, start.model.sent)[0]
@@ -127,7 +133,11 @@ def _by_runs(series: Series, start: Estimated, random: np.random.Generator) -> F
     if not (seen and unseen) or seen[-1].length < SHORTEST_RUN:
         return None
     others = lags_for_rates(series.only(~held).sample(MAX_ROWS), start.model)
-    if not (validated := fit_runs(seen[-1], unseen, start.model, others, random)):
+    if not (
+        validated := fit_runs(
+            seen[-1], unseen if likely else unseen[-1:], start.model, others, random
+        )
+    ):
         return None
     every = runs_in(series, start.model, states, held | True, seen[-1].length) or seen[-1:]
     criterion = every[0].criterion(validated.model)

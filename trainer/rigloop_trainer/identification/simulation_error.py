@@ -90,13 +90,13 @@ def fit_runs(
     """Return a fit with no noise terms that beats `start` on the held-out runs, if any does.
 
     Args:
+        unseen: the longest count most. Any shortest guard against luck in those few.
         others: more models to start from, if the first shows that there is something to gain.
     """
     series, products = seen.series, PRODUCTS // len(seen.series.moving)
 
     def score(model: Model) -> float:
-        """A fit can be lucky in a few long runs, so the shortest count too."""
-        return float(unseen[-1].error(model) * unseen[0].error(model) ** 0.5)
+        return float(unseen[-1].error(model) * unseen[0].error(model) ** (0.5 * (len(unseen) > 1)))
 
     def fitted(model: Model, rounds: int) -> Fit:
         kept = {t: w for t, w in model.weight_of().items() if not (t.is_noise or t.is_load)}
@@ -111,7 +111,8 @@ def fit_runs(
     fits += [fitted(model, ROUNDS) for model in others]
     scores = [score(fit.model) for fit in fits]
     fit = fits[int(np.argmin(scores))]
-    if min(scores) < WORTHWHILE * least:
+    larger = len(fit.model.terms) >= sum(not term.is_noise for term in start.terms)
+    if min(scores) < WORTHWHILE**larger * least:
         best, least = fit, min(scores)
     for count in NEURONS if min(scores) < least / WORTHWHILE else ():
         model = with_neurons(series, fit.model, count, random)

@@ -1,24 +1,33 @@
 """Assessment: a policy's forecast, and whether that makes it fit to run."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+import numpy as np
+
 from rigloop_controller.law import Law, Proposal, Situation
 from rigloop_controller.policy import Policy
-from rigloop_controller.report import Forecast, Prediction
+from rigloop_controller.report import Estimate, Forecast, Prediction
 from rigloop_protocol.program.graph import as_value
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.evaluation.flaws import Flaw, flawed, flaws_of, plausible_plants, with_members
 from rigloop_trainer.evaluation.forecast import (
     Trial,
     extrapolation,
     mean_estimate,
+    means_by,
     rate_estimate,
     trial_of,
 )
 from rigloop_trainer.evaluation.objective import AS_RELIABLE, Objective
 from rigloop_trainer.evaluation.scenarios import Scenarios
 
-READY = 0.8  # the least share of episodes that must succeed
+READY = 0.8  # the share of its episodes in which a good policy succeeds
+LIKELY = 2 / 3  # the least that a forecast may expect
+SPOILED = 0.3  # a fall in that share which is worth an experiment
+FEWEST_EPISODES = 4  # with each flaw, for a fall to be more than chance
+MANY_STARTS = 50  # in a log: enough to say where episodes begin
 NOTICEABLE = 0.01  # of the safe command's return
 
 
@@ -28,9 +37,17 @@ class Shortcoming(Enum):
     """The task has no goal to reach or hold, and the safe command does as well."""
 
 
+class Risk(NamedTuple):
+    """A flaw that the log does not rule out, and how the policy would do with it."""
+
+    flaw: Flaw
+    success_rate: float
+
+
 class Assessment(NamedTuple):
     forecast: Forecast
     shortcoming: Shortcoming | None
+    risks: Sequence[Risk] = ()
 
 
 class Validation(NamedTuple):
@@ -44,31 +61,57 @@ class Validation(NamedTuple):
 def assess(
     scenarios: Scenarios, objective: Objective, policy: Policy, validation: Validation
 ) -> Assessment:
-    """Run episodes that start as the log's did, and that played no part in choosing the policy."""
+    """Run episodes that start as the log's did, in plants that had no part in choosing the policy."""
     task, starts = scenarios.task, scenarios.known_starts
-    trial, wide = (trial_of(scenarios, objective, policy, widely) for widely in (False, True))
-    each, members = trial.each, trial.members
+    errors = np.array([each.error for each in validation.predictions.values()])
+    flaws = flaws_of(scenarios, errors, validation.horizon)
+    plants = plausible_plants(scenarios, flaws)
+
+    def trials_of(policy: Policy) -> list[Trial]:
+        ways = (False, True) if starts < MANY_STARTS else (False,)
+        return [trial_of(plants, objective, policy, widely) for widely in ways]
+
+    trials = trials_of(policy)
+    (steps, members, each, _), wide = trials[0], trials[-1].each
     forecast = Forecast(
         episodes=len(members),
-        steps=trial.steps,
-        mean_return=mean_estimate(each.returns, members, wide.each.returns, starts),
-        success_rate=rate_estimate(
-            each.succeeded(task), members, wide.each.succeeded(task), starts
-        ),
-        failure_rate=rate_estimate(each.failed, members, wide.each.failed, starts),
+        steps=steps,
+        mean_return=mean_estimate(each.returns, members, wide.returns, starts),
+        success_rate=rate_estimate(each.succeeded(task), members, wide.succeeded(task), starts),
+        failure_rate=rate_estimate(each.failed, members, wide.failed, starts),
         unlogged=extrapolation(scenarios, policy),
         **validation._asdict(),
     )
-    if forecast.success_rate.mean < READY:
-        return Assessment(forecast, Shortcoming.UNRELIABLE)
+    success = forecast.success_rate
+    unsure = success.low < READY <= success.high
+    risks = sensitivities(scenarios, objective, policy, flaws) if unsure else []
+    if not is_reliable(success):
+        return Assessment(forecast, Shortcoming.UNRELIABLE, risks)
     if not has_goal(task):
-        idle = Policy(policy.task, _Idle())
-        if not any(
-            _beats(ours, trial_of(scenarios, objective, idle, widely), objective)
-            for ours, widely in ((trial, False), (wide, True))
-        ):
-            return Assessment(forecast, Shortcoming.NO_BETTER_THAN_SAFE)
-    return Assessment(forecast, None)
+        pairs = zip(trials, trials_of(Policy(policy.task, _Idle())), strict=True)
+        if not any(_beats(ours, idle, objective) for ours, idle in pairs):
+            return Assessment(forecast, Shortcoming.NO_BETTER_THAN_SAFE, risks)
+    return Assessment(forecast, None, risks)
+
+
+def is_reliable(success: Estimate) -> bool:
+    """A policy has the benefit of some doubt, but not if it is known to fall short of READY."""
+    return success.mean >= LIKELY and success.high >= READY
+
+
+def sensitivities(
+    scenarios: Scenarios, objective: Objective, policy: Policy, flaws: Sequence[Flaw]
+) -> list[Risk]:
+    """Return the flaws that would each spoil the policy, at two standard deviations: worst first."""
+    tried = [flaw.times(factor) for flaw in flaws for factor in (2, -2)]
+    best = scenarios.model.weight_of()
+    plants = with_members(scenarios, [best, *(flawed(best, [flaw]) for flaw in tried)])
+    trial = trial_of(plants, objective, policy, widely=False)
+    if len(trial.members) < FEWEST_EPISODES * plants.model.members:
+        return []
+    sound, *rates = means_by(trial.members, trial.each.succeeded(plants.task)).tolist()
+    risks = [Risk(*pair) for pair in zip(tried, rates, strict=True) if pair[1] < sound - SPOILED]
+    return sorted(risks, key=lambda risk: risk.success_rate)
 
 
 def has_goal(task: Task) -> bool:

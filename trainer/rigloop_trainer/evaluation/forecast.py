@@ -16,6 +16,8 @@ from rigloop_trainer.evaluation.scenarios import EnsembleLoop, Scenarios
 MAX_STEPS = 100_000
 TICKS = 600_000  # for one trial, unless that is under an episode for each member
 MAX_ROUNDS = 30  # episodes for each member
+TAILS = (0.03, 0.97)  # of the members, which a range leaves out
+SURPRISE = 0.05  # No model is trusted with a rate to better than this.
 SLACK = 0.1  # of a signal's logged range, by which a policy may pass it unremarked
 
 
@@ -38,6 +40,7 @@ def trial_of(scenarios: Scenarios, objective: Objective, policy: Policy, widely:
     return Trial(steps, draw.members, rollouts.episodes, objective.scores(rollouts, steps)[0])
 
 
+@np.errstate(all="ignore")  # A return may be as large as a float can be.
 def mean_estimate(values: Vector, members: Indices, wide_values: Vector, starts: float) -> Estimate:
     """Return a mean. Its range covers most members, sampling error, and that of the logged starts.
 
@@ -48,10 +51,10 @@ def mean_estimate(values: Vector, members: Indices, wide_values: Vector, starts:
     """
     mean, error = values.mean(), 2 * values.std() / len(values) ** 0.5
     if math.isfinite(starts):
-        by_start = _means_by(np.arange(len(values)) % int(starts), values)
+        by_start = means_by(np.arange(len(values)) % int(starts), values)
         of_starts = stdtrit(starts, 0.975) * by_start.std() / max(1, starts - 1) ** 0.5
         error = math.hypot(error, of_starts) + abs(wide_values.mean() - mean) / starts
-    below, above = np.hypot(np.quantile(_means_by(members, values), [0.05, 0.95]) - mean, error)
+    below, above = np.hypot(np.quantile(means_by(members, values), TAILS) - mean, error)
     seen = np.append(values, wide_values)
     estimate = np.clip([mean, mean - below, mean + above], seen.min(), seen.max())
     return Estimate(*np.nan_to_num(estimate).tolist())
@@ -60,7 +63,7 @@ def mean_estimate(values: Vector, members: Indices, wide_values: Vector, starts:
 def rate_estimate(happened: Flags, members: Indices, wide: Flags, starts: float) -> Estimate:
     """By the rule of three, what never happened in n episodes may still do so in 3 of n."""
     mean, low, high = mean_estimate(happened.astype(float), members, wide.astype(float), starts)
-    unseen = 3 / len(happened)
+    unseen = max(SURPRISE, 3 / len(happened))
     return Estimate(mean, max(0.0, min(low, mean - unseen)), min(1.0, max(high, mean + unseen)))
 
 
@@ -79,5 +82,5 @@ def extrapolation(scenarios: Scenarios, policy: Policy) -> dict[str, float]:
     return shares
 
 
-def _means_by(groups: Indices, values: Vector) -> Vector:
+def means_by(groups: Indices, values: Vector | Flags) -> Vector:
     return np.bincount(groups, values) / np.bincount(groups)

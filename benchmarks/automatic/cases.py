@@ -31,6 +31,7 @@ class Case:
     mark: float | None = None
     rounds: int = 1
     tuned: bool = True
+    logs: int = 1
 
     @property
     def task(self):
@@ -48,13 +49,13 @@ class Case:
         return transitions_from(self.task, recording[: last + 1])
 
     def train(self, seed, task=None):
-        """Collect and train in rounds. Return the last policy, and the longest fit's seconds."""
+        """Collect and train in rounds. Return the last policy, and the most CPU seconds."""
         logs, policy, longest = [], None, 0.0
         for round_ in range(self.rounds):
             logs.append(self.log(seed + 1000 * round_, self.transitions // self.rounds, policy))
-            data, began = rigloop.Transitions.joined(logs), time.perf_counter()
+            data, began = rigloop.Transitions.joined(logs), time.process_time()
             policy = rigloop.train(task or self.task, data, auto=True, explore=True, seed=seed)
-            longest = max(longest, time.perf_counter() - began)
+            longest = max(longest, time.process_time() - began)
         return policy, longest
 
     def judge(self, policy, seed, record=False):
@@ -92,6 +93,20 @@ def suite():
                 plant |= {"kind": "python", "file": str(HERE / plant["file"])}
             cases[name] = Case(task_of(name, tables), name, **settings)
     return cases
+
+
+def recipes():
+    """Return tasks with a basis, from logs that are long enough and from some that are not."""
+    pendulum, bicycle, car = map(rigloop.load_task, ("pendulum", "bicycle", "mountain-car"))
+    cart = replace(classics()["cart-pole"].true, basis={"kind": "polynomial", "degree": 2})
+    sizes = [(pendulum, 10, 20), (pendulum, 20, 60), (pendulum, 100, 30), (bicycle, 50, 10)]
+    sizes += [(bicycle, 500, 15), (car, car.collect.episodes, 3), (cart, 20, 12)]
+    return {
+        f"{task.name}-{n}": Case(
+            task, f"{task.name}, {n} episodes", logged_episodes=n, episodes=40, logs=logs
+        )
+        for task, n, logs in sizes
+    }
 
 
 def bicycles():

@@ -35,7 +35,7 @@ def command(all_cases, count, usual=()):
 def classics(chosen):
     """Gymnasium's tasks and the paper's pendulum, against their usual marks."""
     chosen[0][0].train(0)  # Compiling is not timed.
-    heading("Plant", "Transitions", "Mark", "Seeds that reach it", "Median", "Seconds")
+    heading("Plant", "Transitions", "Mark", "Seeds that reach it", "Median", "CPU seconds")
     for case, seeds in chosen:
         results, times, met = [], [], 0
         for seed in seeds:
@@ -50,25 +50,63 @@ def classics(chosen):
 
 @command(cases.suite(), 1)
 def suite(chosen):
-    """Whether forecasts come true, on sixteen rigs."""
-    tallies = {True: [], False: []}
+    """Whether forecasts come true, on rigs with real flaws."""
+    tallies = {}
     for case, seeds in chosen:
-        for seed in seeds:
-            policy, _ = case.train(seed)
-            forecast, truth = policy.report.forecast, case.judge(policy, seed)
-            ready, returns = not policy.exploration_only, forecast.mean_return
-            in_range = returns.low <= truth.mean_return <= returns.high
-            tallies[case.tuned].append([1, ready, ready and truth.success_rate >= READY, in_range])
-            click.echo(
-                f"{case.label} {seed}: success {forecast.success_rate.mean:.2f} -> "
-                f"{truth.success_rate:.2f}, return {returns.low:.4g} to {returns.high:.4g} -> "
-                f"{truth.mean_return:.4g}",
-                err=True,
-            )
-    heading("Rigs", "Logs", "Forecast to succeed", "Of those, succeed", "Return in its range")
-    for tuned, label in {True: "Used in tuning", False: "Kept out of tuning"}.items():
-        if tallies[tuned]:
-            row(label, *np.sum(tallies[tuned], axis=0))
+        group = "Used in tuning" if case.tuned else "Kept out of tuning"
+        tallies.setdefault(group, []).extend(tally(case, seed, auto=True) for seed in seeds)
+    forecasts(tallies)
+
+
+@command(cases.recipes(), 1)
+def verdicts(chosen):
+    """The same for the default recipe on a task's own basis. `--seeds` multiplies the logs."""
+    tallies = {}
+    for case, seeds in chosen:
+        logs = range(seeds.start, seeds.start + len(seeds) * case.logs)
+        tallies[case.label] = [tally(case, seed, auto=False) for seed in logs]
+    forecasts(tallies | {"All": [each for group in tallies.values() for each in group]})
+
+
+def tally(case, seed, auto):
+    """Train on one log. Return the policy's forecast, whether it is fit to run, and the truth."""
+    try:
+        policy = rigloop.train(case.task, case.log(seed), auto=auto, explore=True, seed=seed)
+    except (rigloop.InputError, rigloop.RunError) as error:
+        click.echo(f"{case.label} {seed}: {error}", err=True)
+        return None
+    forecast, truth = policy.report.forecast, case.judge(policy, seed)
+    mean, low, high = forecast.success_rate
+    click.echo(
+        f"{case.label} {seed}: success {mean:.2f} ({low:.2f} to {high:.2f}) -> "
+        f"{truth.success_rate:.2f}, return {forecast.mean_return.low:.4g} to "
+        f"{forecast.mean_return.high:.4g} -> {truth.mean_return:.4g}"
+        + ", refused" * policy.exploration_only,
+        err=True,
+    )
+    return forecast, not policy.exploration_only, truth
+
+
+def forecasts(tallies):
+    """A good policy succeeds in 80% of its true episodes, and a bad one in under half."""
+    titles = "Good, refused", "Bad, passed", "Success in its range", "Median width"
+    heading("Logs", "Policies", *titles, "Return in its range")
+    for label, all_logs in tallies.items():
+        made = [each for each in all_logs if each is not None]
+        good = [not fit for _, fit, truth in made if truth.success_rate >= READY]
+        bad = [fit for _, fit, truth in made if truth.success_rate < 0.5]
+        rates, returns = (
+            [(*getattr(forecast, key)[1:], getattr(truth, key)) for forecast, _, truth in made]
+            for key in ("success_rate", "mean_return")
+        )
+        row(
+            label,
+            f"{len(made)} of {len(all_logs)}",
+            *(f"{sum(wrong)} of {len(wrong)}" for wrong in (good, bad)),
+            sum(low <= truth <= high for low, high, truth in rates),
+            f"{np.median([100 * (high - low) for low, high, _ in rates]):.0f} points",
+            sum(low <= truth <= high for low, high, truth in returns),
+        )
 
 
 @command(cases.bicycles(), 5)

@@ -81,7 +81,8 @@ def tally(case, seed, auto):
         f"{case.label} {seed}: success {mean:.2f} ({low:.2f} to {high:.2f}) -> "
         f"{truth.success_rate:.2f}, return {forecast.mean_return.low:.4g} to "
         f"{forecast.mean_return.high:.4g} -> {truth.mean_return:.4g}"
-        + ", refused" * policy.exploration_only,
+        + ", refused"
+        * policy.exploration_only,
         err=True,
     )
     return forecast, not policy.exploration_only, truth

@@ -8,7 +8,8 @@ from rigloop_controller.laws.pid import Loop, Pid
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Forecast, Report, UnfitError, UnfitLogError
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.evaluation.assessment import Assessment, Shortcoming, has_goal
+from rigloop_trainer.evaluation.assessment import READY, Assessment, Shortcoming, has_goal
+from rigloop_trainer.evaluation.flaws import Kind
 from rigloop_trainer.evaluation.sheet import Sheet, worst
 from rigloop_trainer.identification import Identification
 from rigloop_trainer.synthesis.tracking.candidates import Following
@@ -36,6 +37,19 @@ CANNOT_TRACK = (
     "these commands can hold the model at rest. Check the ranges and their units, or leave the law "
     "to be chosen."
 )
+_UNSETTLED = {
+    Kind.DELAY: ("{size:.2g} ticks {more} delay of", "large steps of it, a few ticks apart"),
+    Kind.GAIN: ("{size:.1%} {more} effect of", "large steps of it, from near the goal"),
+    Kind.DEAD_ZONE: ("a dead zone of {size:.2g} {more} in", "small commands, each held a while"),
+    Kind.FRICTION: (
+        "{size:.2g} {more} friction, in the units of",
+        "small commands that start the plant from rest, and let it stop again",
+    ),
+    Kind.LOAD: (
+        "a steady load that adds {signed:.2g} to",
+        "long holds near the goal, in episodes that are some time apart",
+    ),
+}
 _NO_GOAL = "Check the reward, or say in holds_when what success is."
 
 
@@ -66,6 +80,7 @@ def judged(
             f"The policy goes where the log does not, in {unlogged}, so the forecast is less "
             "sure. Log with this policy, and train on both logs."
         )
+    notes += _experiments(assessment, policy.task)
     if not has_goal(policy.task) and not policy.task.episode.fails_when:
         notes.append("Every episode of this task succeeds. Add holds_when to say what success is.")
     report = replace(policy.report, notes=notes, forecast=assessment.forecast)
@@ -80,7 +95,7 @@ def judged(
 
 def objection_to_policy(assessment: Assessment, automatic: bool) -> str:
     """Return why a policy is not fit to run and what to do, if it is not."""
-    forecast, shortcoming = assessment
+    forecast, shortcoming, _ = assessment
     if shortcoming is None:
         return ""
     subject, remedy = "the policy does not do the task in rehearsal: it", _AUTO
@@ -88,7 +103,10 @@ def objection_to_policy(assessment: Assessment, automatic: bool) -> str:
         subject, remedy = "no candidate does the task in rehearsal: the best", _EXPLORE
     if shortcoming is Shortcoming.NO_BETTER_THAN_SAFE:
         return f"{subject} does no better than the safe command. {_NO_GOAL} {remedy}"
-    cause = f"succeeds in {forecast.success_rate.mean:.0%} of episodes"
+    mean, low, high = forecast.success_rate
+    cause = f"succeeds in {mean:.0%} of episodes"
+    if high >= READY:
+        cause += f", and the log leaves room for anything from {low:.0%} to {high:.0%}"
     if unlogged := _unlogged(forecast):
         cause += f". It goes where the log does not, in {unlogged}"
     return f"{subject} {cause}. {remedy}"
@@ -155,6 +173,20 @@ def observed_too(task: Task, observed: Task) -> list[str]:
         parts.append(f"its last {ticks} commands" if ticks > 1 else "its last command")
     note = f"The policy also observes {', and '.join(parts)}. A reading is unchanged."
     return [note] if parts else []
+
+
+def _experiments(assessment: Assessment, task: Task) -> list[str]:
+    """Say which flaws that the log leaves open matter to this policy, and what would settle them."""
+    notes: dict[Kind, str] = {}
+    for (kind, part, size, _), rate in assessment.risks:
+        flaw, experiment = _UNSETTLED[kind]
+        flaw = flaw.format(size=abs(size), more="more" if size > 0 else "less", signed=size)
+        notes.setdefault(
+            kind,
+            f'The log cannot rule out {flaw} "{task.action.names[part]}", with which the policy '
+            f"succeeds in {rate:.0%} of episodes. To settle that, log {experiment}.",
+        )
+    return list(notes.values())[:2]
 
 
 def _unlogged(forecast: Forecast) -> str:

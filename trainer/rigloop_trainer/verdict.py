@@ -38,7 +38,7 @@ CANNOT_TRACK = (
     "to be chosen."
 )
 _UNSETTLED = {
-    Kind.DELAY: ("{size:.2g} ticks {more} delay of", "large steps of it, a few ticks apart"),
+    Kind.DELAY: ("{size:.2g} ticks more delay of", "large steps of it, a few ticks apart"),
     Kind.GAIN: ("{size:.1%} {more} effect of", "large steps of it, from near the goal"),
     Kind.DEAD_ZONE: ("a dead zone of {size:.2g} {more} in", "small commands, each held a while"),
     Kind.FRICTION: (

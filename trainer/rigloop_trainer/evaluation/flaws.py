@@ -1,12 +1,12 @@
 """Doubt about a model's structure: flaws that the plant may have, though the fit did not find them.
 
 A flaw is a direction in the space of the model's weights. Its standard deviation is the size at
-which it would move a prediction, over the validation horizon, by as much as is unexplained:
+which it would move some signal's predictions, over the validation horizon, by
 
-    unexplained² = max(E² − N², 0) + SUSPECT² · max(E² − R, 0)
+    unseen = √(E² − R) · min(1, CAUTION · max(1, E / N) / √n)
 
-E is a signal's held-out error, N the error that the model's own noise accounts for, and R the
-variance of a reading. So a flaw is believed as far as held-out data could not have shown it.
+E is the held-out error, R the variance of a reading, and n the number of horizons in the log. N is
+the error that the model's own noise accounts for: what E has beyond it does not average out.
 """
 
 import dataclasses
@@ -29,7 +29,7 @@ from rigloop_simulator.identified.terms import MAX_DELAY, Source, Term
 from rigloop_trainer.evaluation.scenarios import Scenarios
 
 PLANTS = 32
-SUSPECT = 0.5  # of an error that the model takes for disturbance, which may be structure
+CAUTION = 1.5
 NOISE = {0.0: 0.0, 0.25: 0.7, 1.0: 1.3}  # quantiles of a plant's process noise, against the fit's
 ORIGINS = 32
 
@@ -62,6 +62,8 @@ class Flaw(NamedTuple):
     change: dict[Term, float]
 
     def times(self, factor: float) -> "Flaw":
+        """Less delay than was fitted would be foresight, so that is none."""
+        factor = max(factor, 0.0) if self.kind is Kind.DELAY else factor
         change = {term: weight * factor for term, weight in self.change.items()}
         return self._replace(size=self.size * factor, change=change)
 
@@ -76,9 +78,9 @@ def flaws_of(scenarios: Scenarios, errors: Vector, horizon: int) -> list[Flaw]:
     by_noise, *by_flaws = _deviations(with_members(scenarios, plants), horizon)
     variances, state = np.array(model.reading_variances()), slice(scenarios.task.reading_size)
     with np.errstate(all="ignore"):
-        excess = (errors**2 - by_noise**2).clip(0)
-        unexplained = np.sqrt(excess + SUSPECT**2 * (errors**2 - variances).clip(0))
-        shown = [np.nan_to_num(moved / unexplained)[state].max().item() for moved in by_flaws]
+        share = CAUTION * np.fmax(1, errors / by_noise) * (horizon / len(scenarios.logged.T)) ** 0.5
+        unseen = np.sqrt((errors**2 - variances).clip(0)) * share.clip(max=1)
+        shown = [np.nan_to_num(moved / unseen)[state].max().item() for moved in by_flaws]
     return [flaw.times(1 / max(1, times)) for flaw, times in zip(flaws, shown, strict=True)]
 
 

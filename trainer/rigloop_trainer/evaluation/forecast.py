@@ -17,7 +17,7 @@ MAX_STEPS = 100_000
 TICKS = 600_000  # for one trial, unless that is under an episode for each member
 MAX_ROUNDS = 30  # episodes for each member
 TAILS = (0.03, 0.97)  # of the members, which a range leaves out
-SURPRISE = 0.05  # No model is trusted with a rate to better than this.
+WORTH = 20  # real episodes: no model is trusted to give a rate more exactly than they would
 SLACK = 0.1  # of a signal's logged range, by which a policy may pass it unremarked
 
 
@@ -61,10 +61,11 @@ def mean_estimate(values: Vector, members: Indices, wide_values: Vector, starts:
 
 
 def rate_estimate(happened: Flags, members: Indices, wide: Flags, starts: float) -> Estimate:
-    """By the rule of three, what never happened in n episodes may still do so in 3 of n."""
+    """Return a rate p. From n episodes, arcsin √p is known to 1 / √n, even if p is 0 or 1."""
     mean, low, high = mean_estimate(happened.astype(float), members, wide.astype(float), starts)
-    unseen = max(SURPRISE, 3 / len(happened))
-    return Estimate(mean, max(0.0, min(low, mean - unseen)), min(1.0, max(high, mean + unseen)))
+    angle, error = math.asin(mean**0.5), min(WORTH, len(happened)) ** -0.5
+    least, most = np.sin(np.clip([angle - error, angle + error], 0, math.pi / 2)).tolist()
+    return Estimate(mean, min(low, least**2), max(high, most**2))
 
 
 def extrapolation(scenarios: Scenarios, policy: Policy) -> dict[str, float]:

@@ -176,7 +176,7 @@ def observed_too(task: Task, observed: Task) -> list[str]:
 
 
 def _experiments(assessment: Assessment, task: Task) -> list[str]:
-    """Say which flaws that the log leaves open matter to this policy, and what would settle them."""
+    """Say which open questions matter to this policy, and what would settle them."""
     notes: dict[Kind, str] = {}
     for (kind, part, size, _), rate in assessment.risks:
         flaw, experiment = _UNSETTLED[kind]

@@ -61,7 +61,7 @@ class Validation(NamedTuple):
 def assess(
     scenarios: Scenarios, objective: Objective, policy: Policy, validation: Validation
 ) -> Assessment:
-    """Run episodes that start as the log's did, in plants that had no part in choosing the policy."""
+    """Run episodes that start as the log's did, in plants that the policy was not chosen in."""
     task, starts = scenarios.task, scenarios.known_starts
     errors = np.array([each.error for each in validation.predictions.values()])
     flaws = flaws_of(scenarios, errors, validation.horizon)
@@ -102,7 +102,7 @@ def is_reliable(success: Estimate) -> bool:
 def sensitivities(
     scenarios: Scenarios, objective: Objective, policy: Policy, flaws: Sequence[Flaw]
 ) -> list[Risk]:
-    """Return the flaws that would each spoil the policy, at two standard deviations: worst first."""
+    """Return the flaws that spoil the policy at two standard deviations, the worst first."""
     tried = [flaw.times(factor) for flaw in flaws for factor in (2, -2)]
     best = scenarios.model.weight_of()
     plants = with_members(scenarios, [best, *(flawed(best, [flaw]) for flaw in tried)])

@@ -42,7 +42,7 @@ _UNSETTLED = {
     Kind.GAIN: ("{size:.1%} {more} effect of", "large steps of it, from near the goal"),
     Kind.DEAD_ZONE: ("a dead zone of {size:.2g} {more} in", "small commands, each held a while"),
     Kind.FRICTION: (
-        "{size:.2g} {more} friction, in the units of",
+        "{size:.2g} {more} static friction, in the units of",
         "small commands that start the plant from rest, and let it stop again",
     ),
     Kind.LOAD: (

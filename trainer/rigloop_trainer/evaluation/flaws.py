@@ -25,7 +25,7 @@ from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_simulator.identified.actuators import gain_terms
 from rigloop_simulator.identified.model import Model
-from rigloop_simulator.identified.terms import MAX_DELAY, Source, Term
+from rigloop_simulator.identified.terms import MAX_DELAY, Factor, Source, Term
 from rigloop_trainer.evaluation.scenarios import Scenarios
 
 PLANTS = 32
@@ -40,7 +40,7 @@ class Kind(Enum):
     GAIN = "gain"
     """As a share. The rest are in the command's units."""
     DEAD_ZONE = "dead zone"
-    FRICTION = "friction"
+    FRICTION = "static friction"
     LOAD = "load"
 
 
@@ -137,7 +137,7 @@ def _largest(model: Model, part: int) -> Iterator[Flaw]:
     signals = [Source("signal", place) for place in range(len(model.sensors))]
     gains = {s: sum(weight[t] for t in gain_terms(weight, s, part)) / spread for s in signals}
     later = {_later(term, part): w for term, w in driven.items()}
-    # Friction acts on the speed that the command moves most, for that speed's size.
+    # Static friction, which a log in motion hardly shows, holds the speed that is driven most.
     speeds = [s._replace(role="rate") if s.place in model.rates else s for s in signals]
     speed, gain = max(
         zip(speeds, gains.values(), strict=True),
@@ -147,7 +147,7 @@ def _largest(model: Model, part: int) -> Iterator[Flaw]:
         Kind.DELAY: {t: later.get(t, 0.0) - driven.get(t, 0.0) for t in driven | later},
         Kind.GAIN: driven,
         Kind.DEAD_ZONE: {Term("dead_zone", command): 1.0},
-        Kind.FRICTION: {Term("friction", speed): abs(gain)},
+        Kind.FRICTION: {Term("friction", speed, (Factor("still", speed),)): abs(gain)},
         Kind.LOAD: {Term("change", signal): gain for signal, gain in gains.items() if gain},
     }
     for kind, change in directions.items():

@@ -17,8 +17,6 @@ from rigloop_trainer.tuning.journal import Kind, Round
 from rigloop_trainer.tuning.measurement import Episode, Record, read_round, standing_of
 from tuned import write_rig
 
-ROUND = Round(1, Kind.TRIAL, 0, 10, Quota(100, 100, 100))
-
 
 def steps_taken(folder):
     return len((folder / "steps").read_text().splitlines())
@@ -45,6 +43,8 @@ def test_it_counts_every_step_and_an_interruption_changes_nothing(tmp_path, monk
     assert steps_taken(tmp_path) == 2 * account["transitions"]
     assert len(list(tmp_path.glob("rounds/*.mcap"))) == account["rounds"]
     assert rigloop.evaluate(whole, 5, 9).success_rate == 1
+    whole.save("whole.json")
+    assert rigloop.load_policy("whole.json").report.forecast  # So hardware takes it.
 
 
 def test_a_task_with_only_a_reward_stops_when_rounds_no_longer_improve(tmp_path):
@@ -89,6 +89,16 @@ def test_their_controller_takes_over_from_a_policy_that_would_fall(tmp_path):
         assert driven == ticks
         assert episodes and all(each.failed for each in episodes)
         assert (1 in Log(log).columns()["ending"]) == (guard is None)
+
+
+def test_a_log_that_was_cut_off_is_charged_its_whole_quota(tmp_path, pendulum):
+    round_, log = Round(1, Kind.POKE, 0, 5, Quota(5000, 3000, 3000)), tmp_path / "round.mcap"
+    bench.in_process(pendulum, None, round_, None, log)
+    assert 3000 <= read_round(round_, log, hardware=False)[0] < 3005
+    recording = rigloop.read_logs(pendulum, log).recordings[0]
+    whole = write_log(log, pendulum, recording, ticks_per_flush=500).read_bytes()
+    log.write_bytes(whole[: len(whole) // 2])
+    assert read_round(round_, log, hardware=True)[0] == 5000
 
 
 def record(number, returns, spread=0.0, succeeded=True, steps=10):

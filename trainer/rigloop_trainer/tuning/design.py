@@ -22,7 +22,7 @@ from rigloop_trainer.identification import Identification
 
 EPISODES = 32
 AMPLITUDES, HOLDS = (1 / 32, 1 / 8, 1 / 2), (0.5, 2)  # of half the range, and of the usual hold
-TOLERATED_RISK = 0.1  # the share of episodes that a dither may make fail
+TOLERATED_RISK = 0.1  # the share of episodes that a dither may make fail, or fall short
 TOLERATED_LOSS = 0.25  # of the reward's spread, on each tick
 
 
@@ -79,25 +79,27 @@ def planned_dither(
     sizes = sorted({min(amplitude, allowed) for amplitude in AMPLITUDES})
     holds = sorted({task.collect.hold or math.ceil(share * usual) for share in HOLDS})
     dithers = [{"amplitude": [size, size], "hold": hold} for size, hold in product(sizes, holds)]
-    risk, earned, doubt = np.transpose(
+    risk, met, earned, doubt = np.transpose(
         [_rehearsed(task, policy, model, dither, steps, seed) for dither in dithers]
     )
     tolerated = (risk <= risk[0] + TOLERATED_RISK) & (
         earned >= earned[0] - TOLERATED_LOSS * rewards.std() * steps
     )
+    tolerated &= met >= met[0] - TOLERATED_RISK
     return dithers[int(np.argmax(np.where(tolerated, doubt, -1)))]
 
 
 def _rehearsed(
     task: Task, policy: Policy, model: Identification, dither: dict[str, Any], steps: int, seed: int
-) -> tuple[float, float, float]:
-    """Return the share of episodes that fail, their mean return, and their median disagreement."""
+) -> list[float]:
+    """Return the shares that fail and succeed, the mean return, and the median disagreement."""
     task = replace(task, collect=replace(task.collect, **dither))
     tick = closed_loop(task, model.model, policy.law.control, Exploration(0.0, None, dither=True))
     total = tick.accumulated(_disagreement(model, tick), Value.__add__)
     rollouts = CompiledLoop(tick, metrics=[total]).run(seed, np.arange(EPISODES), steps)
     each = rollouts.episodes
-    return float(each.failed.mean()), float(each.returns.mean()), float(np.median(rollouts.metrics))
+    means = (each.failed.mean(), each.succeeded(task).mean(), each.returns.mean())
+    return [*means, float(np.median(rollouts.metrics))]
 
 
 def _disagreement(identified: Identification, tick: Tick) -> Value:

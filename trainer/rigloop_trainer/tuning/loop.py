@@ -1,18 +1,17 @@
 """Collect, identify, train, try, and go round. What comes next follows from the journal alone."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from rigloop_controller.exploration import amplitudes
-from rigloop_controller.policy import Policy, load_policy
+from rigloop_controller.policy import Policy
 from rigloop_controller.report import Refusal
 from rigloop_protocol.common.errors import RunError
 from rigloop_protocol.task.schema import Task
-from rigloop_simulator.plant import plant_of
 from rigloop_simulator.quota import Quota
 from rigloop_trainer.data.sources import read_logs
 from rigloop_trainer.data.transitions import Transitions
@@ -25,15 +24,13 @@ from rigloop_trainer.tuning import words
 from rigloop_trainer.tuning.bench import Bench
 from rigloop_trainer.tuning.design import planned_dither, planned_trial
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
-from rigloop_trainer.tuning.measurement import Episode, Record, Standing, read_round, standing_of
+from rigloop_trainer.tuning.measurement import Record
+from rigloop_trainer.tuning.progress import Progress
 from rigloop_trainer.tuning.words import Outcome
 
 ROUNDS = 6  # A round takes at most this share of the budget, until the data has grown.
 LEAST_ROUND = 300  # ticks, if the budget has room and episodes are shorter
 LEAST_NEW = 100  # ticks that are worth training on again, after a failure
-CONFIRMING = 3  # episodes in all, before the task counts as met
-PATIENCE = 2  # policies in a row that are no better
-OVERPROMISE = 0.1  # of a return. While the model is further out, there is more to learn.
 
 
 @dataclass
@@ -54,22 +51,22 @@ class Tuning:
     earlier: Sequence[Any]
     supervised: bool
     say: Callable[[str], None]
-    _episodes: dict[int, list[Episode]] = field(default_factory=dict)
     _objection: str = ""  # to the newest model or policy
     _dither_is_small: bool = False
 
+    def __post_init__(self) -> None:
+        self._progress = Progress(self.task, self.journal)
+
     def run(self) -> Policy:
         """Return the best policy that has been measured. Its report says how the tuning went."""
-        for round_ in list(self.journal.rounds):
-            self._account_for(round_)
         if self.journal.rounds:
             self.say(words.carrying_on(self.journal))
         while (outcome := self._outcome()) is None:
             self._carry_out(self._next())
-        standing = self._standing()
-        if self.supervised and standing and self.journal.rounds[-1].kind is not Kind.BASELINE:
-            self._compare_with(standing.best)
-        policy = self._result(outcome, standing)
+        best = self._progress.best
+        if self.supervised and best and not self._progress.theirs:
+            self._compare_with(best)
+        policy = self._result(outcome, best)
         self.journal.close(self.budget if outcome is Outcome.SPENT else None)
         return policy
 
@@ -87,21 +84,19 @@ class Tuning:
 
     def _outcome(self) -> Outcome | None:
         """Return why to stop, if it is time to."""
-        if standing := self._standing():
-            best = standing.best
-            if has_goal(self.task) and self._is_confirmed(best):
-                return Outcome.MET
-            if not has_goal(self.task) and self._has_levelled_off(standing):
-                return Outcome.LEVEL
+        if self._progress.has_met_task:
+            return Outcome.MET
+        if self._progress.has_levelled_off:
+            return Outcome.LEVEL
         shortest = min(self._size, self.task.episode.max_steps) / 2
         return Outcome.SPENT if self._left < shortest else None
 
     def _next(self) -> Round:
-        rounds, standing = self.journal.rounds, self._standing()
+        rounds, best = self.journal.rounds, self._progress.best
         if not rounds and not self.earlier:
             return self._excitation()
-        if has_goal(self.task) and standing and self._is_promising(standing.best):
-            return self._confirmation(standing.best)
+        if has_goal(self.task) and best and self._is_promising(best):
+            return self._confirmation(best)
         if rounds and (more := self._top_up()):
             return more
         if self.supervised and rounds and rounds[-1].policy and self._left >= 2 * self._size:
@@ -180,7 +175,9 @@ class Tuning:
                 auto=self.task.basis is None,
                 model=model,
                 explore=True,
-                start=next((each for each in self._policies() if network_in(each.law)), None),
+                start=next(
+                    (each for each in self._progress.policies() if network_in(each.law)), None
+                ),
                 seed=self.seed,
                 check=bool(self.earlier),  # How the rounds' own logs were made is known.
             )
@@ -189,16 +186,16 @@ class Tuning:
             return None
         return policy, model
 
-    def _policies(self) -> Iterator[Policy]:
-        """Yield the policies that have been trained, the newest first."""
-        paths = map(self.journal.policy, range(len(self.journal.rounds), 0, -1))
-        return (load_policy(path) for path in paths if path.exists())
-
     def _is_stalled(self) -> bool:
         """Return whether the last two rounds were trials that taught the model too little."""
         last = self.journal.rounds[-2:]
         failing = [each.kind is Kind.TRIAL and not each.successes for each in last]
         return failing == [True, True]
+
+    def _is_promising(self, best: Record) -> bool:
+        """Return whether to confirm it. If its success was a surprise, a last round trains anew."""
+        last = self._left < 2 * best.steps and self._progress.policy_of(best).exploration_only
+        return best.success_rate >= READY and not last
 
     def _confirmation(self, best: Record) -> Round:
         """Return one more episode, so that the first to fall short is the last."""
@@ -227,78 +224,18 @@ class Tuning:
         self.journal.enter(round_)
         policy = self.journal.policy(round_.policy) if round_.policy else None
         self.bench(round_, policy, self.journal.log(round_.number))
-        if not self._account_for(round_):
+        if not self._progress.account_for(round_):
             raise RunError(f"the plant was not driven in round {round_.number}, so it has no log.")
         self.say(words.ending(self.journal.rounds[-1], self.task, self.journal.spent, self.budget))
 
-    def _account_for(self, round_: Round) -> bool:
-        """Read a round's log, and enter what came of it. Return whether anything did."""
-        log, last = self.journal.log(round_.number), round_.number == len(self.journal.rounds)
-        ticks, episodes = read_round(round_, log, plant_of(self.task).hardware)
-        self._episodes[round_.number] = episodes
-        if last and not ticks:
-            self.journal.forget_last()
-        elif last:
-            results = {
-                "episodes": len(episodes),
-                "successes": sum(each.succeeded for each in episodes),
-                "failures": sum(each.failed for each in episodes),
-                "mean_return": float(np.mean([each.earned[-1] for each in episodes] or 0)),
-            }
-            self.journal.enter(replace(round_, transitions=ticks, **results))
-        return bool(ticks)
-
-    def _record(self, rounds: list[Round]) -> Record | None:
-        if not (judged := [each for each in rounds if self._episodes[each.number]]):
-            return None
-        episodes = [episode for each in judged for episode in self._episodes[each.number]]
-        return Record(judged[0], episodes, min(each.steps for each in judged))
-
-    def _standing(self) -> Standing | None:
-        rounds = self.journal.rounds
-        policies = sorted({each.policy for each in rounds if each.policy})
-        records = (self._record([r for r in rounds if r.policy == number]) for number in policies)
-        return standing_of(record for record in records if record is not None)
-
-    def _is_promising(self, best: Record) -> bool:
-        """Return whether to confirm it. If its success was a surprise, a last round trains anew."""
-        last = self._left < 2 * best.steps
-        return best.success_rate >= READY and not (last and self._policy_of(best).exploration_only)
-
-    def _is_confirmed(self, best: Record) -> bool:
-        """Return whether a policy has met the task often enough, and in a whole episode."""
-        rounds = [each for each in self.journal.rounds if each.policy == best.first.policy]
-        whole = any(r.successes and r.steps == self.task.episode.max_steps for r in rounds)
-        whole |= bool(self.task.episode.succeeds_when)
-        return whole and len(best.episodes) >= CONFIRMING and best.success_rate >= READY
-
-    def _has_levelled_off(self, standing: Standing) -> bool:
-        if standing.stale < PATIENCE or not self._is_fit(standing.best):
-            return False
-        last = [each for each in self.journal.rounds if each.policy][-1]
-        promised = (last.expected - last.spread) * last.steps
-        kept = last.mean_return >= promised - OVERPROMISE * abs(promised)
-        return kept or standing.stale >= 2 * PATIENCE
-
-    def _is_fit(self, best: Record) -> bool:
-        """Trials must bear a forecast out, and several overrule it."""
-        if has_goal(self.task) and len(best.episodes) > 1:
-            return best.success_rate >= READY
-        return best.success_rate >= READY and not self._policy_of(best).exploration_only
-
-    def _policy_of(self, record: Record) -> Policy:
-        return load_policy(self.journal.policy(record.first.policy or 0))
-
-    def _result(self, outcome: Outcome, standing: Standing | None) -> Policy:
-        rounds = self.journal.rounds
-        if standing is None:  # None has been measured, so the newest is kept, as unfit.
-            if (policy := next(self._policies(), None)) is None:
-                raise RunError(words.no_policy(self.journal, self._objection))
-            best = None
-        else:
-            best, policy = standing.best, self._policy_of(standing.best)
-        theirs = self._record([each for each in rounds[-1:] if each.kind is Kind.BASELINE])
-        fit = best is not None and self._is_fit(best)
-        report = words.reported(policy.report, self.journal, outcome, best, theirs, fit)
+    def _result(self, outcome: Outcome, best: Record | None) -> Policy:
+        """If no policy has been measured, the newest is kept, as unfit."""
+        progress = self._progress
+        if (
+            policy := progress.policy_of(best) if best else next(progress.policies(), None)
+        ) is None:
+            raise RunError(words.no_policy(self.journal, self._objection))
+        fit = best is not None and progress.is_fit(best)
+        report = words.reported(policy.report, self.journal, outcome, best, progress.theirs, fit)
         task = replace(policy.task, plant=self.task.plant)  # No file keeps the name of its code.
         return Policy(task, policy.law, report, not fit, policy.fitted_plant)

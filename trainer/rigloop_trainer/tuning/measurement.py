@@ -69,11 +69,11 @@ def read_round(round_: Round, path: Path, hardware: bool) -> tuple[int, list[Epi
     if log.summary is None:
         ticks = max(ticks, int(round_.quota.most))
     holding, rescued = _judged(task, columns, round_.guard)
-    episodes = []
+    episodes, finished = [], ticks < round_.quota.most and (log.summary or {}).get("complete", True)
     for rows in np.split(np.arange(len(holding)), starts[1:]) if len(starts) else []:
         tick, ending = columns["tick"][rows], columns["ending"][rows[-1]]
         # A simulated plant may end an episode itself. On a rig, a stop or a lost sensor did.
-        by_itself = not hardware and rows[-1] < len(holding) - 1
+        by_itself = not hardware and (finished or rows[-1] < len(holding) - 1)
         if rescued[rows[-1]]:
             rows, ending = rows[: rescued[rows].argmax() + 1], Ending.FAILED
         if ending in (Ending.FAILED, Ending.SUCCEEDED) or tick[-1] >= round_.steps or by_itself:

@@ -1,0 +1,104 @@
+"""How far a tuning has come: what its rounds' logs say, and what follows from that."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from rigloop_controller.policy import Policy, load_policy
+from rigloop_protocol.task.schema import Task
+from rigloop_simulator.plant import plant_of
+from rigloop_trainer.evaluation.assessment import READY, has_goal
+from rigloop_trainer.tuning.journal import Journal, Kind, Round
+from rigloop_trainer.tuning.measurement import Episode, Record, Standing, read_round, standing_of
+
+CONFIRMING = 3  # episodes in all, before the task counts as met
+PATIENCE = 2  # policies in a row that are no better
+OVERPROMISE = 0.1  # of a return. While the model is further out, there is more to learn.
+
+
+class Progress:
+    """A journal, with the episodes of its rounds."""
+
+    def __init__(self, task: Task, journal: Journal) -> None:
+        self._task, self._journal = task, journal
+        self._episodes: dict[int, list[Episode]] = {}
+        for round_ in list(journal.rounds):
+            self.account_for(round_)
+
+    def account_for(self, round_: Round) -> bool:
+        """Read a round's log, and enter what came of it. Return whether anything did."""
+        journal = self._journal
+        log, last = journal.log(round_.number), round_.number == len(journal.rounds)
+        ticks, episodes = read_round(round_, log, plant_of(self._task).hardware)
+        self._episodes[round_.number] = episodes
+        if last and not ticks:
+            journal.forget_last()
+        elif last:
+            results = {
+                "episodes": len(episodes),
+                "successes": sum(each.succeeded for each in episodes),
+                "failures": sum(each.failed for each in episodes),
+                "mean_return": float(np.mean([each.earned[-1] for each in episodes] or 0)),
+            }
+            journal.enter(replace(round_, transitions=ticks, **results))
+        return bool(ticks)
+
+    @property
+    def best(self) -> Record | None:
+        """The best policy that has been measured."""
+        standing = self._standing()
+        return None if standing is None else standing.best
+
+    @property
+    def theirs(self) -> Record | None:
+        """The user's controller, if the last round was its own."""
+        return self._record([r for r in self._journal.rounds[-1:] if r.kind is Kind.BASELINE])
+
+    @property
+    def has_met_task(self) -> bool:
+        """Whether the best policy has reached the goal often enough, and in a whole episode."""
+        if not has_goal(self._task) or (best := self.best) is None:
+            return False
+        lengths = [each.steps for each in self._rounds_of(best.first.policy) if each.successes]
+        whole = self._task.episode.max_steps in lengths or bool(self._task.episode.succeeds_when)
+        return whole and len(best.episodes) >= CONFIRMING and best.success_rate >= READY
+
+    @property
+    def has_levelled_off(self) -> bool:
+        """Whether a task with only a reward has stopped improving, as the model expected it to."""
+        if has_goal(self._task) or (standing := self._standing()) is None:
+            return False
+        last = [each for each in self._journal.rounds if each.untried][-1]
+        promised = (last.expected - last.spread) * last.steps
+        kept = last.mean_return >= promised - OVERPROMISE * abs(promised)
+        return standing.stale >= PATIENCE * (1 if kept else 2) and self.is_fit(standing.best)
+
+    def is_fit(self, record: Record) -> bool:
+        """Trials must bear a forecast out. Several that reach a goal overrule it."""
+        overruled = has_goal(self._task) and len(record.episodes) > 1
+        return record.success_rate >= READY and (
+            overruled or not self.policy_of(record).exploration_only
+        )
+
+    def policy_of(self, record: Record) -> Policy:
+        return load_policy(self._journal.policy(record.first.policy or 0))
+
+    def policies(self) -> Iterator[Policy]:
+        """Yield the policies that have been trained, the newest first."""
+        paths = map(self._journal.policy, range(len(self._journal.rounds), 0, -1))
+        return (load_policy(path) for path in paths if path.exists())
+
+    def _rounds_of(self, policy: int | None) -> list[Round]:
+        return [each for each in self._journal.rounds if each.policy == policy]
+
+    def _record(self, rounds: list[Round]) -> Record | None:
+        if not (judged := [each for each in rounds if self._episodes[each.number]]):
+            return None
+        episodes = [episode for each in judged for episode in self._episodes[each.number]]
+        return Record(judged[0], episodes, min(each.steps for each in judged))
+
+    def _standing(self) -> Standing | None:
+        firsts = (each for each in self._journal.rounds if each.untried)
+        records = (self._record(self._rounds_of(each.policy)) for each in firsts)
+        return standing_of(record for record in records if record is not None)

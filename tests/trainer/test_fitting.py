@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from scipy.signal import lfilter
+from scipy.signal import cont2discrete, lfilter
 
 import rigloop
 from rigloop_protocol.task.file import task_from_tables
@@ -17,6 +17,7 @@ from rigloop_trainer.identification.library import Structure, blank_model
 from rigloop_trainer.identification.noise import Noise
 from rigloop_trainer.identification.objectives import likelihood, shooting
 from rigloop_trainer.identification.optimiser import minimise
+from rigloop_trainer.identification.poles import modes_of
 from rigloop_trainer.identification.regression import noise_term, regress
 from rigloop_trainer.identification.selection import select
 from rigloop_trainer.identification.series import series_of
@@ -143,7 +144,9 @@ def test_the_kalman_filter_and_smoother_agree_with_dense_gaussian_conditioning()
     series = series_with(x=readings, action=pushes)
     weights = {raw(X, X): -0.1, raw(X, RATE): 0.7, raw(X, U): 0.3, noise_term(X, 0): q}
     model = replace(blank_model(series), rates=[0])
-    model = model.with_weights(weights | {Term("sensor_noise", X): r})
+    # Of the reading's variance r², an encoder's steps of 0.6 give 0.6² / 12.
+    model = replace(model, sensors=[replace(model.sensors[0], quantum=0.6)])
+    model = model.with_weights(weights | {Term("sensor_noise", X): (r**2 - 0.03) ** 0.5})
 
     # Each state is its mean, plus a mix of independent draws: two for the start, one a tick.
     mean, mix = np.array([readings[0], 0]), np.zeros((2, count + 1))
@@ -205,6 +208,13 @@ def test_each_path_has_its_own_dead_time_of_hundreds_of_ticks():
     found = identified(task, x=x, a=one, b=other)
     assert found.model.delays == (210, 17)
     assert gain(found) == pytest.approx(1, rel=0.03)
+
+
+def test_a_mode_has_the_frequency_and_damping_of_its_plant():
+    (top,), bottom, _ = cont2discrete(([np.pi**2], [1, 2 * 0.4 * np.pi, np.pi**2]), 0.1)
+    u = commands(400, hold=4)
+    mode, *_ = modes_of(identified(x=lfilter(top, bottom, u) + noise(400, 1e-4), action=u))
+    assert (mode.frequency, mode.damping) == pytest.approx((0.5, 0.4), rel=0.02)
 
 
 def test_a_hidden_vibration_mode_is_found():

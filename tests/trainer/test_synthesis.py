@@ -1,5 +1,7 @@
 """Each synthesiser by itself, so that one good candidate cannot hide a broken one."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy.linalg import block_diag
@@ -7,19 +9,21 @@ from scipy.linalg import block_diag
 import rigloop
 from helpers import task_of
 from linear_plants import LinearPlant, riccati_gain
+from rigloop_controller.coordinates import Coordinate
 from rigloop_controller.laws.linear import Linear
 from rigloop_controller.laws.switch import Switch
+from rigloop_simulator.plants.fitted import on_fitted_plant
 from rigloop_trainer import model_based
-from rigloop_trainer.evaluation.objective import CHATTER, Score, best_of
+from rigloop_trainer.evaluation.objective import CHATTER, Score, best_of, objective_of
 from rigloop_trainer.identification import identify
-from rigloop_trainer.synthesis import settings
+from rigloop_trainer.synthesis import lqr, settings
 from rigloop_trainer.synthesis.cma_es import CmaEs, search
 from rigloop_trainer.synthesis.equilibrium import equilibrium_of, quadratic_cost
 from rigloop_trainer.synthesis.feedback import operating_point
 from rigloop_trainer.synthesis.fitted_q import greedy_candidates
 from rigloop_trainer.synthesis.handover import handing_over, local_regulator
 from rigloop_trainer.synthesis.lqr import regulators, statistical_linearisation
-from rigloop_trainer.synthesis.problem import Family
+from rigloop_trainer.synthesis.problem import Family, Problem
 from rigloop_trainer.synthesis.sampling import model_samples
 from rigloop_trainer.synthesis.tracking.riccati import lqr_gains
 
@@ -152,6 +156,47 @@ def test_only_chatter_in_an_episodes_second_half_is_charged(point):
     score = problem.candidate("", problem.policy(law)).score
     charged = score.mean_return / problem.objective.reward_spread - score.value
     assert 5 * CHATTER < charged <= 30 * CHATTER
+
+
+def problem_with(point, **changes):
+    """Return the problem of another task in the same model."""
+    task, old = PLANT.task(**changes), point.problem.scenarios
+    scenarios = dataclasses.replace(old, task=on_fitted_plant(task, old.task.plant))
+    return Problem(task, scenarios, objective_of(scenarios, np.ones(1)))
+
+
+@pytest.mark.parametrize("goal", ["holds_when", "succeeds_when"])
+def test_of_two_laws_that_earn_the_same_and_never_succeed_the_nearer_is_better(point, goal):
+    problem = problem_with(point, episode={"reward": "1", goal: "abs(x0) + abs(x1) < 0"})
+    signals = dict.fromkeys(PLANT.xs, Coordinate())
+    laws = (Linear(signals, [0, 0], (share * PLANT.gain).tolist()) for share in (0, 1))
+    idle, near = (problem.candidate("", problem.policy(law)).score for law in laws)
+    assert (idle.success_rate, idle.mean_return) == (near.success_rate, near.mean_return) == (0, 60)
+    assert best_of([idle, near]) == 1
+
+
+def test_in_samples_failing_is_as_bad_as_the_worst_reward_for_ever(point):
+    problem = problem_with(point, episode={"reward": "-1", "fails_when": "x0 > 0"})
+    states = np.random.default_rng(0).normal(size=(3, 200))
+    data = model_samples(problem, states, np.array([[3.0, 3], [-3, -3]]), discount=0.9)
+    assert data.rewards[~data.terminated] == pytest.approx(-1, rel=0.1)
+    assert data.terminated.any()
+    assert data.rewards[data.terminated] == pytest.approx(-1 - 1 / (1 - 0.9), rel=0.1)
+
+
+def test_a_regulator_minds_a_cost_that_joins_a_signal_and_a_command(point):
+    reward = "-(before(x0) + u0) ** 2 - x0 ** 2 - x1 ** 2 - x2 ** 2 - u1 ** 2"
+    joined = dataclasses.replace(point, problem=problem_with(point, episode={"reward": reward}))
+    # With v = u + [x0, 0], the cost has no such term.
+    shift = np.outer([1, 0], [1, 0, 0])
+    wanted = shift + riccati_gain(PLANT.A - PLANT.B @ shift, PLANT.B, np.eye(3), np.eye(2))
+    np.testing.assert_allclose(joined.linear(regulators(joined)[1]).gain, wanted, atol=0.03)
+
+
+def test_a_plant_that_no_gain_stabilises_still_has_a_regulator(point, monkeypatch):
+    monkeypatch.setattr(lqr, "statistical_linearisation", lambda _: (2 * np.eye(3), np.eye(3, 2)))
+    assert np.isfinite(gains := regulators(point)).all()
+    assert len(gains)
 
 
 def test_reliability_comes_first_unless_it_is_as_good_as_equal():

@@ -15,6 +15,7 @@ from rigloop_trainer.evaluation.scenarios import Draw
 from rigloop_trainer.synthesis.feedback import OperatingPoint
 from rigloop_trainer.synthesis.optimisation import settings
 from rigloop_trainer.synthesis.optimisation.gradients import OpenLoop, PolicyGradient
+from rigloop_trainer.synthesis.optimisation.relaxation import Samples
 from rigloop_trainer.synthesis.optimisation.soap import Soap
 
 _SAMPLES, _DRIVEN = 500, 20  # scenarios, and ticks
@@ -32,8 +33,9 @@ def optimised(
     history = max(origin_of(task, name)[1] for name in task.state)
     draw = _scenarios(point, _SAMPLES, _SAMPLING)
     # A gentle log says little of how far the plant will go, so some samples are driven hard.
-    samples = np.hstack([open_loop.samples(draw, history + ticks) for ticks in (1, _DRIVEN)])
-    coordinates = _coordinates(point, dict(zip(open_loop.loop.tick.signals, samples, strict=False)))
+    samples = Samples(*(open_loop.samples(draw, history + ticks) for ticks in (1, _DRIVEN)))
+    signals = dict(zip(open_loop.loop.tick.signals, np.hstack(samples), strict=False))
+    coordinates = _coordinates(point, signals)
     horizon = np.clip(2 / (1 - task.discount + 1e-9), settings.HORIZON, settings.LONGEST_HORIZON)
     ticks = min(round(horizon), task.episode.max_steps)
     gradient_of = PolicyGradient(open_loop, coordinates, samples, ticks, 1 - 2 / horizon)

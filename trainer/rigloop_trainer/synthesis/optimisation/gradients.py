@@ -11,14 +11,14 @@ from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.derivatives import gradient
 from rigloop_protocol.program.graph import FALSE, TRUE, Memory, Value, inputs
-from rigloop_protocol.program.machine import execute
+from rigloop_protocol.program.machine import execute, execute_pointer
 from rigloop_protocol.program.maths import all_finite, clip, exp, maximum, previous, sqrt, where
 from rigloop_protocol.task.spaces import Box
 from rigloop_trainer.evaluation.closed_loop import Tick
 from rigloop_trainer.evaluation.scenarios import Draw, EnsembleLoop
 from rigloop_trainer.synthesis.optimisation import settings
 from rigloop_trainer.synthesis.optimisation.kernel import Singles, backward, forward
-from rigloop_trainer.synthesis.optimisation.relaxation import Stage, relaxed
+from rigloop_trainer.synthesis.optimisation.relaxation import Samples, Stage, relaxed
 from rigloop_trainer.synthesis.optimisation.unrolling import (
     Recurrence,
     recurrence_of,
@@ -84,16 +84,13 @@ class PolicyGradient:
     In an unstable loop the adjoint grows without bound, and a few chaotic rollouts would drown the
     rest. So on each tick it is scaled down until ‖∂J/∂u‖ is at most LARGEST_SLOPE · γᵗ · survival.
     Unlike a norm of the state's adjoint, that needs no scale for each state.
-
-    Args:
-        samples: from `OpenLoop.samples`.
     """
 
     def __init__(
         self,
         open_loop: OpenLoop,
         coordinates: Mapping[str, Coordinate],
-        samples: Matrix,
+        samples: Samples,
         horizon: int,
         discount: float,
     ) -> None:
@@ -137,13 +134,14 @@ class PolicyGradient:
         weights = (*map(_with_bias_unit, layers[:-1]), layers[-1].astype(np.float32))
         turned = tuple(np.ascontiguousarray(weight.T) for weight in weights)
         tapes = self._states, self._layers, self._deltas, self._values
-        ticks = forward(step.code, step.numbers, ahead, turned, *tapes)
-        backward(back.code, back.numbers, behind, weights, self._states[:ticks], self._deltas)
+        ticks = forward(execute_pointer(), step.code, step.numbers, ahead, turned, *tapes)
+        states = self._states[:ticks]
+        backward(execute_pointer(), back.code, back.numbers, behind, weights, states, self._deltas)
         gradients = [
             np.tensordot(delta[:ticks], given[:ticks], ([0, 1], [0, 1]))[: len(layer)]
             for delta, given, layer in zip(self._deltas, self._layers, layers, strict=False)
         ]
-        alive, *ends = self._states[ticks - 1, parts : parts + 1 + len(draw.starts)]
+        alive, *ends = states[-1, parts : parts + 1 + len(draw.starts)]
         return Batch(
             self._values[:ticks].sum(axis=0),
             [total.astype(np.float64) / settings.ROLLOUTS for total in gradients],

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_protocol.program.kernels import helper, kernel
-from rigloop_protocol.program.machine import execute
+from rigloop_protocol.program.machine import Execute
 
 Singles: TypeAlias = NDArray[np.float32]
 Code: TypeAlias = NDArray[np.uint32]
@@ -20,6 +20,7 @@ GONE = 1e-4  # a chance of survival at which a rollout no longer matters
 
 @kernel()
 def forward(
+    execute: Execute,
     code: Code,
     numbers: Vector,
     r: Matrix,
@@ -67,6 +68,7 @@ def forward(
 
 @kernel()
 def backward(
+    execute: Execute,
     code: Code,
     numbers: Vector,
     r: Matrix,

@@ -20,6 +20,13 @@ from rigloop_trainer.synthesis.optimisation.unrolling import substituted
 _COMPARISONS = (Op.LESS, Op.LESS_EQUAL)
 
 
+class Samples(NamedTuple):
+    """Transitions, one a column: from where rollouts start, and after the plant is driven hard."""
+
+    usual: Matrix
+    driven: Matrix
+
+
 class Stage(NamedTuple):
     """One transition's `value`, in spreads of the reward, and its chance of `survival`."""
 
@@ -31,7 +38,7 @@ def relaxed(
     objective: Objective,
     names: Sequence[str],
     transition: Sequence[Value],
-    samples: Matrix,
+    samples: Samples,
     width: Value,
     discount: float,
 ) -> Stage:
@@ -42,16 +49,16 @@ def relaxed(
 
     Args:
         transition: the signals `names` as they were left, the same as reached, and the command.
-        samples: of that, one a column, which give each comparison and the reward their scales.
+        samples: of that, which give each comparison and the reward their scales.
         width: of the reward's comparisons, as a share of the usual distance between their sides.
     """
-    task, given = objective.task, inputs(len(transition))
+    task, given, every = objective.task, inputs(len(transition)), np.hstack(samples)
     left, reached = (dict(zip(names, given[n:], strict=False)) for n in (0, len(names)))
     going = replace(task, episode=replace(task.episode, fails_when=None, succeeds_when=None))
     reward = judge(going, left, given[2 * len(names) :], reached).reward
 
     def sampled(values: Sequence[Value], at_width: float = 0.0) -> Matrix:
-        columns = [*samples, np.full(samples.shape[1], at_width)]
+        columns = [*every, np.full(every.shape[1], at_width)]
         found = run_on_columns(compile_program([*given, width], values), columns)
         return np.nan_to_num(found, posinf=0, neginf=0)
 
@@ -70,7 +77,7 @@ def relaxed(
 
     reward, last_width = soft(reward, gradual), settings.WIDTHS[1]
     (rewards,) = sampled([reward], last_width)
-    spread = float(rewards.std())
+    spread = float(rewards[: samples.usual.shape[1]].std())
     value = reward * (1 / spread) if spread > 1e-9 * np.abs(rewards).max() else FALSE
     value -= _shortfall(objective, reached)
     (values,) = sampled([value], last_width)
@@ -83,7 +90,7 @@ def relaxed(
 
 
 def softened(result: Value, sizes: dict[Value, float], step: Callable[[Value], Value]) -> Value:
-    """Return a value in which each a < b is step((b − a) / size), and logic is as for chances."""
+    """Return a value in which each a < b is step((b − a) / size), and logic is fuzzy."""
     chances: set[Value] = set()
 
     def change(value: Value, copy: Value) -> Value:

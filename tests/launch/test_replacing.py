@@ -5,6 +5,7 @@ import fcntl
 import os
 import resource
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import rigloop
 from helpers import RIGLOOP, cli, in_process, task_of, write_log
 from rigloop.logs.export import export_log
 from rigloop.sketches import write_sketch
-from rigloop_protocol.common.files import kind_of, replacing
+from rigloop_protocol.common.files import check_output, kind_of, replacing
 from rigloop_protocol.log.reader import Log
 
 
@@ -85,6 +86,17 @@ def test_a_command_never_replaces_its_input(tmp_path, log):
         with pytest.raises(rigloop.InputError, match="would be lost"):
             in_process(*line.split(), cwd=tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_an_input_is_known_under_another_name(tmp_path, log):
+    os.link(log, other := tmp_path / "other.mcap")  # as one in other capitals is, on a Mac
+    with pytest.raises(rigloop.InputError, match="named twice"):
+        check_output(other, "log", log)
+
+
+def test_a_name_that_cannot_be_made_is_refused_before_the_work():
+    with pytest.raises(rigloop.InputError, match="cannot write"):
+        check_output(Path("/dev/fd/policy.json"), "policy")  # Its folder claims to be writable.
 
 
 def test_a_policy_that_did_not_settle_goes_beside_the_old_one(tmp_path, trained, log, capsys):

@@ -115,7 +115,7 @@ def check_output(path: Path, kind: str | None, *others: Path | None, replace: bo
         probe = _draft_of(path, "probe")
         probe.touch()
         probe.unlink()
-        if any(other and os.path.realpath(other) == os.path.realpath(path) for other in others):
+        if any(other and _same(other, path) for other in others):
             raise InputError(f"{path} is named twice, and would be lost. Choose another name.")
         if kind and (found := kind_of(path)) not in (None, kind):
             raise InputError(
@@ -132,6 +132,13 @@ def check_output(path: Path, kind: str | None, *others: Path | None, replace: bo
             f"{path} exists, and would be lost. Choose another name, or add --overwrite "
             "(in Python, overwrite=True)."
         )
+
+
+def _same(one: Path, other: Path) -> bool:
+    try:
+        return Path(one).samefile(other)  # On a Mac, Log.csv is log.csv, and no path shows that.
+    except OSError:
+        return os.path.realpath(one) == os.path.realpath(other)
 
 
 def unused(path: Path) -> Path:

@@ -13,8 +13,9 @@ from rigloop_controller.theirs import controller_from
 from rigloop_protocol.log.reader import Log
 from rigloop_simulator.node.plan import Quota
 from rigloop_trainer.tuning import bench
-from rigloop_trainer.tuning.journal import Kind, Round
+from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import Episode, Record, read_round, standing_of
+from rigloop_trainer.tuning.progress import Progress
 from tuned import write_rig
 
 
@@ -99,6 +100,19 @@ def test_a_log_that_was_cut_off_is_charged_its_whole_quota(tmp_path, pendulum):
     whole = write_log(log, pendulum, recording, ticks_per_flush=500).read_bytes()
     log.write_bytes(whole[: len(whole) // 2])
     assert read_round(round_, log, hardware=True)[0] == 5000
+
+
+def test_successes_under_a_dither_do_not_meet_the_task(tmp_path, pendulum_policy):
+    task = rigloop.load_task("pendulum", {"episode": {"holds_when": "angle < 9", "max_steps": 5}})
+    journal = Journal.at(tmp_path / "rounds", "", 100)
+    pendulum_policy.save(policy := journal.policy(1))
+    met = []
+    for number, excitation in ((1, {"amplitude": 0.1}), (2, {})):
+        journal.enter(round_ := Round(number, Kind.AGAIN, 0, 5, Quota(99, 20, 99), 1, excitation))
+        bench.in_process(task, None, round_, policy, journal.log(number))
+        met.append(Progress(task, journal).has_met_task)
+    assert [each.successes for each in journal.rounds] == [4, 4]
+    assert met == [False, True]
 
 
 def record(number, returns, spread=0.0, succeeded=True, steps=10):

@@ -19,6 +19,7 @@ from rigloop_protocol.task.observation import LiveHistory, observe
 from rigloop_protocol.task.outcome import Ending, judge_live
 from rigloop_protocol.task.references import references_in_si
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.evaluation.assessment import READY
 from rigloop_trainer.evaluation.rollouts import Episodes
 from rigloop_trainer.tuning.journal import Round
 
@@ -40,6 +41,12 @@ class Record:
     first: Round
     episodes: Sequence[Episode]
     steps: int
+    dithered: bool = False
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it succeeds often enough, just as it would be run."""
+        return self.success_rate >= READY and not self.dithered
 
     @property
     def success_rate(self) -> float:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rigloop_controller.policy import Policy, load_policy
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plant import plant_of
-from rigloop_trainer.evaluation.assessment import READY, has_goal
+from rigloop_trainer.evaluation.assessment import has_goal
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import Episode, Record, Standing, read_round, standing_of
 
@@ -60,9 +60,10 @@ class Progress:
         """Whether the best policy has reached the goal often enough, and in a whole episode."""
         if not has_goal(self._task) or (best := self.best) is None:
             return False
-        lengths = [each.steps for each in self._rounds_of(best.first.policy) if each.successes]
+        rounds = self._rounds_of(best.first.policy)
+        lengths = [each.steps for each in rounds if each.successes and not each.dithered]
         whole = self._task.episode.max_steps in lengths or bool(self._task.episode.succeeds_when)
-        return whole and len(best.episodes) >= CONFIRMING and best.success_rate >= READY
+        return whole and len(best.episodes) >= CONFIRMING and best.is_ready
 
     @property
     def has_levelled_off(self) -> bool:
@@ -77,9 +78,7 @@ class Progress:
     def is_fit(self, record: Record) -> bool:
         """Trials must bear a forecast out. Several that reach a goal overrule it."""
         overruled = has_goal(self._task) and len(record.episodes) > 1
-        return record.success_rate >= READY and (
-            overruled or not self.policy_of(record).exploration_only
-        )
+        return record.is_ready and (overruled or not self.policy_of(record).exploration_only)
 
     def policy_of(self, record: Record) -> Policy:
         return load_policy(self._journal.policy(record.first.policy or 0))
@@ -93,10 +92,12 @@ class Progress:
         return [each for each in self._journal.rounds if each.policy == policy]
 
     def _record(self, rounds: list[Round]) -> Record | None:
+        """A dither may help as well as harm, so its episodes count only while there is no other."""
         if not (judged := [each for each in rounds if self._episodes[each.number]]):
             return None
+        judged = [each for each in judged if not each.dithered] or judged
         episodes = [episode for each in judged for episode in self._episodes[each.number]]
-        return Record(judged[0], episodes, min(each.steps for each in judged))
+        return Record(rounds[0], episodes, min(each.steps for each in judged), judged[0].dithered)
 
     def _standing(self) -> Standing | None:
         firsts = (each for each in self._journal.rounds if each.untried)

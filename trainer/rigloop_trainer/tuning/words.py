@@ -8,13 +8,12 @@ import msgspec
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Report
 from rigloop_protocol.task.schema import Task
-from rigloop_trainer.evaluation.assessment import READY
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import Record
 
 SHOWN = ("number", "kind", "steps", "transitions", "episodes", "successes", "failures")
 _DOING = {
-    Kind.POKE: "random commands, small at first",
+    Kind.POKE: "random commands",
     Kind.DITHER: "your controller, with a dither",
     Kind.EXPLORE: "the new policy, with a dither",
     Kind.TRIAL: "the new policy",
@@ -38,7 +37,7 @@ def carrying_on(journal: Journal) -> str:
 
 def beginning(round_: Round, task: Task) -> str:
     doing = _DOING[round_.kind].format(policy=round_.policy)
-    return f"Round {round_.number}: {doing}, in episodes of {round_.steps * task.period:.3g} s."
+    return f"Round {round_.number}: {doing}, in episodes of {round_.steps * task.period:,g} s."
 
 
 def ending(round_: Round, task: Task, spent: int, budget: int) -> str:
@@ -47,7 +46,7 @@ def ending(round_: Round, task: Task, spent: int, budget: int) -> str:
     if round_.episodes and not round_.collecting:
         result = (
             f"{round_.successes} of {round_.episodes} succeeded, {result}, mean return "
-            f"{round_.mean_return:,.4g}"
+            f"{round_.mean_return:,.5g}"
         )
     return f"  {round_.transitions * task.period:,.1f} s: {result}. Spent {spent:,} of {budget:,}."
 
@@ -101,7 +100,7 @@ def reported(
             lines.append(f"Your controller: {_told(theirs, steps)}")
             lines.append(f"The new policy did {'better' if ranks[0] > ranks[1] else 'no better'}.")
     advice = "Allow more transitions, and tuning carries on."
-    if not fit and best is not None and best.success_rate >= READY:
+    if not fit and best is not None and best.is_ready:
         advice = f"The model does not yet bear its trials out. {advice}"
     lines.append("It is fit to run." if fit else f"It is not fit to run. {advice}")
     account["summary"] = "\n".join(lines)
@@ -122,7 +121,8 @@ def _figures(record: Record, steps: int) -> dict[str, float]:
 
 def _told(record: Record, steps: int) -> str:
     successes = sum(each.succeeded for each in record.episodes)
+    how = " under a dither" * record.dithered
     return (
-        f"{successes} of {len(record.episodes)} episodes succeeded, with a mean return of "
-        f"{record.mean_return(steps):,.4g} over {steps:,} ticks."
+        f"{successes} of {len(record.episodes)} episodes succeeded{how}, with a mean return of "
+        f"{record.mean_return(steps):,.5g} over {steps:,} ticks."
     )

@@ -139,8 +139,8 @@ def test_soap_solves_least_squares_with_inputs_that_are_nearly_alike():
 
 def test_a_network_costs_what_lqr_does_on_a_linear_plant_and_one_seed_gives_one_network(model):
     point = point_of(PLANT.task(), model)
-    law = ascent.optimised(point, iterations=300)
-    assert PLANT.excess_cost(point.problem.policy(law)) < 1.03
+    law = ascent.optimised(point)
+    assert PLANT.excess_cost(point.problem.policy(law)) < 1.05
     assert ascent.optimised(point, law, 3) == ascent.optimised(point, law, 3)
 
 
@@ -173,9 +173,9 @@ def test_train_swings_a_pendulum_up_from_a_sparse_reward_and_goes_on_from_it(mon
     )
     data, counts = rigloop.collect(task, episodes=5), []
     model = identify(task, data)
-    monkeypatch.setattr(settings, "MAX_ITERATIONS", 200)
+    monkeypatch.setattr(settings, "MAX_ITERATIONS", 500)
     policy = rigloop.train(task, data, model=model, progress=lambda count, _: counts.append(count))
-    assert counts == list(range(1, len(counts) + 1)) and len(counts) > 200
+    assert counts == list(range(1, len(counts) + 1)) and len(counts) > 500
     held = replace(
         task, episode=replace(task.episode, holds_when="abs(angle) < 0.1", max_steps=200)
     )

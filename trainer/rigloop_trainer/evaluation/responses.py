@@ -10,6 +10,7 @@ from rigloop_controller.law import Control
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.program.graph import FALSE, Value
 from rigloop_protocol.program.maths import dot, equal, floor, maximum, sign, where
+from rigloop_protocol.task.conditions import slacks
 from rigloop_trainer.evaluation.bench import PHASES, Bench, Setup, at_rest, run
 from rigloop_trainer.evaluation.trim import Tracked
 
@@ -46,6 +47,7 @@ class Figures(NamedTuple):
         upset, recovery: the load's peak error in tolerances, and its ticks to come within one.
         travel: the sum of all its changes, over its range.
         peak: its largest departure from the trim, over its range.
+        danger: the share that it takes of the room between rest and `fails_when`.
         lasted: the share of the trial before any failure.
     """
 
@@ -59,6 +61,7 @@ class Figures(NamedTuple):
     recovery: Matrix
     travel: Matrix
     peak: Matrix
+    danger: Matrix
 
 
 def standard_setup(tracked: Tracked) -> Setup:
@@ -97,7 +100,7 @@ class Trials:
         steps = len(PHASES) * length - 1
         rollouts = run(self.loop, setup, length, steps, gains)
         metrics = np.nan_to_num(rollouts.metrics, nan=1e30).reshape(-1, len(gains), len(setup.gain))
-        errors, tails, plain, unrests = np.split(metrics, np.cumsum([len(PHASES)] * 2 + [6]))
+        errors, tails, plain, unrests = np.split(metrics, np.cumsum([len(PHASES)] * 2 + [7]))
         rest = (1 - TAIL) * length
         return Figures(
             np.moveaxis(errors, 0, -1) / length,
@@ -129,6 +132,9 @@ def _metrics(tracked: Tracked, bench: Bench) -> list[Value]:
     changes = [(now - last) * scale for now, last, _, scale in commands]
     departure = reduce(maximum, [abs(now - trim) * scale for now, _, trim, scale in commands])
 
+    limits = zip(slacks(tracked.task, "fails_when", tick.signals), tracked.room, strict=True)
+    danger = reduce(maximum, [slack * (1 / room) + 1 for slack, room in limits if room > 0], FALSE)
+
     def total(value: Value) -> Value:
         return tick.accumulated(value, Value.__add__)
 
@@ -141,5 +147,6 @@ def _metrics(tracked: Tracked, bench: Bench) -> list[Value]:
         tick.accumulated((since + 1) * (worst > 1) * during[3], maximum),
         total(dot([1 / len(changes)] * len(changes), map(abs, changes))),
         tick.accumulated(departure, maximum),
+        tick.accumulated(danger, maximum),
         *(total(change * change * resting) for change in changes),
     ]

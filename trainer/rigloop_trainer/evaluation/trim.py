@@ -12,6 +12,7 @@ from rigloop_protocol.program.derivatives import jacobian
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.maths import wrap
 from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.conditions import slacks
 from rigloop_protocol.task.expressions import names_in
 from rigloop_protocol.task.outcome import fails
 from rigloop_protocol.task.references import middle_references, signal_of, size_in_si
@@ -167,6 +168,15 @@ class Tracked:
         can = trims.reachable.reshape(len(shares), -1) | (SHRINKS == 0)
         chosen = can.argmax(axis=1) + len(SHRINKS) * np.arange(len(shares))
         return Trims(*(column[chosen] for column in trims))
+
+    @cached_property
+    def room(self) -> Vector:
+        """For each comparison in `fails_when`, how far from true it stays at rest in the ranges."""
+        ends = self.within_reach(np.outer([0, 0.5, 1], np.ones(len(self.spans))))
+        x, u = inputs(ends.states.shape[1]), inputs(len(self.widths))
+        signals = steady_signals(self.task, x, u) | middle_references(self.task)
+        program = compile_program([*x, *u], slacks(self.task, "fails_when", signals))
+        return np.asarray(-run_on_columns(program, [*ends.states.T, *ends.commands.T]).max(axis=1))
 
     @cached_property
     def _guess(self) -> Vector:

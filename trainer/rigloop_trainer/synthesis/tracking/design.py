@@ -14,7 +14,7 @@ from rigloop_trainer.synthesis.tracking.pid import Pids
 from rigloop_trainer.synthesis.tracking.plant import LocalPlant, local_plant
 from rigloop_trainer.synthesis.tracking.tuning import LONGEST, SHORTEST, Course, Tuned, tuned
 
-LQG_WORK, PID_WORK = 1e10, 3e9  # instructions: about 2 s, and 0.6 s
+LQG_WORK, PID_WORK = 1.5e10, 3e9  # instructions: about 2.5 s, and 0.5 s
 VARIES = 0.3  # of the plant's answer, across a range: more than this is scheduled
 PUSH = 0.1  # of a signal's spread in the log: the most that a push moves its trim
 
@@ -36,7 +36,7 @@ def designed(tracked: Tracked, seed: int) -> Designs:
     design, trims = _scheduled(middle)
     trials = _with_pushes(middle, standard_setup(tracked))
     length = np.clip(6 * (math.pi / middle.bandwidth + middle.delay), 2 * SHORTEST, LONGEST)
-    course = Course(tracked, trials, at_rest(tracked.model, trims), int(length))
+    course = Course(tracked, trials, at_rest(tracked.model, trims, [1, 0, 2]), int(length))
     lqg = tuned(design, course, seed, LQG_WORK, adapt=True)
     pid = tuned(Pids(middle), course._replace(length=lqg.length), seed, PID_WORK, adapt=False)
     return Designs(lqg, pid)
@@ -70,7 +70,7 @@ def _scheduled(middle: LocalPlant) -> tuple[Lqg, Trims]:
     change, _, schedule, trims = max(options)
     if change > VARIES:
         return schedule, trims
-    return Lqg([Local(middle, bandwidth, order)]), trims if change > VARIES / 10 else tracked.middle
+    return Lqg([Local(middle, bandwidth, order)]), trims
 
 
 def _with_pushes(plant: LocalPlant, trials: Setup) -> Setup:

@@ -21,6 +21,8 @@ class Knob(NamedTuple):
     size: int
     middle: float
     spread: float
+    plans: bool = False
+    """Whether it shapes only the answer to references, and not the feedback."""
 
 
 class Design(Protocol):
@@ -37,12 +39,14 @@ class Laws:
     """A design's laws at points of the search, where 0 is the first guess and 1 is one spread.
 
     Attributes:
+        plans: that of each coordinate's knob.
         traced: a law whose numbers are the `parameters`, but for those that never change.
     """
 
     def __init__(self, design: Design) -> None:
         self._design, self._knobs = design, design.knobs()
-        self.size = sum(knob.size for knob in self._knobs.values())
+        self.plans = np.array([k.plans for k in self._knobs.values() for _ in range(k.size)])
+        self.size = len(self.plans)
         gains = self._gains(np.random.default_rng(0).standard_normal((3, self.size)))
         self._shapes, numbers = [each.shape[1:] for each in gains], _flat(gains)
         self._varies = np.ptp(numbers, axis=0) != 0

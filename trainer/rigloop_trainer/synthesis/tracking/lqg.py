@@ -75,17 +75,20 @@ class Local:
         actuators = enumerate(self.plant.tracked.model.actuators())
         return {part: each.dead_zone for part, each in actuators if each.dead_zone > 0}
 
-    def weights(self, prefix: str, bolder: float) -> dict[str, Knob]:
+    def weights(self, plans: bool) -> dict[str, Knob]:
         """Return the knobs of one regulator's cost."""
-        middles = {name: bolder - (name != "error") for name in self.penalised}
-        return {prefix + n: Knob(len(rows), middles[n], 1.0) for n, rows in self.penalised.items()}
+        middles = {name: plans / 2 - (name != "error") for name in self.penalised}
+        return {
+            "model " * plans + n: Knob(len(rows), middles[n], 1.0, plans)
+            for n, rows in self.penalised.items()
+        }
 
     def knobs(self) -> dict[str, Knob]:
         return {
             **self.estimator.knobs(),
-            **self.weights("", 0),
-            **self.weights("model ", 0.5),
-            "reach": Knob(len(self.plant.tracked.spans), -0.3, 0.4),
+            **self.weights(plans=False),
+            **self.weights(plans=True),
+            "reach": Knob(len(self.plant.tracked.spans), -0.3, 0.4, plans=True),
             "friction": Knob(len(self.rubbing), -0.1, 0.1),
             "creep": Knob(len(self.rubbing), -2.5, 0.6),
             "pull": Knob(len(self.rubbing), -1.0, 0.6),

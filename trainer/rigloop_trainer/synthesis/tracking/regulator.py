@@ -34,7 +34,7 @@ class Regulators:
     local: Local
 
     def knobs(self) -> dict[str, Knob]:
-        return self.local.estimator.knobs() | self.local.weights("", 0)
+        return self.local.estimator.knobs() | self.local.weights(plans=False)
 
     def gains(self, turned: Turned) -> list[Matrix]:
         estimator = self.local.estimator

@@ -24,12 +24,14 @@ from rigloop_trainer.evaluation.responses import (
 )
 from rigloop_trainer.evaluation.trim import Tracked
 from rigloop_trainer.synthesis.cma_es import CmaEs
+from rigloop_trainer.synthesis.settings import POPULATION
 from rigloop_trainer.synthesis.tracking.constraints import of_margins, of_trials
 from rigloop_trainer.synthesis.tracking.knobs import Design, Laws
 
 FLOOR = 0.05  # tolerances: an error below this is not worth chasing
 EFFORT = 0.03
 PENALTY = 3.0
+SPARED = 0.6
 SHORTEST, LONGEST = 100, 10_000  # ticks in a phase
 WARM_UP, MIN_GENERATIONS, MAX_GENERATIONS = 4, 8, 80
 
@@ -51,9 +53,16 @@ class Tuned(NamedTuple):
 
 
 class Judged(NamedTuple):
-    """One entry for each law. `pace` is the ticks in which it gets over a step and a load."""
+    """One entry for each law.
+
+    Attributes:
+        moving, holding: the parts of the cost that come of steps and ramps, and of the feedback alone.
+        pace: the ticks in which it gets over a step and a load.
+    """
 
     costs: Vector
+    moving: Vector
+    holding: Vector
     excess: dict[str, Vector]
     pace: Vector
 
@@ -77,41 +86,53 @@ class Judge:
         runs = len(course.trials.gain) + responses.shape[1] * (1 + responses.shape[-1])
         self.work += len(points) * runs * steps * len(self._trials.loop.program.code)
 
-        excess = of_trials(course.tracked, figures) | of_margins(course.tracked, responses)
+        of_feedback = of_margins(course.tracked, responses)
+        excess = of_trials(course.tracked, figures) | of_feedback
         excess = {name: np.nan_to_num(each, nan=10).clip(0, 10) for name, each in excess.items()}
         # What a failed trial never came to is no better than a whole range of error.
         lost = (course.tracked.spans / course.tracked.tolerances).mean()
         errors = np.where(figures.lasted[:, :, None] < 1, lost, figures.errors.clip(max=lost))
-        costs = np.log(errors[:, :SLIPPERY] + FLOOR).mean(axis=(1, 2)) / 2
-        costs += np.log(errors[:, NOMINAL].mean(axis=(1, 2)) + FLOOR) / 2
-        costs += EFFORT * np.log(1 + figures.travel.mean(axis=1)) + PENALTY * sum(excess.values())
+        *moves, load = np.log(errors[:, :SLIPPERY] + FLOOR).mean(axis=1).T / (2 * len(PHASES))
+        moving = np.log(errors[:, NOMINAL].mean(axis=(1, 2)) + FLOOR) / 2 + sum(moves)
+        costs = moving + load + PENALTY * sum(excess.values())
+        costs += EFFORT * np.log(1 + figures.travel.mean(axis=1))
+        holding = load + PENALTY * sum(excess.get(name, 0) for name in (*of_feedback, "calm"))
 
         left = np.abs(responses[:, :, ::-1].cumsum(axis=2)).max(axis=(1, 3, 4))
         pace = left.shape[1] - (left > 0.1).argmax(axis=1)
         steps_take = 4 * length * figures.errors[:, HALF_STEPS, :2].mean(axis=(1, 2)) / lost
-        return Judged(costs, excess, np.maximum(pace, steps_take))
+        return Judged(costs, moving, holding, excess, np.maximum(pace, steps_take))
 
 
 def tuned(design: Design, course: Course, seed: int, work: float, adapt: bool) -> Tuned:
     """Return the best law found within some work.
 
+    The knobs of the reference model and of the feedback hardly interact. So each set has a search of
+    its own, on the same samples, which is spared most of the noise that the other one makes.
+
     Args:
         adapt: after a warm-up, fit the phases' length to how fast the best law so far is.
     """
     laws, length = Laws(design), course.length
-    judge, search = Judge(course, laws), CmaEs(laws.size, np.random.default_rng([seed, 16]))
-    best, lowest, excess, pace = search.mean, math.inf, {}, 0.0
+    judge, random = Judge(course, laws), np.random.default_rng([seed, 16])
+    sets = [own for own in (~laws.plans, laws.plans) if own.any()]
+    searches = [CmaEs(int(own.sum()), random) for own in sets]
+    points = np.zeros((POPULATION + 2, laws.size))  # A generation, its mean, and the best so far.
+    lowest, excess, pace = math.inf, {}, 0.0
     for generation in range(MAX_GENERATIONS):
         if adapt and generation == WARM_UP:
             length, lowest = int(np.clip(3 * pace, SHORTEST, LONGEST)), math.inf
-        points = np.vstack([search.ask(), search.mean, best])
+        for own, search in zip(sets, searches, strict=True):
+            points[:-1, own] = np.vstack([search.ask(), search.mean])
         judged = judge(points, length)
-        search.tell(np.argsort(judged.costs[:-2]).tolist())
+        spared = (SPARED * judged.moving * laws.plans.any(), judged.holding)
+        for search, part in zip(searches, spared, strict=False):
+            search.tell(np.argsort((judged.costs - part)[:POPULATION]).tolist())
         if judged.costs[place := int(judged.costs.argmin())] < lowest:
-            best, lowest, pace = points[place], float(judged.costs[place]), judged.pace[place]
+            points[-1], lowest, pace = points[place], float(judged.costs[place]), judged.pace[place]
             excess = {
                 name: float(each[place]) for name, each in judged.excess.items() if each[place]
             }
         if generation >= MIN_GENERATIONS and judge.work > work:
             break
-    return Tuned(laws.at(best), lowest, excess, length)
+    return Tuned(laws.at(points[-1]), lowest, excess, length)

@@ -32,6 +32,7 @@ _RESPONSES = {
     "load_error": ("load: peak error", "{:.3g} tol."),
     "load_recovery_s": ("load: recovery time", "{:.3g} s"),
     "error": ("mean absolute error", "{:.3g} tol."),
+    "resting_error": ("error at rest", "{:.2g} tol."),
     "peak_command": ("largest move of the command", "{:.0%}"),
     "unrest": ("its change a tick, at rest", "{:.2%}"),
 }

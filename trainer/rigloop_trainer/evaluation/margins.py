@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from rigloop_controller.law import Law
+from rigloop_controller.laws.linear import Linear
+from rigloop_controller.laws.pid import Pid
 from rigloop_controller.laws.scheduled import Scheduled
 from rigloop_controller.laws.tracking import Tracking
 from rigloop_protocol.common.arrays import Matrix, Vector
@@ -47,13 +49,13 @@ class Margins(NamedTuple):
 class Impulses:
     """Impulse responses of laws that differ only in their `gains`, compiled once.
 
-    The model is made smooth, so the law is not to make up for a dead zone. A list of commands is
-    taken as the range that it spans.
+    The model is made smooth, so the law is not to make up for a dead zone. For a linear law, a
+    list of commands is taken as the range that it spans.
     """
 
     def __init__(self, tracked: Tracked, law: Law, gains: Sequence[Value] = ()) -> None:
         task, action = tracked.task, tracked.task.action
-        if not action.smooth:
+        if isinstance(law, Linear | Scheduled | Pid) and not action.smooth:
             action = replace(
                 action, values=None, allowed_when=None, range=tracked.bounds.T.tolist()
             )

@@ -11,6 +11,7 @@ from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.program.graph import FALSE, Value
 from rigloop_protocol.program.maths import dot, equal, floor, maximum, sign, where
 from rigloop_protocol.task.conditions import slacks
+from rigloop_protocol.task.references import signal_of
 from rigloop_trainer.evaluation.bench import PHASES, Bench, Setup, at_rest, run
 from rigloop_trainer.evaluation.trim import Tracked
 
@@ -74,6 +75,9 @@ def standard_setup(tracked: Tracked) -> Setup:
     for trial, place in np.ndindex(count, references):  # Several references part ways, by turns.
         if place and (trial + place // 2) % 2:
             moves[trial, :, place] = 0.5 + (0.5 - moves[trial, :, place]) / 2
+    # A step of half a turn or more would go the other way round.
+    turns = [signal_of(tracked.task, name).wrap for name in tracked.task.tracked]
+    moves = 0.5 + (moves - 0.5) * np.where(turns, np.minimum(1, 3 / tracked.spans), 1)
     trims = tracked.within_reach(moves.reshape(3 * count, references))
     start = tracked.trims(np.repeat(tracked.middle.shares, count, axis=0))
     setup = at_rest(tracked.model, start, [0, 0, 1, 2, 3, 4, 0, 0, 0])

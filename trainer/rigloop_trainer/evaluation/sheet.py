@@ -36,7 +36,7 @@ class Response(msgspec.Struct, frozen=True):
 
     Attributes:
         overshoot, settling_time_s: the worst of four steps over half of the range.
-        error: the mean absolute error over all trials, in tolerances.
+        error, resting_error: mean absolute, in tolerances: over all trials, and the worst at rest.
         load_error, load_recovery_s: the peak in tolerances, and the time to come back within one.
         peak_command, unrest: over the command's range: its largest move, and its root mean square
             change in a tick at rest.
@@ -45,6 +45,7 @@ class Response(msgspec.Struct, frozen=True):
     overshoot: float
     settling_time_s: float
     error: float
+    resting_error: float
     load_error: float
     load_recovery_s: float
     peak_command: float
@@ -163,6 +164,7 @@ def _response(
         each.overshoot[:, HALF_STEPS].max(),
         seconds(each.settling[:, HALF_STEPS]),
         math.inf if failed else each.errors.mean(axis=(1, 2)).max(),
+        each.remaining.max(),
         each.upset.max(),
         seconds(each.recovery),
         each.peak.max(),

@@ -41,6 +41,14 @@ class Inspection:
     breaking: Breaking | None
     task: Task
 
+    @property
+    def reached(self) -> dict[str, float]:
+        """The figure for each key of `[require]`. An unknown one is NaN."""
+        return self.sheet.reached() | {
+            "gain_margin": self.gain_margin,
+            "delay_margin": self.delay_margin_s,
+        }
+
 
 @one_blas_thread()
 def inspect(policy: Policy) -> Inspection:
@@ -56,7 +64,8 @@ def inspect(policy: Policy) -> Inspection:
     if "pid" in details:
         pid, length = law_from(details["pid"]), int(details["phase_ticks"])
     elif can_track(tracked):
-        pid, _, _, length = designed(tracked, 0).pid
+        best = designed(tracked, 0).pid
+        pid, length = best.law, best.length
     sheet = sheet_of(tracked, policy.law, length)
     beside = None if pid is None or isinstance(policy.law, Pid) else sheet_of(tracked, pid, length)
 

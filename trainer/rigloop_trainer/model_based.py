@@ -21,6 +21,7 @@ from rigloop_trainer.evaluation.objective import objective_of
 from rigloop_trainer.evaluation.scenarios import Scenarios
 from rigloop_trainer.identification import Cause, Identification, identify
 from rigloop_trainer.identification.observing import observed
+from rigloop_trainer.inspection import inspect
 from rigloop_trainer.lspi.fitting import by_method
 from rigloop_trainer.lspi.iteration import Progress
 from rigloop_trainer.synthesis.feedback import observed_spans
@@ -112,7 +113,6 @@ def synthesised(
     notes = [*notes, f"Chose {chosen.name}.", *verdict.observed_too(task, policy.task)]
     if found and chosen is found.candidate:
         notes += verdict.of_following(found)
-        objection = objection or verdict.objection_to_following(found)
     policy.report = replace(
         report,
         iterations=len(candidates),
@@ -140,6 +140,9 @@ def _assessed(
     validation = Validation(identified.delay, identified.horizon, identified.predictions)
     assessment = assess(problem.scenarios, problem.objective, policy, validation)
     objection = objection or _DIVERGED * _diverged(problem, assessment.forecast)
+    if policy.task.require != Requirements() and not (objection or assessment.shortcoming):
+        sheet = inspect(Policy(policy.task, policy.law, policy.report, False, problem.task.plant))
+        objection = verdict.objection_to_figures(policy.task.require, sheet.reached)
     report = verdict.judged(policy, identified, assessment, objection, explore)
     unfit = bool(objection or assessment.shortcoming)
     return Policy(policy.task, policy.law, report, unfit, problem.task.plant)

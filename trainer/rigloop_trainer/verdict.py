@@ -7,10 +7,10 @@ from msgspec.structs import asdict, replace
 from rigloop_controller.laws.pid import Loop, Pid
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Forecast, Report, UnfitError, UnfitLogError
-from rigloop_protocol.task.schema import Task
+from rigloop_protocol.task.schema import Requirements, Task
 from rigloop_trainer.evaluation.assessment import READY, Assessment, Shortcoming, has_goal
 from rigloop_trainer.evaluation.flaws import Kind
-from rigloop_trainer.evaluation.sheet import Sheet, worst
+from rigloop_trainer.evaluation.sheet import Sheet, unmet, worst
 from rigloop_trainer.identification import Identification
 from rigloop_trainer.synthesis.tracking.candidates import Following
 
@@ -124,17 +124,23 @@ def of_following(found: Following) -> list[str]:
         notes += [f"  {pid_gains(loop, task)}" for loop in pid.loops]
     if short := [words for key, words in _SHORTFALLS.items() if excess.get(key, 0) > 0.05]:
         notes.append(f"No law was found that does all that is usual. This one {_a_few(short)}.")
+    if (steps := found.sheets[found.chosen].response) and 1.5 < steps.resting_error < math.inf:
+        notes.append(f"At rest its error is still up to {steps.resting_error:.2g} tolerances.")
     for name, (low, high) in found.beyond_reach.items():
         notes.append(f"The commands can hold the model only from {name} = {low:.4g} to {high:.4g}.")
     return notes
 
 
-def objection_to_following(found: Following) -> str:
+def objection_to_figures(require: Requirements, reached: dict[str, float]) -> str:
     """Return which of the task's requirements were not met, and what can be, if any."""
-    require, reached = found.candidate.policy.task.require, found.sheets[found.chosen].reached()
-    if not (unmet := found.sheets[found.chosen].unmet(require)):
+    if not (short := unmet(require, reached)):
         return ""
-    wanted = _a_few([f"{key} = {getattr(require, key):g}" for key in unmet])
+    if unknown := [key for key in short if math.isnan(reached[key])]:
+        return (
+            f"require.{unknown[0]} cannot be measured for this policy. An overshoot or a settling "
+            "time needs a [reference] that tracks a signal, and a margin needs a policy that works."
+        )
+    wanted = _a_few([f"{key} = {getattr(require, key):g}" for key in short])
     asked = [key for key, value in asdict(require).items() if value is not None]
     possible = _a_few([f"{key} = {reached[key]:.3g}" for key in asked])
     return (

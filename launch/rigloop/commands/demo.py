@@ -1,5 +1,11 @@
 """rigloop demo"""
 
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import click
@@ -7,7 +13,10 @@ import click
 import rigloop
 from rigloop.cli import options
 from rigloop.cli.console import say, show_result
+from rigloop_protocol.common.errors import InputError, RunError
 from rigloop_protocol.common.files import check_output, make_folder, unused
+
+SHARES = (0.75, 0.25, 0.5, 0.95, 0.4)  # of a reference's range
 
 
 @click.command("demo")
@@ -22,7 +31,7 @@ def command(
 ) -> None:
     """Collect, train, then control in real time, with a live plot.
 
-    TASK is pendulum, bicycle, furuta, another built-in task, or a task file.
+    TASK is pendulum, bicycle, servo, furuta, another built-in task, or a task file.
     """
     from rigloop.cli.summaries import describe_run
     from rigloop.launching.supervisor import launch
@@ -32,7 +41,7 @@ def command(
     make_folder(folder)
     policy_file = folder / "policy.json"
     check_output(policy_file, "policy")
-    for picture in ("live.png", "episode.png"):
+    for picture in ("live.png", "episode.png", "sheet.png"):
         check_output(folder / picture, "picture")
 
     if task.action.range and task.episode.holds_when:  # One log will not show its goal.
@@ -43,12 +52,17 @@ def command(
 
     say(f"3/3 Controlling in real time, at {1 / task.period:g} Hz, for {duration:g} s.")
     arguments = {"policy": policy_file, "duration": duration, "picture": folder / "live.png"}
-    summary, interrupted = launch("run", arguments | {"seed": seed})
+    with _references_moving(task) as address:
+        summary, interrupted = launch("run", arguments | {"seed": seed, "address": address})
     click.echo(describe_run(summary), err=as_json)
     if interrupted:
         raise click.Abort
     if task.episode.succeeds_when is not None:
         _draw_whole_episode(policy, seed, folder / "episode.png")
+    if task.tracked:
+        from rigloop.plots.sheet import draw_inspection
+
+        draw_inspection(rigloop.inspect(policy), folder / "sheet.png")
     fields = {"output": str(folder), "training": policy.report, "run": summary}
     show_result(as_json, fields, f"The log, the policy and the pictures are in {folder}.")
 
@@ -77,6 +91,32 @@ def _tuned(task: "rigloop.Task", folder: Path, seed: int) -> "rigloop.Policy":
     policy = rigloop.tune(task, seed=seed, folder=folder / "rounds", plot=True, progress=say)
     say(policy.report.details["tuning"]["summary"])
     return policy
+
+
+@contextmanager
+def _references_moving(task: "rigloop.Task") -> Iterator[str]:
+    """Yield a name for a loop, whose references are then moved as `rigloop set` would."""
+    from rigloop.cli.operator import request
+    from rigloop_protocol.wire.address import Address
+    from rigloop_protocol.wire.messages import Set
+
+    name, done = f"demo-{secrets.token_hex(4)}", threading.Event()
+    spans = {key: task.reference[key] for key in task.tracked}
+
+    def move() -> None:
+        for share in cycle(SHARES):
+            if done.wait(max(1.0, 100 * task.period)):
+                return
+            values = {key: each.range[0] + share * each.span for key, each in spans.items()}
+            with suppress(RunError, InputError):  # The loop is not up yet, or has ended.
+                request(Address(name), partial(Set, reference=values))
+
+    if spans:
+        threading.Thread(target=move, daemon=True).start()
+    try:
+        yield name
+    finally:
+        done.set()
 
 
 def _draw_whole_episode(policy: "rigloop.Policy", seed: int, path: Path) -> None:

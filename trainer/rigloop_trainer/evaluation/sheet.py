@@ -90,13 +90,14 @@ class Sheet(msgspec.Struct, frozen=True):
             "delay_margin": least.delay_s if least else math.nan,
         }
 
-    def unmet(self, require: Requirements) -> list[str]:
-        each = ((key, getattr(require, key), x) for key, x in self.reached().items())
-        return [
-            key
-            for key, asked, x in each
-            if asked is not None and not (x >= asked if "margin" in key else x <= asked + 1e-9)
-        ]
+
+def unmet(require: Requirements, reached: dict[str, float]) -> list[str]:
+    each = ((key, getattr(require, key), x) for key, x in reached.items())
+    return [
+        key
+        for key, asked, x in each
+        if asked is not None and not (x >= asked if "margin" in key else x <= asked + 1e-9)
+    ]
 
 
 def worst(each: list[Margin]) -> Margin:

@@ -11,7 +11,7 @@ from rigloop_protocol.common.validation import kind_table
 from rigloop_protocol.task.schema import Episode, Task
 from rigloop_simulator.plants.fitted import on_fitted_plant
 from rigloop_trainer.evaluation.forecast import trial_of
-from rigloop_trainer.evaluation.sheet import Sheet, sheet_of
+from rigloop_trainer.evaluation.sheet import Sheet, sheet_of, unmet
 from rigloop_trainer.evaluation.trim import Tracked
 from rigloop_trainer.synthesis.problem import Candidate, Problem
 from rigloop_trainer.synthesis.tracking.design import can_track, designed
@@ -49,7 +49,10 @@ def following(problem: Problem, task: Task, law: str | None) -> Following | None
     lqg, pid = designed(tracked, scenarios.seed)
     designs = {"lqg": lqg, "pid": pid}
     sheets = {name: sheet_of(tracked, each.law, lqg.length, 1) for name, each in designs.items()}
-    ranks = {name: (len(sheets[name].unmet(task.require)), designs[name].cost) for name in designs}
+    ranks = {
+        name: (len(unmet(task.require, sheets[name].reached())), designs[name].cost)
+        for name in designs
+    }
     chosen = law or min(ranks, key=ranks.__getitem__)
 
     if task.episode.max_steps == Episode().max_steps:

@@ -14,7 +14,7 @@ CLEARANCE = 0.1  # of the Nyquist curve from −1, at the gains and delays that 
 DANGER = 0.8  # of the way to `fails_when`
 SETTLED = 0.5  # tolerances
 SPARE = 0.9  # of a required time or overshoot
-PERSISTENCE = 0.01
+PERSISTENCE = 0.02  # of an impulse response, in its last quarter
 
 
 def of_trials(tracked: Tracked, figures: Figures) -> dict[str, Vector]:

@@ -9,12 +9,22 @@ from rigloop_trainer.evaluation.bench import Setup, at_rest
 from rigloop_trainer.evaluation.margins import Complex
 from rigloop_trainer.evaluation.responses import LOAD, NOMINAL, standard_setup
 from rigloop_trainer.evaluation.trim import Tracked, Trims
+from rigloop_trainer.synthesis.tracking.coarse import coarsened
+from rigloop_trainer.synthesis.tracking.knobs import Laws
 from rigloop_trainer.synthesis.tracking.lqg import Local, Lqg
 from rigloop_trainer.synthesis.tracking.pid import Pids
 from rigloop_trainer.synthesis.tracking.plant import LocalPlant, local_plant
-from rigloop_trainer.synthesis.tracking.tuning import LONGEST, SHORTEST, Course, Tuned, tuned
+from rigloop_trainer.synthesis.tracking.tuning import (
+    LONGEST,
+    SHORTEST,
+    Course,
+    Tuned,
+    retried,
+    tuned,
+)
 
-LQG_WORK, PID_WORK = 1.5e10, 3e9  # instructions: about 2.5 s, and 0.5 s
+LQG_WORK, PID_WORK = 1.5e10, 5e9  # instructions: about 2.5 s, and 0.8 s
+SHORT_DELAY = 25  # ticks
 VARIES = 0.3  # of the plant's answer, across a range: more than this is scheduled
 PUSH = 0.1  # of a signal's spread in the log: the most that a push moves its trim
 
@@ -32,19 +42,36 @@ def can_track(tracked: Tracked) -> bool:
 
 
 def designed(tracked: Tracked, seed: int) -> Designs:
-    middle = local_plant(tracked, tracked.middle.states[0], tracked.middle.commands[0])
-    design, trims = _scheduled(middle)
+    """Return the best law of each kind. A long dead time is tuned for at a longer period."""
+    rates = any(tracked.task.state[name].rate_of for name in tracked.task.tracked.values())
+    stride = 1 if rates else max(1, _middle(tracked).delay // SHORT_DELAY)
+    rough = _middle(coarsened(tracked, stride) if stride > 1 else tracked)
+    lqg_laws, pid_laws, course = _posed(rough, rough.bandwidth)
+    lqg = tuned(lqg_laws, course._replace(stride=stride), seed, LQG_WORK, adapt=True)
+    course = course._replace(stride=stride, length=lqg.length)
+    pid = tuned(pid_laws, course, seed, PID_WORK, adapt=False)
+    if stride == 1:
+        return Designs(lqg, pid)
+    lqg_laws, pid_laws, course = _posed(_middle(tracked), rough.bandwidth / stride)
+    course = course._replace(length=lqg.length * stride)
+    return Designs(retried(lqg_laws, course, lqg), retried(pid_laws, course, pid))
+
+
+def _middle(tracked: Tracked) -> LocalPlant:
+    return local_plant(tracked, tracked.middle.states[0], tracked.middle.commands[0])
+
+
+def _posed(middle: LocalPlant, bandwidth: float) -> tuple[Laws, Laws, Course]:
+    tracked, (design, trims) = middle.tracked, _scheduled(middle, bandwidth)
     trials = _with_pushes(middle, standard_setup(tracked))
-    length = np.clip(6 * (math.pi / middle.bandwidth + middle.delay), 2 * SHORTEST, LONGEST)
+    length = np.clip(6 * (math.pi / bandwidth + middle.delay), 2 * SHORTEST, LONGEST)
     course = Course(tracked, trials, at_rest(tracked.model, trims, [1, 0, 2]), int(length))
-    lqg = tuned(design, course, seed, LQG_WORK, adapt=True)
-    pid = tuned(Pids(middle), course._replace(length=lqg.length), seed, PID_WORK, adapt=False)
-    return Designs(lqg, pid)
+    return Laws(design), Laws(Pids(middle, bandwidth)), course
 
 
-def _scheduled(middle: LocalPlant) -> tuple[Lqg, Trims]:
+def _scheduled(middle: LocalPlant, bandwidth: float) -> tuple[Lqg, Trims]:
     """Return a schedule along the reference that changes the plant most, if any does much."""
-    tracked, bandwidth = middle.tracked, middle.bandwidth
+    tracked = middle.tracked
     frequencies = bandwidth * np.array([0.5, 1, 2])
 
     def answer(plant: LocalPlant) -> Complex:

@@ -9,7 +9,7 @@ from rigloop_controller.law import Law
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.program.graph import Value, inputs
 
-FARTHEST = 7.0  # spreads from the first guess
+FARTHEST = 6.0  # spreads from the first guess
 
 Turned: TypeAlias = Mapping[str, Matrix]
 """Each knob's numbers for a generation of laws, shape (laws, count)."""

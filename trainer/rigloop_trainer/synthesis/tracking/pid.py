@@ -19,14 +19,15 @@ class Pids:
     """At the first guess, each loop crosses over at the bandwidth, or where dead time allows."""
 
     plant: LocalPlant
+    bandwidth: float
 
     @cached_property
     def crossover(self) -> float:
-        return min(self.plant.bandwidth, 0.5 / (self.plant.delay + 1))
+        return min(self.bandwidth, 0.5 / (self.plant.delay + 1))
 
     @cached_property
-    def pairing(self) -> tuple[Indices, Indices, Vector]:
-        """The references, the parts that serve them by the relative gain array, and a first kp."""
+    def pairing(self) -> tuple[Indices, Indices, Vector, Vector]:
+        """The references, their parts by the relative gain array, and a first kp and kp / ki."""
         plant, outputs = self.plant, self.plant.tracked.outputs
         slow, fast = outputs @ plant.response(np.array([1e-3, 1]) * self.crossover)
         scaled = slow * plant.tracked.widths / plant.tracked.spans[:, None]
@@ -37,13 +38,16 @@ class Pids:
         z, unit = 1 + 1e-2 * self.crossover, np.eye(len(plant.A))
         pushes = outputs @ np.linalg.solve(z * unit - plant.A, plant.B.sum(axis=0))
         signs = np.sign(pushes[rows, parts]) * np.linalg.slogdet(z * unit - plant.A)[0]
-        return rows, parts, signs / (np.abs(fast[rows, parts]) + 1e-300)
+        gains = np.abs(fast[rows, parts]) + 1e-300
+        # The integral time is the plant's own lag, as in IMC, unless that is long. Here in radians.
+        lags = np.sqrt((np.abs(slow[rows, parts] / gains) ** 2 - 1).clip(0.2**2, 4**2))
+        return rows, parts, signs / gains / np.hypot(1, 1 / lags), lags
 
     def knobs(self) -> dict[str, Knob]:
         guesses = {
             "kp": (-0.2, 0.4),
-            "integral time": (0.6, 0.4),
-            "derivative time": (-0.4, 0.4),
+            "integral time": (0.0, 0.4),
+            "derivative time": (-0.6, 0.4),
             "filter": (-0.8, 0.5),
             "tracking": (-0.5, 0.5),
             "b": (-0.1, 0.15),
@@ -53,13 +57,14 @@ class Pids:
     def gains(self, turned: Turned) -> list[Matrix]:
         period = self.plant.tracked.task.period
         time, kp = period / self.crossover, turned["kp"] * self.pairing[2]
-        integral, derivative = time * turned["integral time"], time * turned["derivative time"]
+        integral = time * turned["integral time"] * self.pairing[3]
+        derivative = time * turned["derivative time"]
         tracking, b = period + integral * turned["tracking"], turned["b"].clip(max=1)
         gains = kp, kp / integral, kp * derivative, derivative * turned["filter"], tracking, b
         return [np.stack(gains, axis=-1)]
 
     def law(self, gains: Sequence[Any]) -> Pid:
-        (rows, parts, _), names = self.pairing, list(self.plant.tracked.task.tracked)
+        (rows, parts, _, _), names = self.pairing, list(self.plant.tracked.task.tracked)
         each = zip(rows, parts.tolist(), gains[0], strict=True)
         loops = [Loop(names[row], part, *numbers) for row, part, numbers in each]
         return Pid(loops, self.plant.command.tolist())

@@ -7,7 +7,6 @@ and the second keeps the large errors of long steps from hiding those under a lo
 the share by which a constraint is broken, so it is 0 for a law that meets them all.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +25,15 @@ from rigloop_trainer.evaluation.trim import Tracked
 from rigloop_trainer.synthesis.cma_es import CmaEs
 from rigloop_trainer.synthesis.settings import POPULATION
 from rigloop_trainer.synthesis.tracking.constraints import of_margins, of_trials
-from rigloop_trainer.synthesis.tracking.knobs import Design, Laws
+from rigloop_trainer.synthesis.tracking.knobs import Laws
 
 FLOOR = 0.05  # tolerances: an error below this is not worth chasing
 EFFORT = 0.03
 PENALTY = 3.0
-SPARED = 0.6
+SPARED = 0.6  # of the moves' cost, in the feedback's search, since it does have some part in them
+LEADERS = 4
 SHORTEST, LONGEST = 100, 10_000  # ticks in a phase
-WARM_UP, MIN_GENERATIONS, MAX_GENERATIONS = 4, 8, 80
+WARM_UP, MIN_GENERATIONS, MAX_GENERATIONS = 3, 8, 80
 
 
 class Course(NamedTuple):
@@ -43,6 +43,8 @@ class Course(NamedTuple):
     trials: Setup
     trims: Setup
     length: int
+    stride: int = 1
+    """How many of the law's own ticks each of these stands for."""
 
 
 class Tuned(NamedTuple):
@@ -50,13 +52,15 @@ class Tuned(NamedTuple):
     cost: float
     excess: dict[str, float]
     length: int
+    leaders: Matrix
+    """The last few points of the search that were the best so far."""
 
 
 class Judged(NamedTuple):
     """One entry for each law.
 
     Attributes:
-        moving, holding: the parts of the cost that come of steps and ramps, and of the feedback alone.
+        moving, holding: the parts of the cost from steps and ramps, and from the feedback alone.
         pace: the ticks in which it gets over a step and a load.
     """
 
@@ -82,6 +86,7 @@ class Judge:
     def __call__(self, points: Matrix, length: int) -> Judged:
         course, gains, steps = self._course, self._laws.numbers(points), len(PHASES) * length
         figures = self._trials.figures(course.trials, length, gains)
+        figures = figures._replace(unrest=figures.unrest / course.stride**0.5)
         responses = self._impulses.responses(course.trims, 1, steps // 2, gains)
         runs = len(course.trials.gain) + responses.shape[1] * (1 + responses.shape[-1])
         self.work += len(points) * runs * steps * len(self._trials.loop.program.code)
@@ -104,35 +109,45 @@ class Judge:
         return Judged(costs, moving, holding, excess, np.maximum(pace, steps_take))
 
 
-def tuned(design: Design, course: Course, seed: int, work: float, adapt: bool) -> Tuned:
+def tuned(laws: Laws, course: Course, seed: int, work: float, adapt: bool) -> Tuned:
     """Return the best law found within some work.
 
-    The knobs of the reference model and of the feedback hardly interact. So each set has a search of
-    its own, on the same samples, which is spared most of the noise that the other one makes.
+    The knobs of the reference model and of the feedback hardly interact. So each set has a search
+    of its own, on the same samples, which is spared most of the noise that the other one makes.
 
     Args:
         adapt: after a warm-up, fit the phases' length to how fast the best law so far is.
     """
-    laws, length = Laws(design), course.length
-    judge, random = Judge(course, laws), np.random.default_rng([seed, 16])
+    judge, length, random = Judge(course, laws), course.length, np.random.default_rng([seed, 16])
     sets = [own for own in (~laws.plans, laws.plans) if own.any()]
     searches = [CmaEs(int(own.sum()), random) for own in sets]
     points = np.zeros((POPULATION + 2, laws.size))  # A generation, its mean, and the best so far.
-    lowest, excess, pace = math.inf, {}, 0.0
+    leaders: list[Vector] = []
     for generation in range(MAX_GENERATIONS):
-        if adapt and generation == WARM_UP:
-            length, lowest = int(np.clip(3 * pace, SHORTEST, LONGEST)), math.inf
         for own, search in zip(sets, searches, strict=True):
             points[:-1, own] = np.vstack([search.ask(), search.mean])
         judged = judge(points, length)
         spared = (SPARED * judged.moving * laws.plans.any(), judged.holding)
         for search, part in zip(searches, spared, strict=False):
             search.tell(np.argsort((judged.costs - part)[:POPULATION]).tolist())
-        if judged.costs[place := int(judged.costs.argmin())] < lowest:
-            points[-1], lowest, pace = points[place], float(judged.costs[place]), judged.pace[place]
-            excess = {
-                name: float(each[place]) for name, each in judged.excess.items() if each[place]
-            }
+        if (best := int(judged.costs.argmin())) < len(points) - 1:
+            points[-1] = points[best]
+            leaders.append(points[-1].copy())
+        if adapt and generation == WARM_UP:
+            length = int(np.clip(3 * judged.pace[best], SHORTEST, LONGEST))
         if generation >= MIN_GENERATIONS and judge.work > work:
             break
-    return Tuned(laws.at(points[-1]), lowest, excess, length)
+    return _best(judge, laws, np.array([*leaders[-LEADERS:], points[-1]]), length)
+
+
+def retried(laws: Laws, course: Course, earlier: Tuned) -> Tuned:
+    """Return the best of an earlier search's leaders, on another course."""
+    leaders = earlier.leaders if earlier.leaders.shape[1] == laws.size else np.zeros((1, laws.size))
+    return _best(Judge(course, laws), laws, leaders, course.length)
+
+
+def _best(judge: Judge, laws: Laws, points: Matrix, length: int) -> Tuned:
+    judged = judge(points, length)
+    best = int(judged.costs.argmin())
+    excess = {name: float(each[best]) for name, each in judged.excess.items() if each[best]}
+    return Tuned(laws.at(points[best]), float(judged.costs[best]), excess, length, points)

@@ -31,7 +31,7 @@ from rigloop_trainer.evaluation.scenarios import Scenarios
 PLANTS = 32
 CAUTION = 1.5
 NOISE = {0.0: 0.0, 0.25: 0.7, 1.0: 1.3}  # quantiles of a plant's process noise, against the fit's
-ORIGINS = 32
+ORIGINS = 96
 
 
 class Kind(Enum):

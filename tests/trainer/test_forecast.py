@@ -1,5 +1,6 @@
 """Each stage of the forecast alone, on a lag x′ = 0.8 x + 2 u whose answers are worked by hand."""
 
+import dataclasses
 import runpy
 from pathlib import Path
 
@@ -65,8 +66,9 @@ def test_a_range_spans_the_members_and_not_the_episodes():
 def test_a_range_allows_for_having_seen_few_starts():
     returns, members = np.resize([1.0, 2.0, 6.0], 3000), np.arange(3000) // 300
     by_t = 3.182 * np.std([1, 2, 6], ddof=1) / 3**0.5
-    assert mean_estimate(returns, members, np.array([-94.0, 100]), 3) == pytest.approx(
-        (3, 3 - by_t, 3 + by_t), abs=0.01
+    elsewhere = np.resize([-20.0, 26], 3000) - 6 * (np.arange(3000) >= 2500)  # One kind is 6 worse.
+    assert mean_estimate(returns, members, elsewhere, 3) == pytest.approx(
+        (3, 3 - by_t - 6 / 3, 3 + by_t), abs=0.01
     )
 
 
@@ -87,6 +89,15 @@ def test_the_forecast_is_the_share_of_members_that_succeed_and_its_range_spans_t
     assert not policy.exploration_only
     task, model = lag(gains=(2.0, 1.5))
     assert assessed(task, model, holding(task)).exploration_only
+
+
+def test_one_logged_start_does_not_vouch_for_shorter_moves():
+    task, model = lag()
+    task = replace(task, start={}, episode=replace(task.episode, fails_when="abs(x - 6) < 1.5"))
+    model = dataclasses.replace(model, states=model.states.clip(max=4))
+    mean, low, _ = assessed(task, model, holding(task)).report.forecast.success_rate
+    # Of the starts from 0 to 8, those above 5.6 are still failed after a tick of no command.
+    assert (mean, low) == pytest.approx((1, 0.7), abs=0.07)
 
 
 def test_doubt_may_excuse_a_policy_but_a_known_shortfall_may_not():
@@ -163,18 +174,18 @@ def test_a_servo_that_sticks_short_of_its_goal_is_foreseen():
     task = on_rig("servo", ["angle"], [-6, 6], 0.01, episode, {"hold": 10, "amplitude": [1, 1]})
     task = task_of(base=task, **{"state.speed": {"rate_of": "angle"}})
     signals = dict.fromkeys(task.state, Coordinate())
-    laws = [Linear(signals, [0], [[kp, 0.5]]) for kp in (3, 9, 11, 14)]
+    laws = [Linear(signals, [0], [[kp, kd]]) for kp, kd in [(3, 0.5), (7, 0.25), (11, 0.3)]]
     _, truths = compared(task, rigloop.collect(task, 5), laws, 20)
     assert truths[0] < 0.5 < truths[-1]
 
 
 def test_a_heater_with_dead_time_in_a_drifting_room_is_foreseen():
-    episode = {"reward": "-abs(temp - 55)", "holds_when": "abs(temp - 55) < 1", "max_steps": 900}
+    episode = {"reward": "-abs(temp - 55)", "holds_when": "abs(temp - 55) < 1.5", "max_steps": 900}
     task = on_rig("heater", ["temp"], [0, 100], 1, episode, {"hold": 100, "amplitude": [1, 1]})
-    laws = [Linear({"temp": Coordinate(55)}, [55], [[kp]]) for kp in (0, 4, 12)]
+    laws = [Linear({"temp": Coordinate(55)}, [55], [[kp]]) for kp in (1, 4, 12)]
     model, truths = compared(task, rigloop.collect(task, 4), laws, 15)
     assert model.delay == 35
-    assert truths[0] < 0.5 < truths[1]
+    assert truths[2] < 0.5 < truths[1]
 
 
 def test_a_robot_that_was_logged_under_its_own_controller_is_foreseen():

@@ -1,6 +1,7 @@
 """Assessment: a policy's forecast, and whether that makes it fit to run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -64,6 +65,9 @@ def assess(
     """Run episodes that start as the log's did, in plants that the policy was not chosen in."""
     task, starts = scenarios.task, scenarios.known_starts
     errors = np.array([each.error for each in validation.predictions.values()])
+    visited = scenarios.visited(policy, widely=False)
+    if scenarios.goal is None and visited.size:
+        scenarios = replace(scenarios, goal=np.median(visited, axis=1, keepdims=True))
     flaws = flaws_of(scenarios, errors, validation.horizon)
     plants = plausible_plants(scenarios, flaws)
 
@@ -79,7 +83,7 @@ def assess(
         mean_return=mean_estimate(each.returns, members, wide.returns, starts),
         success_rate=rate_estimate(each.succeeded(task), members, wide.succeeded(task), starts),
         failure_rate=rate_estimate(each.failed, members, wide.failed, starts),
-        unlogged=extrapolation(scenarios, policy),
+        unlogged=extrapolation(scenarios, visited),
         **validation._asdict(),
     )
     success = forecast.success_rate

@@ -124,6 +124,7 @@ def with_members(scenarios: Scenarios, members: Sequence[Mapping[Term, float]]) 
         model=replace(model, starts=widened(np.transpose(old.starts)).T.tolist()),
         logged=widened(scenarios.logged),
         plausible=widened(scenarios.plausible),
+        goal=None if scenarios.goal is None else widened(scenarios.goal),
     )
 
 

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Estimate
-from rigloop_protocol.common.arrays import Flags, Indices, Vector
+from rigloop_protocol.common.arrays import Flags, Indices, Matrix, Vector
 from rigloop_trainer.evaluation.objective import Objective, Score
 from rigloop_trainer.evaluation.rollouts import Episodes
 from rigloop_trainer.evaluation.scenarios import EnsembleLoop, Scenarios
@@ -17,7 +17,9 @@ MAX_STEPS = 100_000
 TICKS = 600_000  # for one trial, unless that is under an episode for each member
 MAX_ROUNDS = 30  # episodes for each member
 TAILS = (0.03, 0.97)  # of the members, which a range leaves out
-WORTH = 20  # real episodes: no model is trusted to give a rate more exactly than they would
+BLOCKS = 6  # of a wide trial's episodes, so that few mix two kinds of start
+WORTH = 20  # real episodes: no model is trusted to give a rate more exactly than they would,
+EACH_START = 5  # nor than this many for each start in its log
 SLACK = 0.1  # of a signal's logged range, by which a policy may pass it unremarked
 
 
@@ -46,15 +48,19 @@ def mean_estimate(values: Vector, members: Indices, wide_values: Vector, starts:
 
     Args:
         values: one for each episode that started as the log's did.
-        wide_values: from episodes that started all over the log.
+        wide_values: as many, from other starts, with each kind of start together.
         starts: how many starts the log has.
     """
     mean, error = values.mean(), 2 * values.std() / len(values) ** 0.5
+    strayed = np.zeros(2)
     if math.isfinite(starts):
         by_start = means_by(np.arange(len(values)) % int(starts), values)
         of_starts = stdtrit(starts, 0.975) * by_start.std() / max(1, starts - 1) ** 0.5
-        error = math.hypot(error, of_starts) + abs(wide_values.mean() - mean) / starts
-    below, above = np.hypot(np.quantile(means_by(members, values), TAILS) - mean, error)
+        error = math.hypot(error, of_starts)
+        by_kind = means_by(np.arange(len(values)) * BLOCKS // len(values), wide_values)
+        ends = np.append(by_kind, np.quantile(means_by(members, wide_values), TAILS))
+        strayed = np.maximum([mean - ends.min(), ends.max() - mean], 0) / starts
+    below, above = np.hypot(np.quantile(means_by(members, values), TAILS) - mean, error) + strayed
     seen = np.append(values, wide_values)
     estimate = np.clip([mean, mean - below, mean + above], seen.min(), seen.max())
     return Estimate(*np.nan_to_num(estimate).tolist())
@@ -63,14 +69,14 @@ def mean_estimate(values: Vector, members: Indices, wide_values: Vector, starts:
 def rate_estimate(happened: Flags, members: Indices, wide: Flags, starts: float) -> Estimate:
     """Return a rate p. From n episodes, arcsin √p is known to 1 / √n, even if p is 0 or 1."""
     mean, low, high = mean_estimate(happened.astype(float), members, wide.astype(float), starts)
-    angle, error = math.asin(mean**0.5), min(WORTH, len(happened)) ** -0.5
+    angle, error = math.asin(mean**0.5), min(WORTH, EACH_START * starts, len(happened)) ** -0.5
     least, most = np.sin(np.clip([angle - error, angle + error], 0, math.pi / 2)).tolist()
     return Estimate(mean, min(low, least**2), max(high, most**2))
 
 
-def extrapolation(scenarios: Scenarios, policy: Policy) -> dict[str, float]:
-    """Return the share of its time that a policy spends outside each signal's logged range."""
-    states, task, shares = scenarios.visited(policy, widely=False), scenarios.task, {}
+def extrapolation(scenarios: Scenarios, states: Matrix) -> dict[str, float]:
+    """Return the share of a policy's states that are outside each signal's logged range."""
+    task, shares = scenarios.task, {}
     for place, name in enumerate(list(task.measured)[: task.reading_size]):
         logged, met = scenarios.logged[place], states[place]
         if place in scenarios.angles:

@@ -52,6 +52,7 @@ class Scenarios:
         task: as `on_fitted_plant` gives it.
         logged: the model's states in the log, one a column.
         plausible: others that the plant might as well have been in.
+        goal: the state that a good policy leads to, as one column, once that is known.
     """
 
     task: Task
@@ -59,6 +60,7 @@ class Scenarios:
     logged: Matrix
     plausible: Matrix
     seed: int
+    goal: Matrix | None = None
 
     @property
     def horizon(self) -> int:
@@ -90,8 +92,8 @@ class Scenarios:
         """Return scenarios that take the members in turn. The same `number` gives the same ones.
 
         Args:
-            widely: blur the log's starts, and add plausible ones: the more, the fewer starts it
-                has. A policy that is chosen on two starts learns those two by heart.
+            widely: begin with starts nearer the goal, then plausible ones, then the log's, blurred.
+                The fewer it has, the more are others: a policy learns two starts by heart.
         """
         random, table = self.random(0, number), np.array(self.model.starts).T
         members = (np.arange(count) + random.integers(self.model.members)) % self.model.members
@@ -104,7 +106,11 @@ class Scenarios:
             if (span := self.task.start.get(name)) is not None:
                 row[:] = random.uniform(np.min(span), np.max(span), count)
         others = round(widely * count / (1 + self.known_starts / 2))
-        starts[:, :others] = self.plausible[:, random.integers(len(self.plausible.T), size=others)]
+        elsewhere = self.plausible[:, random.integers(len(self.plausible.T), size=others)]
+        if self.goal is not None:  # Short moves are the ones that friction spoils.
+            away = starts[:, : others // 2] - self.goal
+            elsewhere[:, : others // 2] = self.goal + away * random.uniform(-1, 1, others // 2)
+        starts[:, :others] = elsewhere
         return Draw(seed, np.arange(count), starts, members)
 
     def nominal(self, starts: Matrix, seed: int) -> Draw:

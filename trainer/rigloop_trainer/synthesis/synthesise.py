@@ -76,7 +76,9 @@ def synthesise(
 
     equilibrium = equilibrium_of(problem.scenarios, problem.objective)
     plausible = plausible_states(problem.scenarios, equilibrium)
-    scenarios = dataclasses.replace(problem.scenarios, plausible=plausible)
+    scenarios = dataclasses.replace(
+        problem.scenarios, plausible=plausible, goal=equilibrium.state[:, None]
+    )
     problem = dataclasses.replace(problem, scenarios=scenarios)
     point, tabular = operating_point(problem, equilibrium), suits_q_table(problem.task)
 

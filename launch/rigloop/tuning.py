@@ -98,8 +98,11 @@ def tune(
 
             bench = Nodes(task, controller, plot, unattended, untested, say)
             listeners += [stack.enter_context(window(bench.address))] if plot else []
+        kept = hardware or folder is not None
         if folder is None:  # What a rig has been through is never thrown away.
             named = "".join(c if c.isalnum() else "-" for c in task.name[:40]) + "-tuning"
             folder = named if hardware else stack.enter_context(TemporaryDirectory())
         journal = Journal.at(Path(folder), hashlib.sha256(identity).hexdigest(), budget)
+        if kept and not journal.rounds:
+            say(f"Each round's log and policy will be in {journal.folder}.")
         return Tuning(task, bench, journal, budget, seed, earlier, theirs is not None, say).run()

@@ -35,4 +35,4 @@ def test_a_new_policy_waits_for_its_release_and_is_compared_with_theirs(bench, m
         "baseline",
     ]
     assert len(steps.read_text().splitlines()) == account["transitions"] <= 100
-    assert account["best"]["mean_return"] > account["controller"]["mean_return"]
+    assert account["controller"]["new_mean_return"] > account["controller"]["mean_return"]

@@ -94,6 +94,8 @@ class Journal:
     @classmethod
     def at(cls, folder: Path, identity: str, budget: int) -> "Journal":
         """Return the unfinished tuning of this `identity` in NAME, NAME-2, ..., or a new one."""
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file. Name a folder for the rounds.")
         names = (folder.with_stem(f"{folder.stem}-{n}") if n > 1 else folder for n in count(1))
         for each in reversed(list(takewhile(Path.exists, names))):
             contents = _read(each / "journal.json")

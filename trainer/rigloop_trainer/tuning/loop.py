@@ -28,7 +28,7 @@ from rigloop_trainer.tuning.measurement import Record
 from rigloop_trainer.tuning.progress import Progress
 from rigloop_trainer.tuning.words import Outcome
 
-ROUNDS = 6  # A round takes at most this share of the budget, until the data has grown.
+ROUNDS = 6  # A round takes this share of a tight budget, or more if it would be tiny.
 LEAST_ROUND = 300  # ticks, if the budget has room and episodes are shorter
 LEAST_NEW = 100  # ticks that are worth training on again, after a failure
 
@@ -75,7 +75,8 @@ class Tuning:
         """The ticks of an ordinary round: half an episode at first, and later a whole one."""
         whole = self.task.episode.max_steps
         usual = whole if self.supervised else np.clip(self.journal.spent // 2, whole // 2, whole)
-        return max(1, min(self.budget // ROUNDS, max(int(usual), LEAST_ROUND)))
+        share = max(self.budget // ROUNDS, min(whole, LEAST_NEW, self.budget // 3))
+        return min(share, max(int(usual), LEAST_ROUND))
 
     @property
     def _left(self) -> int:

@@ -1,5 +1,6 @@
 """How a tuning is going, and how it went, in words."""
 
+import dataclasses
 from enum import Enum
 from typing import Any
 
@@ -63,10 +64,7 @@ def forecast_of(policy: Policy) -> str:
 
 def no_policy(journal: Journal, objection: str) -> str:
     why = f", since {objection}" if objection else "."
-    return (
-        f"{journal.spent:,} transitions gave no policy{why} The logs are in {journal.folder}. "
-        "Allow more transitions, and it carries on from them."
-    )
+    return f"{journal.spent:,} transitions gave no policy{why} Allow more transitions."
 
 
 def reported(
@@ -95,10 +93,15 @@ def reported(
         account["best"] = {"round": best.first.policy, **_figures(best, steps)}
         lines.append(f"The best policy is that of round {best.first.policy}: {_told(best, steps)}")
         if theirs is not None:
-            account["controller"] = _figures(theirs, steps)
-            ranks = [(each.reliability, each.mean_return(steps)) for each in (best, theirs)]
+            paired = dataclasses.replace(best, episodes=best.episodes[: len(theirs.episodes)])
+            earned = paired.mean_return(steps)
+            account["controller"] = _figures(theirs, steps) | {"new_mean_return": earned}
+            ranks = (best.reliability, earned), (theirs.reliability, theirs.mean_return(steps))
             lines.append(f"Your controller: {_told(theirs, steps)}")
-            lines.append(f"The new policy did {'better' if ranks[0] > ranks[1] else 'no better'}.")
+            lines.append(f"From the same starts, the new policy earned {earned:,.5g}.")
+            lines.append(
+                f"So it did {'better' if ranks[0] > ranks[1] else 'no better'} than yours."
+            )
     advice = "Allow more transitions, and tuning carries on."
     if not fit and best is not None and best.is_ready:
         advice = f"The model does not yet bear its trials out. {advice}"

@@ -12,12 +12,15 @@ from rigloop_protocol.task.file import task_from_tables
 from rigloop_simulator.identified.terms import Factor, Source, Term
 from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
 from rigloop_trainer.identification import Cause, identify
+from rigloop_trainer.identification.diagnosis import diagnose
+from rigloop_trainer.identification.ensemble import Uncertainty
 from rigloop_trainer.identification.kalman import KalmanFilter
 from rigloop_trainer.identification.library import Structure, blank_model
 from rigloop_trainer.identification.noise import Noise
 from rigloop_trainer.identification.objectives import likelihood, shooting
 from rigloop_trainer.identification.optimiser import minimise
 from rigloop_trainer.identification.poles import modes_of
+from rigloop_trainer.identification.prediction import Errors
 from rigloop_trainer.identification.regression import noise_term, regress
 from rigloop_trainer.identification.selection import select
 from rigloop_trainer.identification.series import series_of
@@ -256,6 +259,52 @@ def test_an_actuators_flaw_is_found_with_its_size(flaw, size, actuated):
     assert gain(found) == pytest.approx(1, rel=0.05)
 
 
+def test_backlash_in_a_gear_is_found():
+    pushes = commands(1500, hold=10)
+    x = with_backlash(spring(pushes)[0], 0.03) + noise(1500, 0.001)
+    weight = identified(x=x, action=pushes).model.weight_of()
+    assert weight[Term("backlash", X)] == pytest.approx(0.03, rel=0.15)
+
+
+def test_a_tank_behind_a_tank_is_followed_in_a_long_free_run():
+    def levels(flows):
+        upper, lower, path = 0.25, 0.25, []
+        for flow in 0.6 + 0.5 * flows:
+            path.append(lower)
+            lower += 0.1 * (upper**0.5 - lower**0.5)
+            upper += 0.1 * (flow - upper**0.5)
+        return np.array(path)
+
+    pushes, fresh = commands(1000, hold=25), commands(500, hold=25, seed=3)
+    found = identified(x=levels(pushes) + noise(1000, 0.003), action=pushes)
+    errors = found.simulate(fresh, levels(fresh)[:20])[:, 0] - levels(fresh)
+    assert np.sqrt(np.mean(errors**2)) < 0.04 * levels(fresh).std()
+
+
+def test_one_step_gives_a_model_and_names_what_it_cannot_show():
+    pushes = 1.0 * (np.arange(200) >= 10)
+    found = identified(x=np.round(lag(pushes, delay=4) + noise(200, 0.005), 3), action=pushes)
+    assert (found.delay, found.fatal, found.model.sensors[0].lowest) == (4, None, None)
+    assert gain(found) == pytest.approx(1, rel=0.02)
+    assert any("One step" in finding.words for finding in found.findings)
+
+
+def test_a_short_log_between_long_ones_counts():
+    """Near 0 the plant runs away, which only the short log shows."""
+
+    def log(start, rows, seed):
+        pushes, x = commands(rows, seed=seed), [start]
+        for push in pushes[:-1].tolist():
+            x.append(x[-1] + 0.1 * (x[-1] - x[-1] ** 3) + 0.01 * push)
+        return {"x": x, "action": pushes, "run": np.full(rows, seed)}
+
+    logs = [log(1, 20_000, 0), *(log(0, 30, seed) for seed in range(2, 22)), log(1, 20_000, 1)]
+    columns = {name: np.concatenate([each[name] for each in logs]) for name in logs[0]}
+    found = identified(task_with("x", episode={"column": "run"}), **columns)
+    assert found.linearize([0]).A[0, 0] == pytest.approx(1.1, abs=0.01)
+    assert np.abs(found.model.starts).min() < 0.01
+
+
 def test_drift_is_told_from_the_dynamics():
     pushes, drift = commands(4000, hold=20), 0.5 * np.sin(np.arange(4000) / 300)
     found = identified(x=lag(pushes + drift) + noise(4000, 0.01), action=pushes)
@@ -356,6 +405,15 @@ def test_a_signal_that_is_seldom_read_is_named():
     task = task_with("x", extra={"slow": {}})
     found = identified(task, x=spring(pushes)[0], slow=slow, action=pushes)
     assert '"slow" has a reading on only 30 of 300' in found.fatal.words
+
+
+@pytest.mark.parametrize(("slope", "found"), [(-0.1, []), (0.1, [Cause.DIVERGES])])
+def test_a_model_that_runs_away_where_the_plant_did_not_is_refused(slope, found):
+    pushes = commands(400)
+    series = series_with(x=lag(pushes), action=pushes)
+    model = blank_model(series).with_weights({raw(X, X): slope, raw(X, U): 0.1})
+    sure, errors = Uncertainty(1e-4 * np.eye(2), []), Errors(np.array([0.1]), np.array([1.0]))
+    assert [f.cause for f in diagnose(series, model, sure, series.values, errors)] == found
 
 
 def test_what_cannot_be_fitted_is_a_finding():

@@ -206,11 +206,12 @@ class Model(plant.Model, frozen=True, dict=True):
             for place, s in enumerate(self.sensors)
         ]
 
+    def all_weights(self, member: int = 0) -> dict[Term, float]:
+        return {term: row[member] for term, row in zip(self.terms, self.ensemble, strict=True)}
+
     def weight_of(self, member: int = 0) -> dict[Term, float]:
         """Return the terms that one member has, with their weights."""
-        return {
-            t: row[member] for t, row in zip(self.terms, self.ensemble, strict=True) if row[member]
-        }
+        return {term: weight for term, weight in self.all_weights(member).items() if weight}
 
     def dynamics(
         self,

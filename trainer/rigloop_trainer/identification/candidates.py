@@ -111,7 +111,7 @@ def _actuator_flaws(series: Series, model: Model) -> list[Term]:
         levels = np.unique(sent := sent[np.isfinite(sent)])
         if len(levels) >= FEWEST_LEVELS:
             cut = SECANTS["floor"] * np.ptp(levels) / 2
-            shown: dict[Effect, float] = {
+            shown: dict[Effect, float | np.floating] = {
                 "dead_zone": np.mean(np.abs(sent) < cut),
                 "backlash": 1,
                 "floor": np.mean(sent < levels[0] + cut),
@@ -132,7 +132,7 @@ def with_neurons(series: Series, model: Model, count: int, random: np.random.Gen
     for part in range(len(model.commands)):  # Neighbouring lags are much alike.
         lags = [p for p in seen if p[0].source[:2] == ("command", part)]
         seen = [p for p in seen if p not in lags[2:]]
-    weights = dict(zip(model.terms, map(float, model.weights()), strict=True))  # type: ignore[arg-type]
+    weights = model.all_weights()
     first = len({term.target for term in model.terms if term.effect == "activation"})
     for neuron in (Source("neuron", first + index) for index in range(count)):
         draws = [random.normal(), *random.normal(0, 1.5 / len(seen) ** 0.5, len(seen))]

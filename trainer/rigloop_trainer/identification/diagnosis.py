@@ -10,7 +10,7 @@ from rigloop_simulator.identified.actuators import gain_terms
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Source, Term
 from rigloop_trainer.identification.candidates import structure_of
-from rigloop_trainer.identification.ensemble import MAX_RIVALS, Doubt
+from rigloop_trainer.identification.ensemble import MAX_RIVALS, Uncertainty
 from rigloop_trainer.identification.feedback import CLOSED_LOOP, feedback_share
 from rigloop_trainer.identification.findings import EXCITE, Cause, Finding
 from rigloop_trainer.identification.prediction import Errors, FreeRuns, apart, origins_in
@@ -29,14 +29,14 @@ _REFUSAL = "the log cannot support a controller: "
 
 
 def diagnose(
-    series: Series, model: Model, doubt: Doubt, states: Matrix, errors: Errors
+    series: Series, model: Model, uncertainty: Uncertainty, states: Matrix, errors: Errors
 ) -> Iterator[Finding]:
     """Yield the findings on the best fit, the fatal ones first."""
     names, feedback = model.commands, feedback_share(series)
     closed = feedback > CLOSED_LOOP
     chance = CERTAIN + 2 * np.log((1 + reach_of(series)) * len(series.moving))
-    effects = [_effect(series, model, doubt.cholesky, part) for part in range(len(names))]
-    if max(effects) < chance or (closed and not _lasts(model, doubt.cholesky)):
+    effects = [_effect(series, model, uncertainty.cholesky, part) for part in range(len(names))]
+    if max(effects) < chance or (closed and not _lasts(model, uncertainty.cholesky)):
         words = f"no signal answers the command ({', '.join(names)}) by more than chance. "
         more = "A controller seems to have chosen the commands: add more dither to them."
         yield Finding(Cause.NO_EFFECT, _REFUSAL + words + (more if closed else EXCITE))
@@ -80,7 +80,7 @@ def diagnose(
                 "other way, alike. Steps up and down, of several sizes, would."
             )
             yield Finding(Cause.UNSETTLED, words)
-    told = (_unsettled(series, model, rival) for rival in doubt.rivals[:MAX_RIVALS])
+    told = (_unsettled(series, model, rival) for rival in uncertainty.rivals[:MAX_RIVALS])
     yield from (Finding(Cause.UNSETTLED, words) for words in dict.fromkeys(told) if words)
 
 

@@ -24,14 +24,14 @@ PLAUSIBLE = 4 * CAUTION**2  # the deviance by which a rival may trail
 FLAWS = (0.005, 0.05)  # of their unit: the least that matters, and the most that is likely
 
 
-class Doubt(NamedTuple):
+class Uncertainty(NamedTuple):
     """`cholesky` is a factor of the covariance of a model's weights, with a row for each term."""
 
     cholesky: Matrix
     rivals: list[Model]
 
 
-def doubt_about(series: Series, criterion: Criterion, fit: Fit) -> Doubt:
+def uncertainty_of(series: Series, criterion: Criterion, fit: Fit) -> Uncertainty:
     """Return the Laplace approximation, and the delays and flaws that are not ruled out."""
     model, spread = fit.model, fit.quadratic.overdispersion
     unseen = [Term("dead_zone", s._replace(lag=0)) for s in model.sent if _passes_zero(model, s)]
@@ -64,7 +64,7 @@ def doubt_about(series: Series, criterion: Criterion, fit: Fit) -> Doubt:
     )
     if best.error - wider.error > 2 * spread:
         rivals.append(model.with_weights(near.terms_of(wider)))
-    return Doubt(_laplace(fit), rivals)
+    return Uncertainty(_laplace(fit), rivals)
 
 
 def _passes_zero(model: Model, command: Source) -> bool:
@@ -105,16 +105,18 @@ def _laplace(fit: Fit) -> Matrix:
     return factor
 
 
-def ensemble_of(series: Series, best: Model, doubt: Doubt, random: np.random.Generator) -> Model:
+def ensemble_of(
+    series: Series, best: Model, uncertainty: Uncertainty, random: np.random.Generator
+) -> Model:
     """Return a model whose first member is `best`."""
 
     def pairs(cholesky: Matrix) -> Matrix:
         draws = cholesky @ random.standard_normal((cholesky.shape[1], MEMBERS // 2))
         return np.hstack([0 * draws[:, :1], draws, -draws])
 
-    weights = np.array(best.weights())[:, None] + pairs(CAUTION * doubt.cholesky)
+    weights = np.array(best.weights())[:, None] + pairs(CAUTION * uncertainty.cholesky)
     members = [dict(zip(best.terms, column, strict=True)) for column in weights.T]
-    rivals = doubt.rivals[:MAX_RIVALS]
+    rivals = uncertainty.rivals[:MAX_RIVALS]
     noise = {term: w for term, w in best.weight_of().items() if term.is_noise or term.is_load}
     for place, rival in enumerate(rivals, start=1):
         members[place] = members[-place] = noise | rival.weight_of()

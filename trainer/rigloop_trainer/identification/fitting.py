@@ -8,7 +8,7 @@ import numpy as np
 from rigloop_protocol.common.arrays import Flags, Matrix
 from rigloop_simulator.identified.model import Model
 from rigloop_trainer.identification import refinement
-from rigloop_trainer.identification.ensemble import Doubt, doubt_about
+from rigloop_trainer.identification.ensemble import Uncertainty, uncertainty_of
 from rigloop_trainer.identification.feedback import noise_fed_back
 from rigloop_trainer.identification.kalman import KalmanFilter
 from rigloop_trainer.identification.library import blank_model
@@ -16,12 +16,11 @@ from rigloop_trainer.identification.optimiser import minimise
 from rigloop_trainer.identification.prediction import errors_of, horizon_of
 from rigloop_trainer.identification.refinement import (
     affordable,
-    lags_for_rates,
     likelihood_for,
     refine,
-    with_noise,
 )
 from rigloop_trainer.identification.regression import regress
+from rigloop_trainer.identification.restructuring import lags_for_rates, with_noise
 from rigloop_trainer.identification.screening import best_structure, held_out_origins
 from rigloop_trainer.identification.series import Series
 from rigloop_trainer.identification.simulation_error import fit_runs, runs_in
@@ -49,7 +48,7 @@ class Fitted(NamedTuple):
 
     validated: Estimated
     final: Estimated
-    doubt: Doubt
+    uncertainty: Uncertainty
 
 
 def held_out(series: Series) -> Flags:
@@ -67,19 +66,13 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
     share = error(best)
 
     refined, fed_back = None, False
-    sticks = any(term.effect == "friction" for term in first.model.terms)
-    # With every state measured, a short log gives the likelihood nothing to add but chance.
-    enough = first.model.rates or len(whole) >= WORTH_SHOOTING
-    worth = first.model.sent and (
-        sticks or (enough and min(share, 1) * len(whole) > WORTH_REFINING)
-    )
-    if worth and (known := affordable(_enough(series.only(~held), first.model), first.model)):
+    if known := _worth_refining(series.only(~held), first.model, share, len(whole)):
         refined = refine(known, first.model)
-        likeliest = _filtered(refined.fit.model)
+        most_likely = _filtered(refined.fit.model)
         fed_back = noise_fed_back(known, refined.fit.model) > FEEDBACK
         # Under feedback, later commands give away the noise, and a wrong model predicts best.
-        if fed_back or error(likeliest) < WORSE * share:
-            best = likeliest
+        if fed_back or error(most_likely) < WORSE * share:
+            best = most_likely
         else:
             refined = None
         if (
@@ -91,17 +84,22 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
     if refined and (sample := affordable(whole, refined.fit.model, 4 * refinement.WORK)):
         criterion = likelihood_for(sample, refined.fit.model)
         final = minimise(criterion, refined.fit.model, ITERATIONS)
-        cholesky, rivals = doubt_about(sample, criterion, final)
-        return Fitted(best, _filtered(final.model), Doubt(cholesky, refined.rivals + rivals))
+        cholesky, rivals = uncertainty_of(sample, criterion, final)
+        return Fitted(best, _filtered(final.model), Uncertainty(cholesky, refined.rivals + rivals))
     last = regress(series, blank, structure)
     validated = Estimated(first.model, first.estimates)
-    return Fitted(validated, Estimated(last.model, last.estimates), Doubt(last.cholesky, []))
+    return Fitted(validated, Estimated(last.model, last.estimates), Uncertainty(last.cholesky, []))
 
 
-def _enough(series: Series, model: Model) -> Series:
-    """Return enough ticks to choose terms by: more for a slow plant."""
+def _worth_refining(series: Series, model: Model, share: float, rows: int) -> Series | None:
+    """Return the ticks to refine a first fit on, if it leaves enough of the motion unexplained."""
+    sticks = any(term.effect == "friction" for term in model.terms)
+    # With every state measured, a short log gives the likelihood nothing to add but chance.
+    enough = (model.rates or rows >= WORTH_SHOOTING) and min(share, 1) * rows > WORTH_REFINING
+    if not (model.sent and (sticks or enough)):
+        return None
     horizon = horizon_of(series, max(source.lag for source in model.sent))
-    return series.sample(max(2500, 100 * horizon), pieces=5)
+    return affordable(series.sample(max(2500, 100 * horizon), pieces=5), model)
 
 
 def _held_out_error(series: Series, model: Model) -> Callable[[Estimated], float]:
@@ -133,28 +131,22 @@ def _by_runs(
     if not (seen and unseen) or seen[-1].length < SHORTEST_RUN:
         return None
     others = lags_for_rates(series.only(~held).sample(MAX_ROWS), start.model)
-    if not (
-        validated := fit_runs(
-            seen[-1], unseen if likely else unseen[-1:], start.model, others, random
-        )
-    ):
+    judges = unseen if likely else unseen[-1:]
+    if not (validated := fit_runs(seen[-1], judges, start.model, others, random)):
         return None
     every = runs_in(series, start.model, states, held | True, seen[-1].length) or seen[-1:]
     criterion = every[0].criterion(validated.model)
     final = minimise(criterion, validated.model, ITERATIONS)
-    cholesky, rivals = doubt_about(series, criterion, final)
+    cholesky, rivals = uncertainty_of(series, criterion, final)
 
     sample = series.sample(MAX_ROWS // 2, pieces=5)
-    noise = {
-        t: w for t, w in start.model.weight_of().items() if t.is_noise and t.target.role != "load"
-    }
+    noise = {t: w for t, w in start.model.weight_of().items() if t.is_noise and not t.is_load}
     noisy = with_noise(sample, final.model.with_weights(final.model.weight_of() | noise))
     noisy = minimise(likelihood_for(sample, noisy), noisy, ITERATIONS, noise_only=True).model
     noise = {term: weight for term, weight in noisy.weight_of().items() if term.is_noise}
 
     def with_that_noise(model: Model) -> Estimated:
-        weights = dict(zip(model.terms, np.array(model.weights()), strict=True))
-        return _filtered(model.with_weights(weights | noise))
+        return _filtered(model.with_weights(model.all_weights() | noise))
 
-    doubt = Doubt(np.pad(cholesky, [(0, len(noise)), (0, 0)]), rivals)
-    return Fitted(with_that_noise(validated.model), with_that_noise(final.model), doubt)
+    uncertainty = Uncertainty(np.pad(cholesky, [(0, len(noise)), (0, 0)]), rivals)
+    return Fitted(with_that_noise(validated.model), with_that_noise(final.model), uncertainty)

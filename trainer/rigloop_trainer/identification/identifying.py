@@ -44,7 +44,8 @@ def identify(task: Task, data: Transitions, seed: int = 0) -> Identification:
     recordings = recordings_of(task, data) if len(data) else []
     if reason := _why_too_few(task, recordings):
         return _unfitted(task, Cause.TOO_FEW_ROWS, reason)
-    whole = series_of(task, recordings).sample(MAX_ROWS, pieces=50)
+    logged = series_of(task, recordings)
+    whole = logged.sample(MAX_ROWS, pieces=50)
     now = [Source("command", part) for part in range(len(whole.sent))]
     if (usable := whole.usable(1, now)).sum() < 1.5 * MIN_ROWS:
         words = f"{usable.sum()} transitions are too few to fit a plant to. Log a few hundred."
@@ -53,11 +54,11 @@ def identify(task: Task, data: Transitions, seed: int = 0) -> Identification:
         words = f"the log cannot support a controller: no signal of the state moves. {EXCITE}"
         return _unfitted(task, Cause.NO_EFFECT, words)
     with one_blas_thread():
-        return _identified(whole, np.random.default_rng(seed))
+        return _identified(whole, _beginnings(logged), np.random.default_rng(seed))
 
 
-def _identified(whole: Series, random: np.random.Generator) -> Identification:
-    validated, final, doubt = fitting.fit(whole, random)
+def _identified(whole: Series, early: Series, random: np.random.Generator) -> Identification:
+    validated, final, uncertainty = fitting.fit(whole, random)
     series = whole.sample(fitting.MAX_ROWS, pieces=10)
     unseen = whole.only(fitting.held_out(whole)) if len(whole) > len(series) else whole
     unseen = unseen.sample(fitting.MAX_ROWS, pieces=4)
@@ -68,12 +69,12 @@ def _identified(whole: Series, random: np.random.Generator) -> Identification:
     predictions = _predictions(validated.model, unseen, filtered, origins, horizon, errors)
 
     estimates = final.estimates(series, True)
-    findings = list(diagnose(series, final.model, doubt, estimates, errors))
-    model = ensemble_of(series, final.model, doubt, random)
+    findings = list(diagnose(series, final.model, uncertainty, estimates, errors))
+    model = ensemble_of(series, final.model, uncertainty, random)
     if errors.share(unseen) < EXACT:
         model = with_longer_reach(model)
     states = _whole_states(model, series, final.model, estimates)
-    model = replace(model, starts=_starts(model, whole, final).T.tolist())
+    model = replace(model, starts=_starts(model, early, final).T.tolist())
     sound = series.usable(1, []) | (series.sound & np.roll(series.sound, 1) & ~series.starts)
     states = states[:, sound & np.isfinite(states).all(axis=0)]
     return Identification(whole.task, model, states, horizon, predictions, findings)
@@ -86,29 +87,31 @@ def _whole_states(model: Model, series: Series, best: Model, estimates: Matrix) 
     return np.vstack([moving, series.columns(line)])
 
 
-def _starts(model: Model, whole: Series, best: fitting.Estimated) -> Matrix:
+def _beginnings(series: Series) -> Series:
+    """Return the first ticks of episodes from all over the logs."""
+    if len(series) <= fitting.MAX_ROWS:
+        return series
+    episodes = np.cumsum(series.starts) - 1
+    stride = episodes[-1] // MAX_STARTS + 1
+    early = series.since < fitting.MAX_ROWS // (episodes[-1] // stride + 1)
+    return series.only(early & (episodes % stride == 0))
+
+
+def _starts(model: Model, series: Series, best: fitting.Estimated) -> Matrix:
     """Return the states in which the episodes began, unless they began failed."""
-    series, task = whole.sample(fitting.MAX_ROWS, pieces=10), whole.task
-    if len(series) < len(whole):  # The sample may hold no beginning.
-        early = whole.since < 200
-        series = (
-            whole.only(early & (np.cumsum(early) <= fitting.MAX_ROWS))
-            if early.sum() > 2
-            else series
-        )
+    task = series.task
     states = _whole_states(model, series, best.model, best.estimates(series, True))
     row = inputs(len(task.measured))
     signals = dict.fromkeys([*task.signals, *task.reference], as_value(0))
     signals |= dict(zip(task.measured, row, strict=True))
-    failed = (
-        run_on_columns(compile_program(row, [fails(task, signals)]), states[: len(row)])[0] != 0
-    )
+    failing = compile_program(row, [fails(task, signals)])
+    failed = run_on_columns(failing, states[: len(row)])[0] != 0
     usable = series.sound & np.isfinite(states).all(axis=0)
     begins = (series.since == 0) & series.usable(1, [])
-    for wanted in (begins & usable & ~failed, usable & ~failed, usable):
+    for wanted in (begins & usable & ~failed, usable & ~failed, usable, series.starts):
         if len(ticks := np.flatnonzero(wanted)):
             break
-    return states[:, ticks[:: len(ticks) // MAX_STARTS + 1]]
+    return np.nan_to_num(states[:, ticks[:: len(ticks) // MAX_STARTS + 1]])
 
 
 def _predictions(

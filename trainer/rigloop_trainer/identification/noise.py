@@ -1,4 +1,4 @@
-"""Tell a sensor's noise from process noise, and fit without the bias of either.
+"""The noise model: tell sensor noise from process noise, and fit without the bias of either.
 
 An equation's error is e = w + D v: white process noise w, and the sensor's white noise v, passed
 through the signal's own dynamics D. Least squares on e is biased, since v is in the terms too. On

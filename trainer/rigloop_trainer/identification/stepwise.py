@@ -65,7 +65,7 @@ class Neighbourhood:
         cls, criterion: Criterion, fit: Fit, candidates: Mapping[Term, float]
     ) -> "Neighbourhood":
         model = fit.model
-        weights = dict(zip(model.terms, np.array(model.weights()), strict=True))
+        weights = model.all_weights()
         wide = model.with_weights(weights | dict.fromkeys(candidates, 0.0))
         steps = np.append(steps_for(model, np.array(model.weights())), list(candidates.values()))
         quadratic = criterion(wide).quadratic(np.array(wide.weights()), steps)

@@ -75,8 +75,6 @@ def _friction(series: Series, model: Model) -> list[Term]:
             reverses(model.scale_of[speed]) and not model.sensors[place].wraps
         ) or speed.role == "rate":
             found.append(Term("friction", speed))
-        if speed.role == "rate":
-            found.append(Term("backlash", Source("signal", place)))
         if Term("friction", speed) in has:
             found.append(Term("friction", speed, (Factor("still", speed),)))
             force = (Factor("raw", Source("friction", place)),)

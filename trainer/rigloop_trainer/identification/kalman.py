@@ -39,9 +39,7 @@ class KalmanFilter:
         driven = {term.target for term in model.terms}
         self.signals = [s.place for s in model.moving if s.role == "signal" and s in driven]
         given = [s for s in model.moving if s.role == "signal" and s not in driven]
-        self._uncertain = [
-            s for s in model.moving if s.role not in ("gap", "play") and s not in given
-        ]
+        self._uncertain = [s for s in model.moving if s.role != "play" and s not in given]
         commands = np.roll(series.columns(model.sent), 1, axis=1)
         broken = series.starts | ~np.isfinite(commands).all(axis=0)
         read = np.append(0, np.cumsum(series.sound))[:-1]
@@ -107,14 +105,13 @@ class KalmanFilter:
             finest = FINEST * model.scale_of[signal._replace(role="rate")].spread
             noise[k] = dynamics.total("sensor_noise", signal) ** 2
             noise[k] += sensor.quantum**2 / 12 + finest**2
-            expected = x[signal] + steps[k] + x.get(signal._replace(role="gap"), FALSE)
-            error = readings[signal.place] - expected
+            gap = signal._replace(role="gap")
+            read = [k, uncertain.index(gap)] if gap in uncertain else [k]
+            error = readings[signal.place] - sum((x[uncertain[i]] + steps[i] for i in read), FALSE)
             errors.append(where(updated, wrap(error) if sensor.wraps else error, 0))
-            variances.append(p[k, k] + noise[k])
-            column, precision = (
-                [p[max(i, k), min(i, k)] for i in range(count)],
-                updated / variances[-1],
-            )
+            column = [sum((p[max(i, j), min(i, j)] for j in read), FALSE) for i in range(count)]
+            variances.append(sum((column[i] for i in read), noise[k]))
+            precision = updated / variances[-1]
             gains = [entry * precision for entry in column]
             steps = [dot([gain], errors[-1:], s) for gain, s in zip(gains, steps, strict=True)]
             p = {(i, j): dot([-gains[i]], [column[j]], p[i, j]) for i, j in pairs}
@@ -128,6 +125,8 @@ class KalmanFilter:
             """A rate or a lag may be any that was logged. A load has its stationary variance."""
             if i != j or (source := uncertain[i]).role == "signal":
                 return noise[i] if i == j else 0.0
+            if source.role == "gap":
+                return dynamics.total("backlash", source._replace(role="signal")) ** 2
             if source.role != "load":
                 _, _, spread, low, high = model.scale_of[source.scaled_as]
                 return (spread * (2 if source.role == "rate" else (high - low) / 2)) ** 2
@@ -149,7 +148,10 @@ class KalmanFilter:
         """Return A and G with no sticking or stops, at which the filter would stop listening."""
         model = replace(self._model, sensors=[Sensor(s.name) for s in self._model.sensors])
         smooth = [
-            w if term.is_smooth else 0.0 for term, w in zip(model.terms, weights, strict=True)
+            w
+            if term.is_smooth or term[:2] == ("backlash", Source("signal", term.target.place))
+            else 0.0
+            for term, w in zip(model.terms, weights, strict=True)
         ]
         draws = [Value(Op.COPY, FALSE) for _ in range(model.noises)]
         after = model.dynamics(values, smooth, draws.__getitem__).following(self._uncertain)

@@ -70,7 +70,9 @@ def weight_decay(model: Model) -> Vector:
 
 def prior_means(model: Model) -> Vector:
     """Return what each weight decays to: 0, but a neuron's inputs stay near where they are."""
-    return np.where([term.effect == "activation" for term in model.terms], np.array(model.weights()), 0)
+    return np.where(
+        [term.effect == "activation" for term in model.terms], np.array(model.weights()), 0
+    )
 
 
 def precision_of(model: Model, quadratic: Quadratic) -> Matrix:

@@ -17,6 +17,7 @@ from rigloop_trainer.identification.optimiser import Fit, minimise
 from rigloop_trainer.identification.restructuring import (
     actuator_lags,
     coloured,
+    gear_backlash,
     higher_orders,
     is_sound,
     loads_of,
@@ -83,7 +84,7 @@ def refine(series: Series, first: Model) -> Refined:
         plain = settled(best.model.with_weights(kept))
         best = plain if bic_gain(best, plain) < PLAIN * len(series) * closed else best
     # Loads go first: a higher order can mimic one, by a pole and a zero that hide the gain.
-    moves = [lower_orders, actuator_lags, more_loads, smoother_loads]
+    moves = [lower_orders, gear_backlash, actuator_lags, more_loads, smoother_loads]
     for move in moves + [higher_orders] * MAX_ROUNDS:
         trials = [t for t in map(fitted, move(series, best)) if is_sound(t.model, best.model)]
         leader = max(trials, key=partial(_gain, old=best), default=best)

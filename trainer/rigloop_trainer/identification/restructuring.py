@@ -84,6 +84,14 @@ def lower_orders(series: Series, fit: Fit) -> Iterator[Model]:
         yield without_idle_rates(model.with_weights(kept))
 
 
+def gear_backlash(series: Series, fit: Fit) -> Iterator[Model]:
+    """Yield the model with backlash before a reading, which friction mimics at each reversal."""
+    for signal in [place for place in coloured(series, fit) if place in fit.model.rates][:1]:
+        width = 0.4 * fit.model.scale_of[Source("rate", signal)].spread
+        smooth = {term: w for term, w in fit.model.all_weights().items() if term.is_smooth}
+        yield fit.model.with_weights(smooth | {Term("backlash", Source("signal", signal)): width})
+
+
 def actuator_lags(series: Series, fit: Fit) -> Iterator[Model]:
     """Yield models in which each command first fills a hidden state, with the rates or without."""
     structure = structure_of(fit.model)

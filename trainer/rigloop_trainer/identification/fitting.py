@@ -78,7 +78,7 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
         if (
             not fed_back
             and len(whole) >= WORTH_SHOOTING
-            and (found := _by_runs(whole, best, refined is not None, random))
+            and (found := _by_runs(whole, best, random))
         ):
             return found
     if refined and (sample := affordable(whole, refined.fit.model, 4 * refinement.WORK)):
@@ -116,14 +116,8 @@ def _filtered(model: Model) -> Estimated:
     return Estimated(model, lambda series, later: KalmanFilter(model, series).estimates(later))
 
 
-def _by_runs(
-    series: Series, start: Estimated, likely: bool, random: np.random.Generator
-) -> Fitted | None:
-    """Return the fit to free runs, with its noise fitted afterwards, if that is the better.
-
-    Args:
-        likely: whether `start` has the maximum likelihood. Then short runs must not suffer much.
-    """
+def _by_runs(series: Series, start: Estimated, random: np.random.Generator) -> Fitted | None:
+    """Return the fit to free runs, with its noise fitted afterwards, if that is the better."""
     held = held_out(series)
     states = dict(zip(start.model.moving, start.estimates(series, False), strict=True))
     horizon = held_out_origins(series, held, start.model.sent)[0]
@@ -131,8 +125,7 @@ def _by_runs(
     if not (seen and unseen) or seen[-1].length < SHORTEST_RUN:
         return None
     others = lags_for_rates(series.only(~held).sample(MAX_ROWS), start.model)
-    judges = unseen if likely else unseen[-1:]
-    if not (validated := fit_runs(seen[-1], judges, start.model, others, random)):
+    if not (validated := fit_runs(seen[-1], unseen, start.model, others, random)):
         return None
     every = runs_in(series, start.model, states, held | True, seen[-1].length) or seen[-1:]
     criterion = every[0].criterion(validated.model)

@@ -68,15 +68,20 @@ def smoother_loads(series: Series, fit: Fit) -> Iterator[Model]:
         yield _with_loads(fit.model, drifts, series.typical_length)
 
 
+def _inertias(model: Model) -> dict[int, float]:
+    """Return the share of each signal's rate that carries over to the next tick."""
+    weight, found = model.weight_of(), {}
+    for rate in (Source("rate", place) for place in model.rates):
+        own = Term("change", Source("signal", rate.place), (Factor("linear", rate),))
+        found[rate.place] = weight.get(own, 0) / model.scale_of[rate].spread
+    return found
+
+
 def lower_orders(series: Series, fit: Fit) -> Iterator[Model]:
-    model, weight, structure = fit.model, fit.model.weight_of(), structure_of(fit.model)
-
-    def inertia(place: int) -> float:
-        rate = Source("rate", place)
-        own = Term("change", Source("signal", place), (Factor("linear", rate),))
-        return weight.get(own, 0) / model.scale_of[rate].spread
-
-    spurious = sorted((place for place in model.rates if inertia(place) < INERTIA), key=inertia)
+    model, structure, inertia = fit.model, structure_of(fit.model), _inertias(fit.model)
+    spurious = sorted(
+        (place for place in inertia if inertia[place] < INERTIA), key=inertia.__getitem__
+    )
     for signal in spurious[:1]:
         oldest = Source("rate", signal, structure.orders[signal] - 2)
         weights = model.all_weights()
@@ -86,7 +91,8 @@ def lower_orders(series: Series, fit: Fit) -> Iterator[Model]:
 
 def gear_backlash(series: Series, fit: Fit) -> Iterator[Model]:
     """Yield the model with backlash before a reading, which friction mimics at each reversal."""
-    for signal in [place for place in coloured(series, fit) if place in fit.model.rates][:1]:
+    inertia = _inertias(fit.model)
+    for signal in [i for i in coloured(series, fit) if inertia.get(i, 0) > INERTIA][:1]:
         width = 0.4 * fit.model.scale_of[Source("rate", signal)].spread
         smooth = {term: w for term, w in fit.model.all_weights().items() if term.is_smooth}
         yield fit.model.with_weights(smooth | {Term("backlash", Source("signal", signal)): width})

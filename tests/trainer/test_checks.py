@@ -5,6 +5,7 @@ import pytest
 
 import rigloop
 from helpers import in_process, task_of
+from linear_plants import LinearPlant
 from rigloop_protocol.task.file import builtin_tasks
 from rigloop_trainer.data.checks.checking import check_data
 
@@ -269,3 +270,19 @@ def test_the_command_and_python_refuse_alike_unless_told_not_to(tmp_path, pendul
         rigloop.train(pendulum, data)
     in_process(*arguments, "--no-check", "--method=lspi", cwd=tmp_path)
     assert "1,499 transitions" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("logged", "words"),
+    [
+        (lambda log: 0 * log["u2"] + 0.3, '"u2" never varies: it is 0.3'),
+        (lambda log: np.round(log["u0"] - 2 * log["u1"] + 1, 2), '"u2" moves only .* u0, u1'),
+    ],
+)
+def test_a_part_of_a_range_that_was_never_varied_by_itself_is_refused(logged, words):
+    plant = LinearPlant(2, 3)
+    task, log = plant.task(), plant.table(600)
+    with pytest.raises(rigloop.InputError, match=words):
+        rigloop.train(task, log | {"u2": logged(log)})
+    partly = log | {"u2": np.append(logged(log)[:500], log["u2"][500:])}
+    assert check_data(task, rigloop.read_logs(task, partly), coverage=False) == []

@@ -176,8 +176,8 @@ def _check_action(action: Action) -> None:
     for key, value in given:
         if len(value) != size or not size:
             raise InputError(
-                f"action.{key} has {len(value)} parts where action.column has {size}. "
-                "Give one part for each column."
+                f"action.{key} has {len(value)} part{'s' * (len(value) != 1)} where action.column "
+                f"has {size}. Give one part for each column."
             )
     if len(set(action.names)) < size:
         raise InputError("two parts of the action have the same name. Rename one.")

@@ -53,6 +53,8 @@ def findings_of(task: Task, data: Transitions, coverage: bool) -> Iterator[Findi
         yield from reading.check_sizes(task, data.sample(reading.SAMPLE))
     yield from reading.check_bare_numbers(task)
     yield from effect.check_varied(task, data, subset)
+    if any(effect.check_excited(task, subset)):
+        yield from effect.check_excited(task, data.sample(reading.SAMPLE))
     yield from reading.check_frozen(task, data, subset)
     yield from effect.check_agreement(task, data)
     if coverage and task.action.values:

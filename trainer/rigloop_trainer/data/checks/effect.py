@@ -29,6 +29,7 @@ FEWEST = 50  # transitions, to judge anything
 ENOUGH = 100  # With fewer, even a real effect may not stand out.
 CERTAIN, PLAIN = 3.5, 5.0  # standard errors
 LASTING = 8  # ticks
+INDEPENDENT = 0.02  # of a part's standard deviation: less may be only the rounding of a table
 _CHANCE = 12  # By chance, the state seldom explains more than this many transitions' worth.
 _STRETCHES, _STRETCH = 8, 1000
 
@@ -40,6 +41,24 @@ def check_varied(task: Task, data: Transitions, subset: Transitions) -> Iterator
         if (commands == commands[0]).all():
             shown = ", ".join(f"{u:g}" for u in commands[0])
             yield Finding(Refusal.CONSTANT_COMMAND, command=shown)
+
+
+def check_excited(task: Task, data: Transitions) -> Iterator[Finding]:
+    """Find a part of a range that is constant, or collinear with those before it.
+
+    No model can say what it does, so a policy would be free to drive it anywhere.
+    """
+    if task.action.values or len(data) < FEWEST:
+        return
+    commands, names = data.commands(task), task.action.names
+    changes = commands - commands[0]
+    changes -= changes.mean(axis=0)
+    own = np.abs(np.linalg.qr(changes, mode="r").diagonal())  # what earlier parts leave unexplained
+    for part, size in enumerate(np.linalg.norm(changes, axis=0)):
+        if not size:
+            yield Finding(Refusal.CONSTANT_PART, name=names[part], level=commands[0, part])
+        elif own[part] < INDEPENDENT * size:
+            yield Finding(Refusal.COLLINEAR, name=names[part], others=", ".join(names[:part]))
 
 
 def check_agreement(task: Task, data: Transitions) -> Iterator[Finding]:

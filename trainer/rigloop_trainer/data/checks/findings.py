@@ -39,6 +39,14 @@ class Refusal(Enum):
         "the command never varies: it is {command} throughout. Check action.column, or log again "
         "with random commands."
     )
+    CONSTANT_PART = (
+        'the command "{name}" never varies: it is {level:g} throughout, so nothing says what it '
+        "does. Log again with it varied too, or take it out of action.column."
+    )
+    COLLINEAR = (
+        'the command "{name}" moves only together with {others}, so their effects cannot be told '
+        "apart. Log again with each varied by itself, or take it out of action.column."
+    )
     OPPOSITE = (
         '{one} and {other} answer the command in opposite directions: "{name}" raises "{signal}" '
         "in the first, and lowers it in the second. Were the leads or a sensor swapped? Train on "

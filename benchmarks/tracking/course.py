@@ -18,13 +18,13 @@ class Score(NamedTuple):
 
     error: float
     by_kind: dict
-    unrest: float
+    activity: float
     stressed: float
 
     @property
     def admissible(self):
         """Whether it is calm, and settles to within three tolerances under each stress."""
-        return self.unrest <= CALM and self.stressed <= 3
+        return self.activity <= CALM and self.stressed <= 3
 
 
 def references_of(case):

@@ -177,5 +177,5 @@ def best_pid(case, near):
 
 def _cost(case, run, pid):
     score = score_of(case, partial(run, pid), [0])
-    excess = np.log(max(score.unrest / (0.96 * CALM), 1) * max(score.stressed / 3, 1))
+    excess = np.log(max(score.activity / (0.96 * CALM), 1) * max(score.stressed / 3, 1))
     return np.log(score.error) + 10 * excess

@@ -25,13 +25,19 @@ ACTOR = """
 #include "policy.h"
 float reading[policy_READING_SIZE], command[policy_COMMAND_SIZE];
 policy_state state;
+#ifdef policy_REFERENCE_SIZE
+float reference[policy_REFERENCE_SIZE];
+#define GIVEN reading, reference
+#else
+#define GIVEN reading
+#endif
 volatile char go;
 int main(void) {
     for (;; go = 0) {
         while (!go) {}
         __asm__ volatile("" ::: "memory");
 #ifdef ACT
-        policy_act(&state, reading, command);
+        policy_act(&state, GIVEN, command);
 #endif
         __asm__ volatile("" ::: "memory");
     }
@@ -105,9 +111,13 @@ class Uno:
             self.chip.send(byte)
         assert self.chip.run(ctypes.c_long(round(milliseconds * CYCLES_PER_MS)), 0) > 0
 
-    def act(self, reading, parts):
+    def act(self, reading, parts, reference=()):
         """Have `build_actor`'s program act. Return the command, and the cycles that it took."""
         struct.pack_into(f"<{len(reading)}f", self.memory, self._address["reading"], *reading)
+        if reference:
+            struct.pack_into(
+                f"<{len(reference)}f", self.memory, self._address["reference"], *reference
+            )
         self.memory[self._address["go"]] = 1
         cycles = self.chip.run(ctypes.c_long(1000 * CYCLES_PER_MS), self._address["go"])
         return struct.unpack_from(f"<{parts}f", self.memory, self._address["command"]), cycles

@@ -24,8 +24,8 @@ from rigloop_trainer.synthesis.fitted_q import greedy_candidates
 from rigloop_trainer.synthesis.handover import handing_over, local_regulator
 from rigloop_trainer.synthesis.lqr import regulators, statistical_linearisation
 from rigloop_trainer.synthesis.problem import Family, Problem
+from rigloop_trainer.synthesis.riccati import lqr_gains
 from rigloop_trainer.synthesis.sampling import model_samples
-from rigloop_trainer.synthesis.tracking.riccati import lqr_gains
 
 PLANT = LinearPlant(3, 2, noise=0.001)
 

@@ -63,7 +63,12 @@ class _Samples:
     """Random histories, in which each signal moves steadily through its span."""
 
     def __init__(self, policy: Policy) -> None:
-        self._task, self._spans = policy.task, policy.report.spans
+        self._task, self._spans = policy.task, dict(policy.report.spans)
+        for name, signal in self._task.tracked.items():  # Its log may have spun far beyond these.
+            scale, offset = conversion(self._task.state[signal])
+            self._spans[signal] = sorted(
+                x * scale + offset for x in self._task.reference[name].range
+            )
         self._random = np.random.default_rng(0)
         names = list(self._task.measured)[: self._task.reading_size]
         self._motions = {name: (self._drawn(name), self._step(name)) for name in names}

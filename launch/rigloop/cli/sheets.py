@@ -34,11 +34,11 @@ _RESPONSES = {
     "error": ("mean absolute error", "{:.3g} tol."),
     "resting_error": ("error at rest", "{:.2g} tol."),
     "peak_command": ("largest move of the command", "{:.0%}"),
-    "unrest": ("its change a tick, at rest", "{:.2%}"),
+    "activity": ("its change a tick, at rest", "{:.2%}"),
 }
 _KEY = (
-    "Steps are over half of the range, and settle to the tolerance (tol.). The load is a tenth of "
-    "the command's range."
+    "Overshoot is the worst of steps of all sizes. Settling is to the tolerance (tol.), over half "
+    "of the range. The load is a tenth of the command's range."
 )
 
 

@@ -42,9 +42,9 @@ class Figures(NamedTuple):
     Attributes:
         errors: mean absolute errors, in tolerances.
         remaining: that of the worst reference and phase, once at rest.
-        overshoot: the most by which a step is passed, as a share of it.
+        overshoot: the most by which a step is passed, as a share of it or of a fifth of the range.
         settling: the most ticks that a step takes to stay within the tolerance.
-        unrest: the root mean square change of the command in a tick at rest, over its range.
+        activity: the root mean square change of the command in a tick at rest, over its range.
         upset, recovery: the load's peak error in tolerances, and its ticks to come within one.
         travel: the sum of all its changes, over its range.
         peak: its largest departure from the trim, over its range.
@@ -54,7 +54,7 @@ class Figures(NamedTuple):
 
     errors: Matrix
     remaining: Matrix
-    unrest: Matrix
+    activity: Matrix
     lasted: Matrix
     overshoot: Matrix
     settling: Matrix
@@ -104,12 +104,12 @@ class Trials:
         steps = len(PHASES) * length - 1
         rollouts = run(self.loop, setup, length, steps, gains)
         metrics = np.nan_to_num(rollouts.metrics, nan=1e30).reshape(-1, len(gains), len(setup.gain))
-        errors, tails, plain, unrests = np.split(metrics, np.cumsum([len(PHASES)] * 2 + [7]))
+        errors, tails, plain, activities = np.split(metrics, np.cumsum([len(PHASES)] * 2 + [7]))
         rest = (1 - TAIL) * length
         return Figures(
             np.moveaxis(errors, 0, -1) / length,
             tails.max(axis=0) / rest,
-            np.sqrt(unrests.max(axis=0) / (len(PHASES) * rest)),
+            np.sqrt(activities.max(axis=0) / (len(PHASES) * rest)),
             rollouts.episodes.steps.reshape(len(gains), -1) / steps,
             *plain,
         )
@@ -129,7 +129,7 @@ def _metrics(tracked: Tracked, bench: Bench) -> list[Value]:
     )
     for error, start, first, second, span in each:
         step = where(during[0], first - start, second - first) * span
-        overshoot = maximum(overshoot, error * sign(step) / maximum(abs(step), abs(span) / 20))
+        overshoot = maximum(overshoot, error * sign(step) / maximum(abs(step), abs(span) / 5))
     commands = list(
         zip(tick.command, tick.accepted, setup.command, 1 / tracked.widths, strict=True)
     )

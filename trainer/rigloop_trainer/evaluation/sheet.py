@@ -35,10 +35,11 @@ class Response(msgspec.Struct, frozen=True):
     """Figures of the standard trials. A time is infinite if it outlasts a phase.
 
     Attributes:
-        overshoot, settling_time_s: the worst of four steps over half of the range.
+        overshoot: the worst of steps of all sizes.
+        settling_time_s: the worst of four steps over half of the range.
         error, resting_error: mean absolute, in tolerances: over all trials, and the worst at rest.
         load_error, load_recovery_s: the peak in tolerances, and the time to come back within one.
-        peak_command, unrest: over the command's range: its largest move, and its root mean square
+        peak_command, activity: over the command's range: its largest move, and its root mean square
             change in a tick at rest.
     """
 
@@ -49,7 +50,7 @@ class Response(msgspec.Struct, frozen=True):
     load_error: float
     load_recovery_s: float
     peak_command: float
-    unrest: float
+    activity: float
 
 
 class Curves(msgspec.Struct, frozen=True):
@@ -162,14 +163,14 @@ def _response(
         return math.inf if failed or ticks.max() >= length else ticks.max() * tracked.task.period
 
     numbers = (
-        each.overshoot[:, HALF_STEPS].max(),
+        each.overshoot.max(),
         seconds(each.settling[:, HALF_STEPS]),
         math.inf if failed else each.errors.mean(axis=(1, 2)).max(),
         each.remaining.max(),
         each.upset.max(),
         seconds(each.recovery),
         each.peak.max(),
-        each.unrest.max(),
+        each.activity.max(),
     )
     return Response(*map(float, numbers))
 

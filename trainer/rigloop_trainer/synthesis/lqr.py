@@ -11,8 +11,8 @@ from rigloop_trainer.synthesis import settings
 from rigloop_trainer.synthesis.equilibrium import quadratic_cost
 from rigloop_trainer.synthesis.feedback import OperatingPoint, command_range, probe_commands
 from rigloop_trainer.synthesis.problem import Family
+from rigloop_trainer.synthesis.riccati import lqr_gains
 from rigloop_trainer.synthesis.sampling import model_samples
-from rigloop_trainer.synthesis.tracking.riccati import lqr_gains
 
 _WIDEST_ANGLE = 0.3  # radians of spread, within which a sine is nearly its angle
 

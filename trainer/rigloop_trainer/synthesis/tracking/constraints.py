@@ -27,10 +27,10 @@ def of_trials(tracked: Tracked, figures: Figures) -> dict[str, Vector]:
     }
     if isinstance(task.action.space, Box):
         excess["calm"] = np.log(
-            np.delete(figures.unrest, STRESSED, axis=1).max(axis=1) / CALM + 1e-9
+            np.delete(figures.activity, STRESSED, axis=1).max(axis=1) / CALM + 1e-9
         )
     if require.overshoot is not None:
-        overshoot = figures.overshoot[:, HALF_STEPS].max(axis=1)
+        overshoot = figures.overshoot[:, NOMINAL].max(axis=1)
         excess["overshoot"] = 5 * (overshoot - SPARE * require.overshoot)
     if require.settling_time is not None:
         settling = figures.settling[:, HALF_STEPS].max(axis=1) * task.period

@@ -9,9 +9,9 @@ import numpy as np
 from rigloop_controller.coordinates import Coordinate
 from rigloop_controller.laws.linear import Linear, Observer
 from rigloop_protocol.common.arrays import Matrix
+from rigloop_trainer.synthesis.riccati import kalman_gains
 from rigloop_trainer.synthesis.tracking.knobs import Knob, Turned
 from rigloop_trainer.synthesis.tracking.plant import LocalPlant, solved
-from rigloop_trainer.synthesis.tracking.riccati import kalman_gains
 
 MAX_LOAD = 0.15  # of the command's range: what a plant under the safe command may be taken to bear
 UNSTABLE = 1.001

@@ -18,10 +18,10 @@ from rigloop_controller.laws.scheduled import Scheduled
 from rigloop_controller.laws.tracking import DeadZone, Friction, ReferenceModel, Tracking
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.task.references import signal_of
+from rigloop_trainer.synthesis.riccati import lqr_gains
 from rigloop_trainer.synthesis.tracking.estimator import Estimator
 from rigloop_trainer.synthesis.tracking.knobs import Knob, Turned
 from rigloop_trainer.synthesis.tracking.plant import LocalPlant
-from rigloop_trainer.synthesis.tracking.riccati import lqr_gains
 
 SMOOTHING = 0.05  # of the time that the plant takes to answer
 
@@ -90,7 +90,7 @@ class Local:
             **self.weights(plans=True),
             "reach": Knob(len(self.plant.tracked.spans), -0.3, 0.4, plans=True),
             "friction": Knob(len(self.rubbing), -0.1, 0.1),
-            "creep": Knob(len(self.rubbing), -2.5, 0.6),
+            "creep": Knob(len(self.rubbing), -0.5, 0.6),
             "pull": Knob(len(self.rubbing), -1.0, 0.6),
             "dead zone": Knob(len(self.dead_zones), -0.5, 0.5),
         }
@@ -133,7 +133,11 @@ class Local:
         """Return the numbers of a law, each with the generation as its first axis."""
         tracked, (x, u) = self.plant.tracked, self.targets
         feedback, steering = self.regulators(turned, ""), self.regulators(turned, "model ")
-        speeds = tracked.spread[[place for _, place, _ in self.rubbing]]
+        # Friction takes this much from a speed in one tick. A sharper switch would chatter.
+        least = [
+            abs(size * self.plant.B[:, place, part].sum()) for part, place, size in self.rubbing
+        ]
+        slopes = 1 / ((1 + turned["creep"]) * least + 1e-300)
         sizes = turned["friction"].clip(max=1.2) * [size for _, _, size in self.rubbing]
         return [
             self.estimator.gains(turned),
@@ -142,7 +146,7 @@ class Local:
             feedback,
             u + steering @ x,
             turned["reach"] * tracked.spans,
-            np.stack([sizes, 1 / (turned["creep"] * speeds), turned["pull"]], axis=-1),
+            np.stack([sizes, slopes, turned["pull"].clip(max=2)], axis=-1),
             turned["dead zone"] * list(self.dead_zones.values()),
         ]
 

@@ -86,7 +86,7 @@ class Judge:
     def __call__(self, points: Matrix, length: int) -> Judged:
         course, gains, steps = self._course, self._laws.numbers(points), len(PHASES) * length
         figures = self._trials.figures(course.trials, length, gains)
-        figures = figures._replace(unrest=figures.unrest / course.stride**0.5)
+        figures = figures._replace(activity=figures.activity / course.stride**0.5)
         responses = self._impulses.responses(course.trims, 1, steps // 2, gains)
         runs = len(course.trials.gain) + responses.shape[1] * (1 + responses.shape[-1])
         self.work += len(points) * runs * steps * len(self._trials.loop.program.code)

@@ -9,7 +9,7 @@ import os
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import event, given, settings
+from hypothesis import Phase, event, given, settings
 from hypothesis import strategies as st
 
 import rigloop
@@ -107,7 +107,7 @@ def briefly():
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=EXAMPLES or 20, derandomize=not EXAMPLES)
+@settings(max_examples=EXAMPLES or 20, derandomize=not EXAMPLES, phases=[Phase.generate])
 @given(tasks(), st.data())
 def test_training_ends_in_a_policy_or_a_clear_error(tmp_path_factory, tables, data):
     try:

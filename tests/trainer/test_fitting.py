@@ -12,7 +12,7 @@ from rigloop_protocol.task.file import task_from_tables
 from rigloop_simulator.identified.terms import Factor, Source, Term
 from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
 from rigloop_trainer.identification import Cause, identify
-from rigloop_trainer.identification.diagnosis import diagnose
+from rigloop_trainer.identification.diagnosis import diagnose, without_runaways
 from rigloop_trainer.identification.ensemble import Uncertainty
 from rigloop_trainer.identification.kalman import KalmanFilter
 from rigloop_trainer.identification.library import Structure, blank_model
@@ -375,7 +375,11 @@ def test_members_disagree_most_outside_the_log():
     def disagreement(x):
         return np.std([model.linearize([x], [0], member).A for member in range(model.members)])
 
-    assert disagreement(0.5) < 1e-4 < 0.003 < disagreement(3.0)
+    def noise_at(x):
+        return model.linearize([x], [0]).Q[0, 0]
+
+    assert disagreement(0.5) < 1e-4 < 0.003 < disagreement(1.6)
+    assert 100 * noise_at(0.5) < noise_at(3) == pytest.approx(noise_at(1e6))
     assert abs(model.linearize([1e6], [0]).A[0, 0]) < 1.1  # The cubic does not carry on.
 
 
@@ -414,6 +418,15 @@ def test_a_model_that_runs_away_where_the_plant_did_not_is_refused(slope, found)
     model = blank_model(series).with_weights({raw(X, X): slope, raw(X, U): 0.1})
     sure, errors = Uncertainty(1e-4 * np.eye(2), []), Errors(np.array([0.1]), np.array([1.0]))
     assert [f.cause for f in diagnose(series, model, sure, series.values, errors)] == found
+
+
+def test_a_member_that_an_open_loop_rules_out_is_moved_back():
+    pushes = commands(400)
+    series = series_with(x=lag(pushes), action=pushes)
+    model = blank_model(series).with_weights({raw(X, X): 0, raw(X, U): 0})
+    model = replace(model, ensemble=[[-0.1, -0.05, 0.06, 0.5], [0.1] * 4])
+    slopes = without_runaways(series, model, series.values).ensemble[0]
+    assert slopes == pytest.approx([-0.1, -0.05, -0.02, -0.1])
 
 
 def test_what_cannot_be_fitted_is_a_finding():

@@ -99,7 +99,9 @@ class Dynamics:
         if shape == "clipped":
             return clip(linear, scale.low, scale.high)
         clipped = self.factor(Factor("clipped", source))
-        return abs(clipped) if shape == "abs" else linear - clipped
+        if shape == "abs":
+            return abs(clipped)
+        return linear - clipped if shape == "beyond" else clip(linear - clipped, -1, 1)
 
     def _raw(self, source: Source) -> Value:
         if source.role == "noise":

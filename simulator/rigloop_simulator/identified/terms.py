@@ -11,7 +11,7 @@ OF_COMMANDS = ("command", "lagged", "play")  # the roles whose place is a part's
 Place: TypeAlias = Annotated[int, Meta(ge=0, le=1000)]
 Role: TypeAlias = Literal["signal", "rate", "hidden", "load", "command"]
 Shape: TypeAlias = Literal[
-    "raw", "linear", "clipped", "beyond", "abs", "still", "excess", "sign", "sin", "cos"
+    "raw", "linear", "clipped", "beyond", "outside", "abs", "still", "excess", "sign", "sin", "cos"
 ]
 Effect: TypeAlias = Literal[
     "change",
@@ -70,9 +70,9 @@ class Source(NamedTuple):
 class Factor(NamedTuple):
     """A function of a source x. With z = (x − centre) / spread, and c = z within the logged range:
 
-    `linear` is z, `clipped` is c, `beyond` is z − c, `abs` is |c|, and `still` is 1 at x = 0 and
-    fades as soon as x moves, as static friction does. `excess` is how far a command is
-    ahead of its `lagged`. The rest are of x itself.
+    `linear` is z, `clipped` is c, `abs` is |c|, `beyond` is z − c, and `outside` is that within ±1.
+    `still` is 1 at x = 0 and fades as soon as x moves, as static friction does. `excess` is how far
+    a command is ahead of its `lagged`. The rest are of x itself.
     """
 
     shape: Shape

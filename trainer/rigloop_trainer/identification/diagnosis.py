@@ -1,11 +1,13 @@
 """Judge a fitted model: whether it can be believed, and what its log leaves open."""
 
+import dataclasses
 from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
+from msgspec.structs import replace
 
-from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.arrays import Flags, Matrix
 from rigloop_simulator.identified.actuators import gain_terms
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Source, Term
@@ -24,6 +26,8 @@ AT_REST = 0.1  # of a signal's spread
 LASTING = 0.1  # of a command's effects, what must be left once all have acted
 UNSURE = 0.1  # a standard error, as a share of the command's effect
 RUNAWAY = 100.0  # times the logged range
+STRAY = 10.0  # the same, for one member
+MAX_RUNS = 50
 MAX_RUN = 1000  # ticks
 _REFUSAL = "the log cannot support a controller: "
 
@@ -47,7 +51,7 @@ def diagnose(
         errors.shares[i] for i in of_state if errors.unchanged[i] > AT_REST * series.spreads[i]
     ]
     # Any feedback at all may be what kept an unstable plant within bounds.
-    wild = feedback < OPEN_LOOP and _runs_away(series, model, states)
+    wild = feedback < OPEN_LOOP and _runs_away(series, model, states, RUNAWAY)[0]
     if wild or max(shares, default=0) > RUNAWAY:
         words = (
             "under the logged commands, the fitted plant runs away where the real one did not. "
@@ -113,16 +117,39 @@ def _lasts(model: Model, cholesky: Matrix) -> bool:
     return not any(len(term.factors) == 1 and term.sources("command") for term in weight)
 
 
-def _runs_away(series: Series, model: Model, states: Matrix) -> bool:
-    """Return whether free runs, as long as the logged episodes, often leave all bounds."""
+def without_runaways(series: Series, model: Model, states: Matrix) -> Model:
+    """Return the ensemble with each member that the log rules out moved back to the best fit.
+
+    A standard error can take a slow pole past 1. If no controller ran, the plant's was not.
+    """
+    ensemble = np.array(model.ensemble)
+    drawn = np.array([not term.is_noise for term in model.terms])
+    if not len(ensemble) or feedback_share(series) > OPEN_LOOP:
+        return model
+    if series.task.episode.fails_when is None:  # No episode was cut short for running away.
+        joined = np.arange(len(series)) == 0
+        series = dataclasses.replace(series, starts=joined, sent=np.nan_to_num(series.sent))
+    for kept in (0.5, 0.0):
+        wild = _runs_away(series, model, states, STRAY)
+        if wild[0] or not wild.any():
+            break
+        ensemble = np.where(
+            np.outer(drawn, wild), kept * ensemble + (1 - kept) * ensemble[:, :1], ensemble
+        )
+        model = replace(model, ensemble=ensemble.tolist())
+    return model
+
+
+def _runs_away(series: Series, model: Model, states: Matrix, ranges: float) -> Flags:
+    """Return which members often stray by so many logged ranges, in runs as long as episodes."""
     length = max(1, min(MAX_RUN, series.typical_length * 3 // 4))
     origins = origins_in(series, np.isfinite(states.sum(axis=0)), length, model.sent)
     if not len(origins):
-        return False
-    runs = FreeRuns(model, series, states, apart(origins, length // 2 + 1), length)
-    errors = runs.errors(np.array(model.weights())[:, None])[series.moving, length - 1 :: length, 0]
-    limits = RUNAWAY * np.ptp(series.values[series.moving], axis=1)[:, None]
-    return bool(np.mean(~(np.abs(errors) < limits).all(axis=0)) > 0.2)
+        return np.zeros(model.members, np.bool_)
+    runs = FreeRuns(model, series, states, apart(origins, length // 2 + 1)[:MAX_RUNS], length)
+    errors = runs.errors(np.array(model.ensemble))[series.moving, length - 1 :: length]
+    limits = ranges * np.ptp(series.values[series.moving], axis=1)[:, None, None]
+    return np.asarray(np.mean(~np.all(np.abs(errors) < limits, axis=0), axis=0) > 0.2)
 
 
 def _unsettled(series: Series, best: Model, rival: Model) -> str:

@@ -144,7 +144,10 @@ def ensemble_of(
 
 
 def _extrapolation_deviations(series: Series, model: Model) -> dict[Term, float]:
-    """Return how unsure each slope is past a state's logged range: as much as it bends inside."""
+    """Return how unsure each slope is past a state's logged range: as much as it bends inside.
+
+    That counts for one spread only. Noise that grew with the state would make any member diverge.
+    """
     weight, found = model.weight_of(), {}
     seen = {f.source for t in weight if t.effect == "activation" for f in t.factors}
     bent: dict[Term, list[Term]] = {}
@@ -154,7 +157,7 @@ def _extrapolation_deviations(series: Series, model: Model) -> dict[Term, float]
         sources = {factor.source for factor in term.factors if factor.shape == "clipped"}
         for source in sorted(sources | (seen if term.sources("neuron") else set())):
             if source.role not in OF_COMMANDS and source.place < series.task.reading_size:
-                beyond = Term("change", term.target, (Factor("beyond", source),))
+                beyond = Term("change", term.target, (Factor("outside", source),))
                 bent.setdefault(beyond, []).append(term)
     if bent:
         linear = library_for(series, model, structure_of(model)._replace(linear=True), 0).linear

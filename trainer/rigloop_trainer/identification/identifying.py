@@ -17,7 +17,7 @@ from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.rereading import for_task
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.identification import fitting
-from rigloop_trainer.identification.diagnosis import diagnose
+from rigloop_trainer.identification.diagnosis import diagnose, without_runaways
 from rigloop_trainer.identification.ensemble import ensemble_of
 from rigloop_trainer.identification.findings import EXCITE, Cause, Finding
 from rigloop_trainer.identification.library import with_longer_reach
@@ -74,6 +74,7 @@ def _identified(whole: Series, early: Series, random: np.random.Generator) -> Id
     if errors.share(unseen) < EXACT:
         model = with_longer_reach(model)
     states = _whole_states(model, series, final.model, estimates)
+    model = without_runaways(series, model, states[: len(model.moving)])
     model = replace(model, starts=_starts(model, early, final).T.tolist())
     sound = series.usable(1, []) | (series.sound & np.roll(series.sound, 1) & ~series.starts)
     states = states[:, sound & np.isfinite(states).all(axis=0)]

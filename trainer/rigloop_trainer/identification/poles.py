@@ -57,7 +57,7 @@ def gains_of(identified: Identification) -> list[Gain]:
         [1 + nudge, 1 + 2 * nudge, 1 + 0.3j / identified.horizon]
     )
     for (row, part), gain in np.ndenumerate(near.real):
-        if abs(gain) > NO_GAIN * abs(moving[row, part]):
+        if far[row, part] and abs(gain) > NO_GAIN * abs(moving[row, part]):
             # Near z = 1, each integrator goes as 1 / (z − 1).
             integrators = max(0, round(math.log2(abs(gain / far[row, part]))))
             names = list(task.measured)[row], task.action.names[part]

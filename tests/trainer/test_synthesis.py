@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from scipy.linalg import block_diag
+from scipy.signal import cont2discrete, lfilter
 
 import rigloop
 from helpers import task_of
@@ -14,7 +15,9 @@ from rigloop_controller.laws.linear import Linear
 from rigloop_controller.laws.switch import Switch
 from rigloop_simulator.plants.fitted import on_fitted_plant
 from rigloop_trainer import model_based
+from rigloop_trainer.evaluation.margins import margins_of
 from rigloop_trainer.evaluation.objective import CHATTER, Score, best_of, objective_of
+from rigloop_trainer.evaluation.trim import Tracked
 from rigloop_trainer.identification import identify
 from rigloop_trainer.synthesis import lqr, settings
 from rigloop_trainer.synthesis.cma_es import CmaEs, search
@@ -26,6 +29,8 @@ from rigloop_trainer.synthesis.lqr import regulators, statistical_linearisation
 from rigloop_trainer.synthesis.problem import Family, Problem
 from rigloop_trainer.synthesis.riccati import lqr_gains
 from rigloop_trainer.synthesis.sampling import model_samples
+from rigloop_trainer.synthesis.tracking.estimator import Estimator
+from rigloop_trainer.synthesis.tracking.plant import local_plant
 
 PLANT = LinearPlant(3, 2, noise=0.001)
 
@@ -197,6 +202,25 @@ def test_a_plant_that_no_gain_stabilises_still_has_a_regulator(point, monkeypatc
     monkeypatch.setattr(lqr, "statistical_linearisation", lambda _: (2 * np.eye(3), np.eye(3, 2)))
     assert np.isfinite(gains := regulators(point)).all()
     assert len(gains)
+
+
+def test_a_known_load_leaves_no_offset_wherever_it_acts(point):
+    reference = {"target": {"tracks": "x0", "range": [-1, 1]}}
+    problem = problem_with(point, reference=reference)
+    plant = local_plant(Tracked(problem.task, problem.scenarios.model), np.zeros(3), np.zeros(2))
+    (gain,) = Estimator(plant, plant.bandwidth).on_estimate(PLANT.gain[None])
+    (b,), on_state, on_loads = plant.B, gain[:, :3], gain[:, 3:6]
+    settled = np.linalg.solve(np.eye(3) - plant.A + b @ on_state, plant.E - b @ on_loads)
+    assert np.linalg.matrix_rank(plant.E) == 3  # So two commands cannot simply cancel them.
+    np.testing.assert_allclose(settled[0], 0, atol=1e-9)
+
+
+def test_the_delay_margin_of_a_loop_whose_phase_leads_is_where_its_poles_leave_the_circle():
+    (top,), bottom, _ = cont2discrete(([-0.003], [1, 0.01, 0.01]), 1)  # L, with a resonance
+    response = lfilter(-top, bottom + top, np.eye(1, 6000)[0])
+    late = (np.pad(bottom, (0, ticks)) + np.pad(top, (ticks, 0)) for ticks in range(100))
+    unstable = next(i for i, each in enumerate(late) if np.abs(np.roots(each)).max() > 1)
+    assert unstable - 1 < margins_of(response[:, None, None]).delay < unstable
 
 
 def test_reliability_comes_first_unless_it_is_as_good_as_equal():

@@ -1,6 +1,7 @@
 """Training through a model, in three steps: identify, synthesise and assess."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 
@@ -86,11 +87,6 @@ def synthesised(
         if progress is not None:
             progress(next(done), np.empty((0, 0)))
 
-    on_log = {}
-    if task.basis is not None or suits_q_table(task):
-        plain = replace(task, basis=task.basis or {"kind": "polynomial", "degree": 2})
-        learn = partial(by_method, plain, data.sample(MAX_ON_LOG)[:])
-        on_log = {name: partial(learn, method) for name, method in ON_LOG.items()}
     found = following(problem, task, law)
     problem, candidates = (found.problem, [found.candidate]) if found else (problem, [])
     if law and not found:
@@ -101,7 +97,7 @@ def synthesised(
     if found and (law or plainly or task.require != Requirements()):
         chosen = found.candidate
     else:
-        earlier = start.law if start else None
+        earlier, on_log = start.law if start else None, _on_log(task, data)
         problem, chosen, candidates = synthesise(
             problem, on_log, task.basis is not None, cluster, count_one, earlier, candidates
         )
@@ -132,6 +128,15 @@ def problem_of(task: Task, identified: Identification, data: Transitions, seed: 
     task = observed(task, model, states, added_delay)
     scenarios = Scenarios(on_fitted_plant(task, table_of(model)), model, states, states, seed)
     return Problem(task, scenarios, objective_of(scenarios, data.sample(10_000).rewards))
+
+
+def _on_log(task: Task, data: Transitions) -> dict[str, Callable[[], Policy]]:
+    """Return the ways of learning a candidate with no model, by name."""
+    if task.basis is None and not suits_q_table(task):
+        return {}
+    plain = replace(task, basis=task.basis or {"kind": "polynomial", "degree": 2})
+    learn = partial(by_method, plain, data.sample(MAX_ON_LOG)[:])
+    return {name: partial(learn, method) for name, method in ON_LOG.items()}
 
 
 def _assessed(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scipy.signal import cont2discrete, lfilter
 
 import rigloop
+from linear_plants import LinearPlant
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_simulator.identified.terms import Factor, Source, Term
 from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
@@ -441,3 +442,19 @@ def test_a_constant_signal_stays_as_it_is():
     found = identified(x=lag(pushes) + noise(300, 0.01), target=np.full(300, 7.5), action=pushes)
     assert found.fatal is None
     assert (found.simulate(pushes, [[0, 7.5]])[:, 1] == 7.5).all()
+
+
+def test_violent_motion_that_no_term_fits_leaves_the_calm_motion_exact():
+    plant, random, rows = LinearPlant(2, 1), np.random.default_rng(0), []
+    for run in range(200):
+        size = 1.5 if run % 6 == 0 else 0.2
+        x = size * random.normal(size=2)
+        for u in size / 3 * random.uniform(-1, 1, (5, 1)):
+            rows.append([run, *x, *u])
+            x = plant.A @ x + plant.B @ u + 0.1 * np.sin(30 * x[::-1]) * (np.abs(x).max() > 1)
+    table = dict(zip(["run", "x0", "x1", "u0"], np.transpose(rows), strict=True))
+    series = series_of(plant.task(), rigloop.read_logs(plant.task(), table).recordings)
+    model = regress(series, blank_model(series), Structure((1, 1), (Source("command", 0),))).model
+    linear = model.linearize(np.zeros(len(model.variables)), [0])
+    np.testing.assert_allclose(linear.A[:2, :2], plant.A, atol=1e-3)
+    assert np.sqrt(linear.Q.diagonal()).max() < 1e-3

@@ -19,7 +19,7 @@ from rigloop_trainer.identification.refinement import (
     likelihood_for,
     refine,
 )
-from rigloop_trainer.identification.regression import regress
+from rigloop_trainer.identification.regression import Regressed, regress
 from rigloop_trainer.identification.restructuring import lags_for_rates, with_noise
 from rigloop_trainer.identification.screening import best_structure, held_out_origins
 from rigloop_trainer.identification.series import Series
@@ -66,7 +66,7 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
     share = error(best)
 
     refined, fed_back = None, False
-    if known := _worth_refining(series.only(~held), first.model, share, len(whole)):
+    if known := _worth_refining(series.only(~held), first, share, len(whole)):
         refined = refine(known, first.model)
         most_likely = _filtered(refined.fit.model)
         fed_back = noise_fed_back(known, refined.fit.model) > FEEDBACK
@@ -91,11 +91,15 @@ def fit(whole: Series, random: np.random.Generator) -> Fitted:
     return Fitted(validated, Estimated(last.model, last.estimates), Uncertainty(last.cholesky, []))
 
 
-def _worth_refining(series: Series, model: Model, share: float, rows: int) -> Series | None:
+def _worth_refining(series: Series, first: Regressed, share: float, rows: int) -> Series | None:
     """Return the ticks to refine a first fit on, if it leaves enough of the motion unexplained."""
+    model = first.model
     sticks = any(term.effect == "friction" for term in model.terms)
     # With every state measured, a short log gives the likelihood nothing to add but chance.
-    enough = (model.rates or rows >= WORTH_SHOOTING) and min(share, 1) * rows > WORTH_REFINING
+    # Nor does a log in which a few large errors would rule it.
+    normal = not any(equation.heavy_tailed for equation in first.equations.values())
+    informative = model.rates or (normal and rows >= WORTH_SHOOTING)
+    enough = informative and min(share, 1) * rows > WORTH_REFINING
     if not (model.sent and (sticks or enough)):
         return None
     horizon = horizon_of(series, max(source.lag for source in model.sent))

@@ -23,6 +23,7 @@ from rigloop_trainer.identification.series import Series
 Product: TypeAlias = tuple[Factor, ...]
 MAX_PRODUCTS = 340
 MAX_DEGREE = 5
+SAME = 0.97  # a correlation
 MARGIN = 0.1  # of the logged range, at each end
 
 
@@ -86,6 +87,16 @@ def reverses(scale: Scale) -> bool:
     return not scale.centre and scale.low + slack < 0 < scale.high - slack
 
 
+def has_measured_rate(series: Series, signal: int) -> bool:
+    """Return whether another signal of the state is this one's rate."""
+    ticks = np.flatnonzero(series.usable(1, []))
+    size = series.task.reading_size
+    others = series.values[[place for place in range(size) if place != signal]]
+    rows = np.vstack([series.changes[signal, ticks + 1], others[:, ticks] + others[:, ticks + 1]])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return len(rows) > 1 and bool((np.abs(np.corrcoef(rows)[0, 1:]) > SAME).any())
+
+
 def library_for(
     series: Series, blank: Model, structure: Structure, signal: int, most: int = MAX_PRODUCTS
 ) -> Library:
@@ -106,7 +117,9 @@ def library_for(
         linear.append((clipped if bounded else Factor("linear", source),))
         if not source.lag:
             factors.append(clipped)
-            if reverses(blank.scale_of[source.scaled_as]):  # Dry friction, and drag.
+            # Dry friction and drag act on speeds. On a position they would only fake a curve.
+            position = source.role == "signal" and has_measured_rate(series, source.place)
+            if reverses(blank.scale_of[source.scaled_as]) and not position:
                 speeds.append(clipped)
                 curved.update({(Factor("sign", source),): 3, (clipped, Factor("abs", source)): 3})
 

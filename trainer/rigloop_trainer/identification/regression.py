@@ -24,6 +24,7 @@ from rigloop_trainer.identification.noise import (
     Regression,
     maximum_likelihood,
     process_noise,
+    squared_error,
     whitened,
 )
 from rigloop_trainer.identification.prediction import one_step
@@ -32,6 +33,8 @@ from rigloop_trainer.identification.series import Series
 
 OUTLIER = 6.0  # standard deviations
 MAX_OUTLIERS = 0.03
+HEAVY_TAILS = 1.5  # the errors' root mean square, over what a normal distribution would give
+REWEIGHTINGS = 10
 MAX_CORRELATION_TIME = 20  # ticks
 MIN_SUPPORT = 0.01  # of the ticks
 
@@ -126,6 +129,7 @@ class Equation:
     noise: Noise
     size: float
     draws: Vector
+    heavy_tailed: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,13 +227,18 @@ def _equation(design: Design, signal: int) -> Equation:
     """Choose a signal's terms and its noise in turn, leaving out the ticks that defy both."""
     ticks = design.ticks
     chosen, everything = np.arange(len(design.library.linear)), np.arange(len(design.products))
-    correlation_time = 1.0
+    correlation_time, factors = 1.0, None
     for last in (False, True):
         noise = design.regress(signal, ticks, chosen).noise
         lower = noise.factor(ticks)
         white = whitened(lower, design.table(signal, ticks, everything))
         penalties = design.penalties(ticks, correlation_time)
         chosen = select(white.T @ white, len(ticks), penalties, chosen)
+        if last and (factors := _robust_weights(white[:, chosen], white[:, -1])) is not None:
+            weighted = white * factors[:, None]
+            chosen = select(weighted.T @ weighted, len(ticks), penalties, chosen)
+            again = _robust_weights(white[:, chosen], white[:, -1])
+            white *= (factors if again is None else again)[:, None]
         basis, triangle = np.linalg.qr(white[:, chosen])
         target = white[:, -1].copy()
         explained = basis.T @ target
@@ -245,7 +254,25 @@ def _equation(design: Design, signal: int) -> Equation:
     draws = np.zeros(len(design.series))
     draws[ticks] = process_noise(lower, errors)
     weights = dict(zip(terms, (inverse @ explained).tolist(), strict=True))
-    return Equation(weights, inverse * size * correlation_time**0.5, noise, size, draws)
+    cholesky = inverse * size * correlation_time**0.5
+    return Equation(weights, cholesky, noise, size, draws, factors is not None)
+
+
+def _robust_weights(terms: Matrix, target: Vector) -> Vector | None:
+    """Return a factor for each row, if the errors have heavy tails.
+
+    They are those of a Cauchy likelihood, by iteratively reweighted least squares. A model that
+    misses in violent motion then stays exact in calm motion, and the misses do not pass for noise.
+    """
+    factors = np.ones(len(target))
+    for step in range(REWEIGHTINGS):
+        weighted = np.column_stack([terms, target]) * factors[:, None]
+        errors = target - terms @ squared_error(weighted.T @ weighted)[1]
+        spread = np.quantile(np.abs(errors), 0.68) + 1e-300
+        if not step and np.mean(errors**2) < (HEAVY_TAILS * spread) ** 2:
+            return None
+        factors = 1 / np.sqrt(1 + (errors / spread) ** 2)
+    return factors
 
 
 def _correlation_time(errors: Vector) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from rigloop_protocol.common.arrays import Indices, Matrix
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Source
-from rigloop_trainer.identification.library import Structure
+from rigloop_trainer.identification.library import Structure, has_measured_rate
 from rigloop_trainer.identification.noise import Noise, squared_error, whitened
 from rigloop_trainer.identification.regression import Design, integrator_taps
 from rigloop_trainer.identification.series import MIN_ROWS, Series
@@ -23,7 +23,6 @@ MAX_DELAY = 600  # ticks
 NEAR = 4  # Lags up to this, and this close to a path's best, are searched closely.
 MAX_SPREAD = 4  # lags that one command's effect may be spread over
 MAX_SCANNED = 3e7  # numbers, in the search for long delays
-SAME = 0.97  # a correlation
 
 
 def reach_of(series: Series) -> int:
@@ -143,13 +142,7 @@ def _order(series: Series, blank: Model, probe: Structure, signal: int) -> int:
 
 def may_have_inertia(series: Series, signal: int) -> bool:
     """Return whether a signal of the state moves, and no other one there is its rate."""
-    if signal not in _of_state(series):
-        return False
-    ticks = np.flatnonzero(series.usable(1, []))
-    others = np.delete(series.values[: series.task.reading_size], signal, axis=0)
-    rows = np.vstack([series.changes[signal, ticks + 1], others[:, ticks] + others[:, ticks + 1]])
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return len(rows) == 1 or not (np.abs(np.corrcoef(rows)[0, 1:]) > SAME).any()
+    return signal in _of_state(series) and not has_measured_rate(series, signal)
 
 
 def _likely_lags(scans: list[_Scan], pool: Sent, widest: int = MAX_SPREAD) -> list[Sent]:

@@ -163,7 +163,8 @@ def local_plant(tracked: Tracked, state: Vector, command: Vector) -> LocalPlant:
 
 def solved(system: Matrix, sides: Matrix, scale: Vector) -> Matrix:
     """Return the least-squares solution of least size, with `scale` as each unknown's unit."""
-    sizes = np.linalg.norm(system * scale, axis=1, keepdims=True) + 1e-300
+    sizes = np.linalg.norm(system * scale, axis=1, keepdims=True)
+    sizes[sizes == 0] = np.inf  # No unknown can answer that row.
     solution = np.linalg.pinv(system * scale / sizes, 1e-11) @ (sides / sizes)
     # Rounding leaves dust where a 0 belongs, and each speck would cost the board a product.
     solution[np.abs(solution) < 1e-11 * np.abs(solution).max(axis=0, initial=0)] = 0

@@ -71,11 +71,11 @@ def _leaning(condition: Value, to_true: bool, errors: _Errors) -> Value:
     if op not in (*_COMPARISONS, Op.EQUAL):
         return Value(op, *(_leaning(part, to_true, errors) for part in parts))
     left, right = parts
-    if (doubt := errors[left] + errors[right]).is_constant(0):
+    if (rounding := errors[left] + errors[right]).is_constant(0):
         return condition
     if op is Op.EQUAL:
-        return abs(left - right) <= doubt if to_true else condition
-    return Value(op, left, right + doubt if to_true else right - doubt)
+        return abs(left - right) <= rounding if to_true else condition
+    return Value(op, left, right + rounding if to_true else right - rounding)
 
 
 def _is_flag(value: Value) -> bool:

@@ -130,9 +130,9 @@ class CompiledLoop:
             def run_share(first: int) -> None:
                 rows, registers = slice(first, first + share), program.registers(lanes)
                 registers[SEED] = seed
-                arrays = (episodes[rows], own[rows], summary[rows], first_rows[rows], table)
                 machine = (execute_pointer(), program.code, program.numbers, registers)
-                roll_out(*machine, *arrays, first_parameter, max_steps)
+                arguments = (*machine, episodes[rows], own[rows], summary[rows], first_rows[rows])
+                roll_out(*arguments, table, first_parameter, max_steps)
                 done.append(len(episodes[rows]))
                 if progress is not None:
                     progress(sum(done))

@@ -53,7 +53,7 @@ def check_excited(task: Task, data: Transitions) -> Iterator[Finding]:
     commands, names = data.commands(task), task.action.names
     changes = commands - commands[0]
     changes -= changes.mean(axis=0)
-    own = np.abs(np.linalg.qr(changes, mode="r").diagonal())  # what earlier parts leave unexplained
+    own = np.abs(np.linalg.qr(changes)[1].diagonal())  # what earlier parts leave unexplained
     for part, size in enumerate(np.linalg.norm(changes, axis=0)):
         if not size:
             yield Finding(Refusal.CONSTANT_PART, name=names[part], level=commands[0, part])

@@ -50,6 +50,7 @@ def example_law(kind):
                 "friction": [
                     {"part": 0, "state": 0, "size": 0.1, "slope": 2, "reference": "aim", "pull": 1}
                 ],
+                "guards": [{"outlook": drawn(9), "relief": [0.5, 1], "low": -2, "high": 1}],
                 "dead_zones": [{"part": 0, "size": 0.1, "width": 0.2}],
             }
         ),

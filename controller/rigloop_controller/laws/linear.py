@@ -115,19 +115,18 @@ class Linear(Law, frozen=True):
         check_shape("gain", self.gain, parts, size or 1)
 
     def propose(self, now: Situation, parameters: Sequence[Operand]) -> Proposal:
-        feedback = self.feedback(now, now.accepted, parameters)
+        state = self.state(now, now.accepted)
+        feedback = affine(rows_of(parameters, len(state)), state)
         return saturated(now, [u0 - u for u0, u in zip(self.command, feedback, strict=True)])
 
-    def feedback(
-        self, now: Situation, applied: Sequence[Value], parameters: Sequence[Operand]
-    ) -> list[Value]:
-        """Return K x, given the command that acted on the tick before."""
+    def state(self, now: Situation, applied: Sequence[Value]) -> list[Value]:
+        """Return x, given the command that acted on the tick before."""
         state = deviations(self.signals, now.signals)
         if self.observer is not None:
             driven = [u - u0 for u, u0 in zip(applied, self.command, strict=True)]
             angles = [each.angle for each in self.signals.values()]
             state = self.observer.estimate(now, state, driven, angles)
-        return affine(rows_of(parameters, len(state)), state)
+        return state
 
 
 KIND = Linear

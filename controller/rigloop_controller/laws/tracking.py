@@ -5,11 +5,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from rigloop_controller.compensation import DeadZone, Friction, Guard
 from rigloop_controller.coordinates import Coordinate, deviations
-from rigloop_controller.law import Proposal, Situation, check_shape, saturated
-from rigloop_controller.laws.linear import Gains, Linear, Place
+from rigloop_controller.law import Proposal, Situation, check_shape, rows_of, saturated
+from rigloop_controller.laws.linear import Gains, Linear
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.common.validation import NotNegative, Number, Positive, Settings
+from rigloop_protocol.common.validation import NotNegative, Positive, Settings
 from rigloop_protocol.program.graph import FALSE, Memory, Operand, Value
 from rigloop_protocol.program.maths import (
     affine,
@@ -21,7 +22,6 @@ from rigloop_protocol.program.maths import (
     where,
     wrap,
 )
-from rigloop_protocol.task.references import tracking_errors
 from rigloop_protocol.task.schema import Task
 
 MAX_ORDER = 4
@@ -101,52 +101,26 @@ class ReferenceModel(Settings, frozen=True):
         return found
 
 
-class Friction(Settings, frozen=True):
-    """Adds size · clip(slope · (q[state] + offset) + pull · e, ±1) to a part of the command.
-
-    It goes by the reference model's speed, and never by a measured one. To free a plant that has
-    stuck, e is how far a `reference`'s error is beyond a `band`, within which nothing can hunt.
-    """
-
-    part: Place
-    state: Place
-    size: Number
-    slope: Positive
-    offset: Number = 0.0
-    reference: str | None = None
-    pull: Number = 0.0
-    band: NotNegative = 0.0
-
-    def push(self, now: Situation, state: Sequence[Value]) -> Value:
-        direction = (state[self.state] + self.offset) * self.slope
-        if self.reference is not None:
-            error = tracking_errors(now.task, now.signals)[self.reference]
-            direction += (clip(error, -self.band, self.band) - error) * self.pull
-        return clip(direction, -1, 1) * self.size
-
-
-class DeadZone(Settings, frozen=True):
-    """Adds size · clip(u / width, ±1) to a part of the command, to carry it over its dead zone."""
-
-    part: Place
-    size: NotNegative
-    width: Positive
-
-
 class Tracking(Linear, frozen=True, kw_only=True):
-    """u = u₀ + the model's command + feedback q − K x, and then the compensations.
+    """u = u₀ + the model's command + feedback q − K x, and then guards and compensations.
 
     The last two terms cancel while the plant does as the model does. They alone set the margins
     and the answer to loads and noise, and the model alone sets the answer to references.
     """
 
     model: ReferenceModel
+    guards: list[Guard] = []  # noqa: RUF012
     friction: list[Friction] = []  # noqa: RUF012 - msgspec copies empty defaults
     dead_zones: list[DeadZone] = []  # noqa: RUF012
 
     def check(self, task: Task) -> None:
         super().check(task)
         self.model.check(task, len(self.signals))
+        for guard in self.guards:
+            check_shape(
+                "guard's outlook", [guard.outlook], 1, len(self.gain[0]) + len(self.command)
+            )
+            check_shape("guard's relief", [guard.relief], 1, len(self.command))
         parts = [each.part for each in self.friction] + [each.part for each in self.dead_zones]
         states = [each.state for each in self.friction]
         if {each.reference for each in self.friction} - {None, *task.tracked}:
@@ -171,12 +145,15 @@ class Tracking(Linear, frozen=True, kw_only=True):
             applied[each.part] -= previous(push, now.first, push)
 
         held = affine(model.feedback, state, self.command)
-        feedback = self.feedback(now, applied, parameters)
+        estimate = self.state(now, applied)
+        feedback = affine(rows_of(parameters, len(estimate)), estimate)
         rest = [a - b + push for a, b, push in zip(held, feedback, pushes, strict=True)]
         for memory, value in zip([*last, *others], [*state, *rest], strict=True):
             memory.next = value
 
         command = list(map(Value.__add__, rest, model.command(now, state)))
+        for guard in self.guards:
+            command = guard.relieved(estimate, command, self.command)
         for zone in self.dead_zones:
             command[zone.part] += clip(command[zone.part] * (1 / zone.width), -1, 1) * zone.size
         return saturated(now, command)

@@ -114,7 +114,7 @@ class Tracked:
     def free(self) -> Flags:
         """The states that need not rest, as an angle need not when its speed is tracked."""
         task, size = self.task, len(self.places)
-        slopes = self._evaluated(self._guess[None])[1][0, :size, :size]
+        slopes = self.evaluated(self._guess[None])[1][0, :size, :size]
         ignored = np.abs(slopes * self.spread / self.spread[:, None]).max(axis=0) < 1e-9
         limited = names_in(task.episode.fails_when or "0")
         turning = [task.state[name].rate_of for name in task.tracked.values()]
@@ -134,7 +134,7 @@ class Tracked:
         scale, held = np.append(self.spread, self.widths / 2), np.flatnonzero(~self.free)
         outputs = np.pad(self.outputs, ((0, 0), (0, len(self.widths))))
         for _ in range(NEWTON_STEPS):
-            residuals, slopes, _, _ = self._evaluated(points)
+            residuals, slopes, _, _ = self.evaluated(points)
             errors = np.hstack([residuals[:, held], points @ outputs.T - self.references(shares)])
             slopes = np.hstack([slopes[:, held], np.tile(outputs, (len(points), 1, 1))]) * scale
             slopes[:, :, :size] *= ~self.free
@@ -143,7 +143,7 @@ class Tracked:
             points -= scale * step[:, :, 0] / np.abs(step).max(axis=1).clip(min=2) * 2
             if np.abs(step).max() < 1e-12:
                 break
-        _, _, failing, states = self._evaluated(points)
+        _, _, failing, states = self.evaluated(points)
         commands, room = points[:, size:], HEADROOM * self.widths
         inside = (commands >= self.bounds[0] + room) & (commands <= self.bounds[1] - room)
         solved = np.abs(errors / sizes[:, :, 0]).max(axis=1) < 1e-3
@@ -183,7 +183,7 @@ class Tracked:
         commands = [s.centre for s in self.model.scales if s.source.role == "command"]
         return np.append(self.centre, commands)
 
-    def _evaluated(self, points: Matrix) -> tuple[Matrix, Matrix, Vector, Matrix]:
+    def evaluated(self, points: Matrix) -> tuple[Matrix, Matrix, Vector, Matrix]:
         """Return f(x, u) − x, its Jacobian, whether the task has failed, and the whole state."""
         size, results = len(self.places), np.nan_to_num(run_on_columns(self._program, points.T).T)
         residuals, slopes, failing, states = np.hsplit(

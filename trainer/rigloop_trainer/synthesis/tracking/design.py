@@ -46,27 +46,36 @@ def designed(tracked: Tracked, seed: int) -> Designs:
     rates = any(tracked.task.state[name].rate_of for name in tracked.task.tracked.values())
     stride = 1 if rates else max(1, _middle(tracked).delay // SHORT_DELAY)
     rough = _middle(coarsened(tracked, stride) if stride > 1 else tracked)
-    lqg_laws, pid_laws, course = _posed(rough, rough.bandwidth)
-    lqg = tuned(lqg_laws, course._replace(stride=stride), seed, LQG_WORK, adapt=True)
+    laws, course = _posed(rough, rough.bandwidth)
+    lqg = tuned(laws, course._replace(stride=stride), seed, LQG_WORK, adapt=True)
     course = course._replace(stride=stride, length=lqg.length)
-    pid = tuned(pid_laws, course, seed, PID_WORK, adapt=False)
+    pairings = [Pids(rough, rough.bandwidth, slowly) for slowly in (False, True)]
+    distinct = {each.pairing[1].tobytes(): each for each in pairings}.values()
+    pids = {
+        p: tuned(Laws(p), course, seed, PID_WORK / len(distinct), adapt=False) for p in distinct
+    }
+    paired, pid = min(pids.items(), key=lambda each: each[1].cost)
     if stride == 1:
         return Designs(lqg, pid)
-    lqg_laws, pid_laws, course = _posed(_middle(tracked), rough.bandwidth / stride)
-    course = course._replace(length=lqg.length * stride)
-    return Designs(retried(lqg_laws, course, lqg), retried(pid_laws, course, pid))
+    fine, bandwidth = _middle(tracked), rough.bandwidth / stride
+    laws, course = _posed(fine, bandwidth)
+    course, pid_laws = (
+        course._replace(length=lqg.length * stride),
+        Laws(Pids(fine, bandwidth, paired.at_rest)),
+    )
+    return Designs(retried(laws, course, lqg), retried(pid_laws, course, pid))
 
 
 def _middle(tracked: Tracked) -> LocalPlant:
     return local_plant(tracked, tracked.middle.states[0], tracked.middle.commands[0])
 
 
-def _posed(middle: LocalPlant, bandwidth: float) -> tuple[Laws, Laws, Course]:
+def _posed(middle: LocalPlant, bandwidth: float) -> tuple[Laws, Course]:
     tracked, (design, trims) = middle.tracked, _scheduled(middle, bandwidth)
     trials = _with_pushes(middle, standard_setup(tracked))
     length = np.clip(6 * (math.pi / bandwidth + middle.delay), 2 * SHORTEST, LONGEST)
     course = Course(tracked, trials, at_rest(tracked.model, trims, [1, 0, 2]), int(length))
-    return Laws(design), Laws(Pids(middle, bandwidth)), course
+    return Laws(design), course
 
 
 def _scheduled(middle: LocalPlant, bandwidth: float) -> tuple[Lqg, Trims]:

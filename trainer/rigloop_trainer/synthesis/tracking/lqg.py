@@ -12,14 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from rigloop_controller.compensation import DeadZone, Friction
 from rigloop_controller.coordinates import Coordinate
 from rigloop_controller.law import Law
 from rigloop_controller.laws.scheduled import Scheduled
-from rigloop_controller.laws.tracking import DeadZone, Friction, ReferenceModel, Tracking
+from rigloop_controller.laws.tracking import ReferenceModel, Tracking
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.task.references import signal_of
 from rigloop_trainer.synthesis.riccati import lqr_gains
 from rigloop_trainer.synthesis.tracking.estimator import Estimator
+from rigloop_trainer.synthesis.tracking.guards import Guards
 from rigloop_trainer.synthesis.tracking.knobs import Knob, Turned
 from rigloop_trainer.synthesis.tracking.plant import LocalPlant
 
@@ -37,6 +39,10 @@ class Local:
     @cached_property
     def estimator(self) -> Estimator:
         return Estimator(self.plant, self.bandwidth)
+
+    @cached_property
+    def guards(self) -> Guards:
+        return Guards(self.plant)
 
     @cached_property
     def penalised(self) -> dict[str, Matrix]:
@@ -86,6 +92,7 @@ class Local:
     def knobs(self) -> dict[str, Knob]:
         return {
             **self.estimator.knobs(),
+            **self.guards.knobs(),
             **self.weights(plans=False),
             **self.weights(plans=True),
             "reach": Knob(len(self.plant.tracked.spans), -0.3, 0.4, plans=True),
@@ -148,11 +155,12 @@ class Local:
             turned["reach"] * tracked.spans,
             np.stack([sizes, slopes, turned["pull"].clip(max=2)], axis=-1),
             turned["dead zone"] * list(self.dead_zones.values()),
+            *self.guards.gains(turned),
         ]
 
     def law(self, gains: Sequence[Any]) -> Tracking:
         plant, tracked, (f, g, h) = self.plant, self.plant.tracked, self.plant.undelayed
-        kalman, gain, steering, feedback, feedforward, reach, pushes, widths = gains
+        kalman, gain, steering, feedback, feedforward, reach, pushes, widths, *guards = gains
         state, task = plant.state[tracked.places], tracked.task
         centres = zip(task.tracked, (tracked.outputs @ state).tolist(), strict=True)
         references = {name: Coordinate(at, 1.0, signal_of(task, name).wrap) for name, at in centres}
@@ -182,6 +190,7 @@ class Local:
             gain,
             linear.observer,
             model=model,
+            guards=self.guards.law(guards),
             friction=friction,
             dead_zones=zones,
         )

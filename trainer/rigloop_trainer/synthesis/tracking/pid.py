@@ -20,6 +20,8 @@ class Pids:
 
     plant: LocalPlant
     bandwidth: float
+    at_rest: bool = True
+    """Whether the loops are paired by the answer at rest, or else by that at the crossover."""
 
     @cached_property
     def crossover(self) -> float:
@@ -30,12 +32,14 @@ class Pids:
         """The references, their parts by the relative gain array, and a first kp and kp / ki."""
         plant, outputs = self.plant, self.plant.tracked.outputs
         slow, fast = outputs @ plant.response(np.array([1e-3, 1]) * self.crossover)
-        scaled = slow * plant.tracked.widths / plant.tracked.spans[:, None]
+        scaled = (
+            (slow if self.at_rest else fast) * plant.tracked.widths / plant.tracked.spans[:, None]
+        )
         relative = (scaled * np.linalg.pinv(scaled).T).real
         rows, parts = linear_sum_assignment(np.abs(np.log(relative.clip(1e-9))))
         # At a small real z − 1, an integrator or a lag has the sign of its push. Each unstable pole
         # beyond that turns the sign over.
-        z, unit = 1 + 1e-2 * self.crossover, np.eye(len(plant.A))
+        z, unit = 1 + (1e-2 if self.at_rest else 1) * self.crossover, np.eye(len(plant.A))
         pushes = outputs @ np.linalg.solve(z * unit - plant.A, plant.B.sum(axis=0))
         signs = np.sign(pushes[rows, parts]) * np.linalg.slogdet(z * unit - plant.A)[0]
         gains = np.abs(fast[rows, parts]) + 1e-300

@@ -33,7 +33,7 @@ PENALTY = 3.0
 SPARED = 0.6  # of the moves' cost, in the feedback's search, since it does have some part in them
 LEADERS = 4
 SHORTEST, LONGEST = 100, 10_000  # ticks in a phase
-WARM_UP, MIN_GENERATIONS, MAX_GENERATIONS = 3, 8, 80
+WARM_UPS, MIN_GENERATIONS, MAX_GENERATIONS = (2, 5), 10, 80
 
 
 class Course(NamedTuple):
@@ -133,7 +133,7 @@ def tuned(laws: Laws, course: Course, seed: int, work: float, adapt: bool) -> Tu
         if (best := int(judged.costs.argmin())) < len(points) - 1:
             points[-1] = points[best]
             leaders.append(points[-1].copy())
-        if adapt and generation == WARM_UP:
+        if adapt and generation in WARM_UPS:
             length = int(np.clip(3 * judged.pace[best], SHORTEST, LONGEST))
         if generation >= MIN_GENERATIONS and judge.work > work:
             break

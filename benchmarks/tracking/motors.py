@@ -141,8 +141,7 @@ def row(name):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(
-        "| environment | rigloop | the package's PI | broke a limit | CPU s |\n|---|---|---|---|---|"
-    )
+    print("| environment | rigloop | the package's PI | broke a limit | CPU s |")
+    print("|---" * 5 + "|")
     for environment in sys.argv[1:] or CASES:
         print("|", " | ".join(row(environment)), "|", flush=True)

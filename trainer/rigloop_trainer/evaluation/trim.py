@@ -67,9 +67,7 @@ class Tracked:
     def spread(self) -> Vector:
         spreads = {scale.source: scale.spread for scale in self.model.scales}
         of_signals = (spreads.get(Source("signal", s.place), 1.0) for s in self.sources)
-        return np.array(
-            list(map(spreads.get, [s._replace(lag=0) for s in self.sources], of_signals))
-        )
+        return np.array(list(map(spreads.get, [s.scaled_as for s in self.sources], of_signals)))
 
     @cached_property
     def outputs(self) -> Matrix:

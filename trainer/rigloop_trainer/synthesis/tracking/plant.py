@@ -37,8 +37,11 @@ class LocalPlant:
     @cached_property
     def pushes(self) -> Matrix:
         """A push on each measured signal, one a column. It shows in that signal's rate too."""
-        signals, sources = range(len(self.tracked.model.sensors)), self.tracked.sources
-        return np.array([[s.place == p and not s.lag for p in signals] for s in sources], float)
+        moves = [
+            (s.role in ("signal", "rate") and not s.lag, s.place) for s in self.tracked.sources
+        ]
+        signals = range(len(self.tracked.model.sensors))
+        return np.array([[own and place == p for p in signals] for own, place in moves], float)
 
     @cached_property
     def E(self) -> Matrix:

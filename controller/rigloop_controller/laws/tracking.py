@@ -25,6 +25,7 @@ from rigloop_protocol.program.maths import (
 from rigloop_protocol.task.schema import Task
 
 MAX_ORDER = 4
+GROWTH = 1.5  # the most by which a smooth reference's difference grows in a tick
 
 
 class ReferenceModel(Settings, frozen=True):
@@ -85,13 +86,13 @@ class ReferenceModel(Settings, frozen=True):
         return list(map(Value.__sub__, ahead, affine(self.steering, state)))
 
     def _differences(self, r: Value, first: Value, angle: bool) -> list[Value]:
-        """Return each as the minmod of its last few values. A step gives 0, and noise little."""
+        """Return each, limited by its last few values (minmod). A step gives 0, noise little."""
         found = []
         for order in range(1, self.order + 1):
             r -= previous(r, first, r)
             steady = r = wrap(r) if angle and order == 1 else r
             for _ in range(order + bool(self.smoothing)):
-                before = previous(steady, first, 0)
+                before = previous(steady, first, 0) * GROWTH
                 steady = clip(steady, minimum(before, 0), maximum(before, 0))
             if self.smoothing:
                 last = Memory()

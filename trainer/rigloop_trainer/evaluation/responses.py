@@ -82,6 +82,9 @@ def standard_setup(tracked: Tracked) -> Setup:
     start = tracked.trims(np.repeat(tracked.middle.shares, count, axis=0))
     setup = at_rest(tracked.model, start, [0, 0, 1, 2, 3, 4, 0, 0, 0])
     setup.gain[STRESSED, 0], setup.late[STRESSED] = GAINS, 1
+    # Compensation for friction grows with the gain too, which no linear margin shows.
+    setup.gain[STRESSED.stop - 1] = max(GAINS[1], tracked.task.require.gain_margin or 1)
+    setup.late[STRESSED.stop - 1] = tracked.task.require.gain_margin is None
     setup.weights[SLIPPERY] *= [term.effect != "friction" for term in tracked.model.terms]
     setup.dither[SLIPPERY] = 1
     # Each load is one that the command has room to hold, on each part by turns.

@@ -179,7 +179,7 @@ class Tracked:
     @cached_property
     def _guess(self) -> Vector:
         commands = [s.centre for s in self.model.scales if s.source.role == "command"]
-        return np.append(self.centre, commands)
+        return np.append(self.centre, commands).astype(np.float64)
 
     def evaluated(self, points: Matrix) -> tuple[Matrix, Matrix, Vector, Matrix]:
         """Return f(x, u) − x, its Jacobian, whether the task has failed, and the whole state."""

@@ -12,7 +12,7 @@ CALM = 0.016  # of the command's range a tick, which leaves room under 2% for th
 MODULUS = 0.4  # So the sensitivity peaks at 2.5 or less.
 CLEARANCE = 0.1  # of the Nyquist curve from −1, at the gains and delays that it should stand
 DANGER = 0.8  # of the way to `fails_when`
-SETTLED = 0.5  # tolerances
+SETTLED, STRAINED = 0.5, 2.0  # tolerances at rest: as a rule, and under stress
 SPARE = 0.9  # of a required time or overshoot
 PERSISTENCE = 0.02  # of an impulse response, in its last quarter
 
@@ -22,7 +22,10 @@ def of_trials(tracked: Tracked, figures: Figures) -> dict[str, Vector]:
     excess = {
         "failures": ((figures.lasted < 1) * (2 - figures.lasted)).mean(axis=1),
         "limits": (figures.danger.max(axis=1).clip(max=1) - DANGER) / 2,
-        "settling under stress": np.log(figures.remaining[:, STRESSED].max(axis=1) / 3 + 1e-9) / 10,
+        "settling under stress": np.log(
+            figures.remaining[:, STRESSED].max(axis=1) / STRAINED + 1e-9
+        )
+        / 10,
         "settling": np.log(figures.remaining[:, NOMINAL].mean(axis=1) / SETTLED + 1e-9) / 20,
     }
     if isinstance(task.action.space, Box):

@@ -23,7 +23,7 @@ from rigloop_trainer.synthesis.tracking.tuning import (
     tuned,
 )
 
-LQG_WORK, PID_WORK = 1.5e10, 5e9  # instructions: about 2.5 s, and 0.8 s
+LQG_WORK, PID_WORK = 1.3e10, 3e9  # instructions: about 2.2 s, and 0.6 s
 SHORT_DELAY = 25  # ticks
 VARIES = 0.3  # of the plant's answer, across a range: more than this is scheduled
 PUSH = 0.1  # of a signal's spread in the log: the most that a push moves its trim

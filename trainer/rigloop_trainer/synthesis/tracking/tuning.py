@@ -32,8 +32,9 @@ EFFORT = 0.03
 PENALTY = 3.0
 SPARED = 0.6  # of the moves' cost, in the feedback's search, since it does have some part in them
 LEADERS = 4
+RESTART = 60  # generations
 SHORTEST, LONGEST = 100, 10_000  # ticks in a phase
-WARM_UPS, MIN_GENERATIONS, MAX_GENERATIONS = (2, 5), 10, 80
+WARM_UPS, MIN_GENERATIONS, MAX_GENERATIONS = (2, 5), 10, 120
 
 
 class Course(NamedTuple):
@@ -120,12 +121,13 @@ def tuned(laws: Laws, course: Course, seed: int, work: float, adapt: bool) -> Tu
     """
     judge, length, random = Judge(course, laws), course.length, np.random.default_rng([seed, 16])
     sets = [own for own in (~laws.plans, laws.plans) if own.any()]
-    searches = [CmaEs(int(own.sum()), random) for own in sets]
     points = np.zeros((POPULATION + 2, laws.size))  # A generation, its mean, and the best so far.
     leaders: list[Vector] = []
     for generation in range(MAX_GENERATIONS):
+        if generation % RESTART == 0:  # Friction makes the cost rugged.
+            searches, origin = [CmaEs(int(own.sum()), random) for own in sets], points[-1].copy()
         for own, search in zip(sets, searches, strict=True):
-            points[:-1, own] = np.vstack([search.ask(), search.mean])
+            points[:-1, own] = origin[own] + np.vstack([search.ask(), search.mean])
         judged = judge(points, length)
         spared = (SPARED * judged.moving * laws.plans.any(), judged.holding)
         for search, part in zip(searches, spared, strict=False):

@@ -66,9 +66,9 @@ def test_a_policy_that_is_not_fit_replaces_nothing(tmp_path, pendulum_policy, ca
     with pytest.raises(rigloop.RunError, match="gave no policy"):
         in_process("tune", "lag.toml", "-o", good, "--transitions", 12, *options, cwd=tmp_path)
     assert steps_taken(tmp_path) <= 12
-    in_process("tune", "lag.toml", "-o", good, "--transitions", 70, *options, cwd=tmp_path)
+    in_process("tune", "lag.toml", "-o", good, "--transitions", 48, *options, cwd=tmp_path)
     account = json.loads(capsys.readouterr().out)
-    assert account["transitions"] == steps_taken(tmp_path) <= 70
+    assert account["transitions"] == steps_taken(tmp_path) <= 48
     assert (account["outcome"], account["fit"]) == ("spent", False)
     assert account["output"] == str(tmp_path / "good-2.json")
     assert rigloop.load_policy(account["output"]).exploration_only

@@ -16,6 +16,7 @@ from rigloop_trainer.parallel.threads import in_threads
 
 MAX_ROWS = 2500
 FORGIVEN = 0.05  # of the predictions: one collision must not decide between structures.
+TELLING = 0.5  # of the error of guessing no change
 WORTHWHILE = 1.05  # A rate or a lag must cut the error by this factor,
 NEGLIGIBLE = 0.05  # beyond this share of the error of guessing no change.
 
@@ -29,12 +30,17 @@ def best_structure(series: Series, blank: Model, held: Flags) -> Structure:
     horizon, unseen = held_out_origins(series, held, sent)
     seen = a_few(origins_in(series, ~held, horizon, sent), horizon)
 
-    def judged(fit: Regressed) -> list[float]:
+    def judged(horizon: int, fit: Regressed) -> list[float]:
         states = fit.estimates(series, hindsight=False)
         errors = partial(errors_of, fit.model, series, states, horizon=horizon, forgiven=FORGIVEN)
         return [errors(origins).share(series) for origins in (seen, unseen) if len(origins)]
 
-    return structures[_simplest_good(structures, np.array(in_threads(judged, fits)))]
+    # Near an unstable equilibrium even the right model runs away, so none may be told apart.
+    errors = np.array(in_threads(partial(judged, horizon), fits))
+    if errors.mean(axis=1).min() > TELLING and horizon >= 8:
+        sooner = np.array(in_threads(partial(judged, min(horizon // 4, 8)), fits))
+        errors = sooner if sooner.mean(axis=1).min() < TELLING else errors
+    return structures[_simplest_good(structures, errors)]
 
 
 def held_out_origins(series: Series, held: Flags, sent: list[Source]) -> tuple[int, Indices]:

@@ -79,14 +79,14 @@ def planned_dither(
     sizes = sorted({min(amplitude, allowed) for amplitude in AMPLITUDES})
     holds = sorted({task.collect.hold or math.ceil(share * usual) for share in HOLDS})
     dithers = [{"amplitude": [size, size], "hold": hold} for size, hold in product(sizes, holds)]
-    risk, met, earned, doubt = np.transpose(
+    risk, met, earned, disagreement = np.transpose(
         [_rehearsed(task, policy, model, dither, steps, seed) for dither in dithers]
     )
     tolerated = (risk <= risk[0] + TOLERATED_RISK) & (
         earned >= earned[0] - TOLERATED_LOSS * rewards.std() * steps
     )
     tolerated &= met >= met[0] - TOLERATED_RISK
-    return dithers[int(np.argmax(np.where(tolerated, doubt, -1)))]
+    return dithers[int(np.argmax(np.where(tolerated, disagreement, -1)))]
 
 
 def _rehearsed(

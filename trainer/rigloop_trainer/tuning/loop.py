@@ -134,7 +134,9 @@ class Tuning:
 
     def _with_new_policy(self) -> Round | None:
         """Train, and return the policy's first round, unless it is not worth one."""
-        logs = [*self.earlier, *(self.journal.log(each.number) for each in self.journal.rounds)]
+        # The end of the data is held out to choose a model, and a calm trial would tell none apart.
+        rounds = sorted(self.journal.rounds, key=lambda each: (each.collecting, -each.number))
+        logs = [*(self.journal.log(each.number) for each in rounds), *self.earlier]
         data, number = read_logs(self.task, logs), len(self.journal.rounds) + 1
         self.say(f"Training on {len(data):,} transitions.")
         if (trained := self._trained(data)) is None:

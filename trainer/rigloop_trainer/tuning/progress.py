@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rigloop_controller.policy import Policy, load_policy
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plant import plant_of
-from rigloop_trainer.evaluation.assessment import has_goal
+from rigloop_trainer.evaluation.assessment import READY, has_goal
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import Episode, Record, Standing, read_round, standing_of
 
@@ -76,9 +76,12 @@ class Progress:
         return standing.stale >= PATIENCE * (1 if kept else 2) and self.is_fit(standing.best)
 
     def is_fit(self, record: Record) -> bool:
-        """Trials must bear a forecast out. Several that reach a goal overrule it."""
-        overruled = has_goal(self._task) and len(record.episodes) > 1
-        return record.is_ready and (overruled or not self.policy_of(record).exploration_only)
+        """One trial that reaches the goal settles a forecast's doubt, and several overrule it."""
+        policy = self.policy_of(record)
+        forecast, fit = policy.report.forecast, not policy.exploration_only
+        if has_goal(self._task) and forecast is not None:
+            fit |= len(record.episodes) > 1 or forecast.success_rate.high >= READY
+        return fit and record.is_ready
 
     def policy_of(self, record: Record) -> Policy:
         return load_policy(self._journal.policy(record.first.policy or 0))

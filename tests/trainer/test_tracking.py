@@ -18,13 +18,18 @@ from rigloop_protocol.wire.messages import State
 from rigloop_simulator.identified.model import FORMAT, Model
 from rigloop_simulator.identified.terms import Factor, Scale, Sensor, Source, Term
 from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
+from rigloop_trainer.evaluation.objective import objective_of
+from rigloop_trainer.evaluation.scenarios import Scenarios
 from rigloop_trainer.evaluation.sheet import sheet_of, worst
 from rigloop_trainer.evaluation.trim import Tracked
+from rigloop_trainer.synthesis.equilibrium import equilibrium_of
+from rigloop_trainer.synthesis.problem import Problem
 from rigloop_trainer.synthesis.riccati import kalman_gains
 from rigloop_trainer.synthesis.tracking import design, tuning
 from rigloop_trainer.synthesis.tracking.knobs import Laws
 from rigloop_trainer.synthesis.tracking.lqg import Local, Lqg
 from rigloop_trainer.synthesis.tracking.plant import local_plant
+from rigloop_trainer.synthesis.tracking.regulator import regulator, wants_observer
 
 PERIOD = 0.1
 # x′ = Ax + Bu(k − delay). The first states are tracked: one for each part of the command.
@@ -78,9 +83,9 @@ class Linear:
             np.zeros(len(self.a)),
             np.zeros(parts),
         )
-        line, rows = deque([u] * (self.delay + late)), []
+        line, rows, count = deque([u] * (self.delay + late)), [], len(self.task.reference)
         for tick, r in enumerate(references):
-            state = State("", 0, tick, 0, tuple(x), (), tuple(u), 0, 0, (r,) * parts)
+            state = State("", 0, tick, 0, tuple(x), (), tuple(u), 0, 0, (r,) * count)
             u = accept(tick, np.array(agent.decide(state, tick > 0)[1:]))
             rows.append([*x, *u])
             line.append(u)
@@ -269,3 +274,16 @@ def test_a_law_that_cannot_be_linearised_fails_where_inspect_says():
         assert (rigloop.evaluate(policy, 50, task=weak).success_rate > 0.8) == works
     with pytest.raises(rigloop.RunError, match="meets gain_margin = 100"):
         rigloop.train(rigloop.load_task(task, {"require.gain_margin": 100}), data)
+
+
+def test_a_task_with_no_reference_gets_an_observer_for_its_dead_time():
+    changes = {"reference": None, "episode.reward": "-(x - 0.5) ** 2", "episode.max_steps": 150}
+    plant = Linear(*PLANTS["lags"], **changes)
+    states = np.random.default_rng(0).normal(size=(len(plant.model.variables), 50))
+    scenarios = Scenarios(plant.tracked.task, plant.model, states, states, 0)
+    problem = Problem(plant.task, scenarios, objective_of(scenarios, -(states[0] ** 2)))
+    assert wants_observer(problem)
+    law = regulator(problem, equilibrium_of(scenarios, problem.objective)).policy.law
+    assert law.observer.delay == 7
+    held, _ = plant.run(law, [0] * 400, load=np.array([0, 0.05]))
+    assert held[-1, 0] == pytest.approx(0.5, abs=0.02)

@@ -71,7 +71,8 @@ class Impulses:
         rollouts = run(self.loop, runs._replace(load=impulses), wait, wait + steps, gains)
         shape = len(gains), count, 1 + parts, -1, parts
         commands = recorded(rollouts, wait + steps)[:, wait:].reshape(shape) / self._widths
-        return np.moveaxis((commands[:, :, 1:] - commands[:, :, :1]) / IMPULSE, 2, -1)
+        answers: Matrix = (commands[:, :, 1:] - commands[:, :, :1]) / IMPULSE
+        return np.moveaxis(answers, 2, -1)
 
 
 def persistence(responses: Matrix) -> Matrix:

@@ -5,6 +5,7 @@ a stride of s, tuning is up to s² times quicker. Knobs go by the bandwidth, so 
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -42,7 +43,7 @@ def coarsened(tracked: Tracked, stride: int) -> Tracked:
         lag = round(source.lag / stride) if source.role == "command" else source.lag
         return factor._replace(source=source._replace(lag=lag))
 
-    changes = {
+    changes: dict[str, Any] = {
         "terms": [
             term._replace(factors=tuple(map(shortened, term.factors))) for term in model.terms
         ],

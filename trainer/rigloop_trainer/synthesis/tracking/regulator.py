@@ -66,7 +66,7 @@ def regulator(problem: Problem, equilibrium: Equilibrium) -> Candidate:
         points = np.vstack([search.ask(), search.mean, best])
         gains = laws.numbers(points)
         responses = impulses.responses(setup, 1, 1000 + 20 * plant.delay, gains)
-        excess = sum(each.clip(0) for each in of_margins(tracked, responses).values())
+        excess = np.clip(list(of_margins(tracked, responses).values()), 0, None).sum(axis=0)
         scores = family.scores(gains, settings.SEARCH_EPISODES, 9000 + generation)
         order = np.lexsort([[-s.value for s in scores], [-s.reliability for s in scores], excess])
         search.tell(order[order < len(points) - 2].tolist())

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import rigloop
+from helpers import write_log
+from rigloop.commands.collect import _judge_dither
 from rigloop_controller.assembly import assembled
 from rigloop_controller.exploration import Exploration
 from rigloop_trainer.evaluation.episodes import run_episodes
@@ -67,6 +69,14 @@ def test_a_dither_grows_under_their_controller_which_keeps_the_plant_up(unstable
     dither = abs(data.actions[:, 0] - np.clip(pd(data.states.T), -50, 50))
     assert (len(data), data.terminated.sum()) == (1200, 0)
     assert dither[:10].max() < 1 < 8 < dither.max() <= 12.5
+
+
+@pytest.mark.parametrize(("dither", "warned"), [(0.001, True), (0.25, False)])
+def test_collect_says_when_the_dither_is_too_small(unstable, tmp_path, capsys, dither, warned):
+    task = rigloop.load_task(unstable, {"collect.amplitude": dither, "plant.noise": 2})
+    logged = rigloop.collect(task, 1, controller=pd).recordings[0]
+    _judge_dither(task, write_log(tmp_path / "log.mcap", task, logged))
+    assert ("dither is too small" in capsys.readouterr().err) == warned
 
 
 def test_their_controller_is_reset_for_each_episode_and_may_be_a_class(unstable, tmp_path):

@@ -22,6 +22,7 @@ from rigloop_trainer.identification.structure import reach_of
 USELESS = 0.97  # of the error of guessing no change
 CERTAIN = 12.0  # χ², beyond what the best of so many lags gets by chance
 OPEN_LOOP = 0.01  # of a command's news, which the readings foretell
+DROWNED = 0.9  # of it too
 AT_REST = 0.1  # of a signal's spread
 LASTING = 0.1  # of a command's effects, what must be left once all have acted
 UNSURE = 0.1  # a standard error, as a share of the command's effect
@@ -70,11 +71,12 @@ def diagnose(
                 f'No signal answers the command "{name}" in this log. Vary it more, or remove it.'
             )
             yield Finding(Cause.IDLE_PART, words)
-        elif closed and effect**-0.5 > UNSURE:
+        elif closed and (effect**-0.5 > UNSURE or feedback > DROWNED):
+            # With hardly any dither, a wrong delay fits as well, and looks just as certain.
+            times = max(2 * effect**-0.5 / UNSURE, (feedback / max(1 - feedback, 1e-4)) ** 0.5)
             words = (
-                f'A controller chose "{name}", and the dither is too small: its effect is known '
-                f"only to {200 * effect**-0.5:.0f}%. Log again with about "
-                f"{np.ceil(2 * effect**-0.5 / UNSURE):.0f} times as much dither."
+                f'A controller chose "{name}", and the dither is too small to tell its effect from '
+                f"the controller's. Log again with about {np.ceil(times):.0f} times as much dither."
             )
             yield Finding(Cause.SMALL_DITHER, words)
     for name, sent in zip(names, series.sent, strict=True):

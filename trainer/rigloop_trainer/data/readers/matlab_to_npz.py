@@ -40,12 +40,21 @@ def arrays_in(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
         yield name, value.T if value.shape[-1] > len(value) > 0 else value
 
 
-if __name__ == "__main__":
-    source, target, limit = sys.argv[1:]
-    with suppress(ImportError, ValueError, OSError):  # Windows; or a lower limit is in force.
+def confine(memory: int) -> None:
+    if sys.platform == "win32":  # It has no such limit, and may hold a crash open in a dialogue.
+        import msvcrt
+
+        msvcrt.SetErrorMode(msvcrt.SEM_NOGPFAULTERRORBOX)
+    else:
         import resource
 
-        resource.setrlimit(resource.RLIMIT_DATA, (int(limit), int(limit)))
+        with suppress(ValueError, OSError):  # A lower limit is in force.
+            resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+
+
+if __name__ == "__main__":
+    source, target, limit = sys.argv[1:]
+    confine(int(limit))
     warnings.simplefilter("error", UserWarning)
     found = dict(arrays_in(loadmat(source, appendmat=False, simplify_cells=True), ""))
     np.savez(target, np.array(list(found), str), *found.values())

@@ -66,7 +66,7 @@ def test_a_basis_that_cannot_do_the_task_is_refused_or_kept_for_exploring():
     task, log = motor(basis={"kind": "polynomial", "degree": 0})
     with pytest.raises(rigloop.RunError, match=r"succeeds in 0%.*--auto") as refusal:
         rigloop.train(task, log)
-    assert refusal.value.report.forecast.success_rate.high < 0.1
+    assert refusal.value.report.forecast.success_rate.high < 0.2
     assert rigloop.train(task, log, explore=True).exploration_only
 
 

@@ -91,10 +91,20 @@ def check_effect(task: Task, data: Transitions, subset: Transitions) -> Iterator
         if fit.follows_from_state(command):
             # A state that gives away the command that led to it looks just like tight feedback.
             yield Finding(Refusal.FEEDBACK_OR_LATE if late else Refusal.FEEDBACK, name=name)
-        elif late and fit.partial_response(command, 1, 1, state_lead=1) > max(CERTAIN, early / 2):
+        elif late and _drives_its_own_row(fit, command, early):
             yield Finding(Refusal.LATE, name=name)
         elif len(data) >= ENOUGH:
             yield from _check_response(fit, command, name, name in remembered)
+
+
+def _drives_its_own_row(fit: Regression, command: Vector, score: float) -> bool:
+    """Return whether a change still answers the next command, once two other causes are known.
+
+    A controller may have chosen it from the state reached. Or it was planned, as a doublet's second
+    half is, and so goes along with a speed that the first half built.
+    """
+    unseen = fit.partial_response(command, 1, 1, state_lead=1) > max(CERTAIN, score / 2)
+    return unseen and fit.partial_response(command, 1, 1, past=3) > 0.75 * score
 
 
 def _check_response(

@@ -91,17 +91,20 @@ class Regression:
         return self._largest_t(rows, ticks, self._regressors(rows, mean), self._polynomials[rows])
 
     def partial_response(
-        self, command: Vector, ticks: int, lead: int, state_lead: int = 0
+        self, command: Vector, ticks: int, lead: int, state_lead: int = 0, past: int = 0
     ) -> float:
         """Return the same for u[k + lead], given the other of u[k] and u[k + 1].
 
         Args:
             state_lead: 1 to be given the state reached, which is all that a controller could see.
+            past: how many earlier changes to be given too, in place of rates that are not measured.
         """
-        if self._too_few(rows := self.runs(max(2, ticks)), ticks):
+        if self._too_few(rows := self.runs(max(2, ticks) + past) + past, ticks):
             return 0.0
         tested, other = (self._regressors(rows, command[rows + k]) for k in (lead, 1 - lead))
-        given = np.hstack([self._polynomials[rows + state_lead], other])
+        changes = _changes(self._task, self._data.states, self._data.next_states)
+        earlier = [_standard(each) for lag in range(past) for each in changes[rows - 1 - lag].T]
+        given = np.column_stack([self._polynomials[rows + state_lead], other, *earlier])
         return self._largest_t(rows, ticks, tested, given, not is_held(command))
 
     def _too_few(self, rows: Indices, ticks: int) -> bool:

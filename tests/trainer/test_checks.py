@@ -181,11 +181,13 @@ def test_a_short_log_shows_a_delayed_command():
 def test_doublets_on_a_plant_whose_rate_is_not_measured_are_not_taken_for_late_commands():
     """Each reversal comes at the top of the speed that the first half built."""
     random = np.random.default_rng(0)
-    halves = [random.uniform(-1, 1) * np.ones(random.integers(1, 4)) for _ in range(600)]
-    commands, x, v, log = np.hstack([np.append(half, -half) for half in halves]), 0.0, 0.0, []
+    halves = [random.uniform(-1, 1) * np.ones(random.integers(1, 12)) for _ in range(166)]
+    commands = np.hstack([np.append(half, -half) for half in halves])
+    x, v, force, log = 0.0, 0.0, 0.0, []
     for u in commands:
-        log.append(x + 1e-3 * random.normal())
-        x, v = x + v, 0.95 * v + 0.1 * u
+        log.append(x)
+        force += 0.3 * (u - force)
+        x, v = x + v, 0.99 * v + 0.1 * force
     task = task_of({"x": {}}, action={"values": None, "range": [-1, 1]})
     assert check(task, {"x": np.array(log), "u": commands}, coverage=False) == []
 

@@ -324,6 +324,12 @@ def test_an_angle_that_wraps(tmp_path):
     assert np.abs(data.states[:, 1]).max() < math.pi / 0.04
 
 
+def test_degrees_that_move_by_six_in_a_tick_are_not_radians_that_wrap(tmp_path):
+    angle = np.cumsum(SPEED) * 6 / np.abs(SPEED[1:]).max()
+    task, _ = drafted(tmp_path, "t,angle,u", TIME, angle, VOLTS)
+    assert not task.state["angle"].wrap
+
+
 def test_a_motor_that_wanders_is_asked_for_half_a_turn(tmp_path):
     task, _ = drafted(tmp_path, "t,angle_deg,u", TIME, 20 * np.cumsum(SPEED) - 500, VOLTS)
     assert task.reference["target"].range == [-90, 90]

@@ -78,9 +78,10 @@ class Column:
 
     @cached_property
     def turn(self) -> float:
-        """One turn, if this is an angle that jumps by that much; else 0."""
+        """One turn, if this is an angle that jumps by that much and spans no more; else 0."""
         jump = np.nanmax(np.abs(np.diff(self.values)), initial=0)
-        return next((t for t in (np.pi * 2, 360) if self.angle and 0.9 < jump / t < 1.01), 0)
+        turns = (t for t in (np.pi * 2, 360) if self.angle and 0.9 < jump / t < 1.01)
+        return next((t for t in turns if np.ptp(self.levels) < 1.01 * t), 0)
 
     @cached_property
     def series(self) -> Vector:

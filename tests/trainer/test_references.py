@@ -133,6 +133,17 @@ def test_act_keeps_the_last_reference_and_moves_nothing_unasked():
         follower(tank(None, **{"reference.target": free})).act([0])
 
 
+@pytest.mark.parametrize("level", [{"unit": "mm"}, {"scale": 0.001, "offset": 5}])
+def test_a_reference_for_a_derived_signal_is_in_the_unit_of_its_source(level):
+    def policy(**derived):
+        changes = {"state": {"level": level, "other": derived}, "reference.target.tracks": "other"}
+        return follower(tank(None, **changes), gain=10, signal="other")
+
+    speed, before = policy(rate_of="level"), policy(past="level")
+    assert [speed.act([7], [60]), speed.act([8])] == pytest.approx([0.6, 0.1])  # at 50 mm/s
+    assert [before.act([7]), before.act([8], [27])] == pytest.approx([0, 0.2])
+
+
 def test_a_column_of_the_plant_sets_a_reference_unless_out_of_range(tmp_path, caplog):
     task = tank(tmp_path, **{"reference.target.column": "knob"})
     plant = Stepper(task, seed=0, live=True)

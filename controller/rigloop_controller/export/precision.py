@@ -14,6 +14,7 @@ from rigloop_protocol.program.compiler import compile_program, needed_by, rewrit
 from rigloop_protocol.program.graph import FALSE, Memory, Op, Value, as_value, inputs
 from rigloop_protocol.program.machine import execute
 from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.references import signal_of
 from rigloop_protocol.task.schema import Reference
 from rigloop_protocol.task.units import conversion
 
@@ -65,7 +66,7 @@ class _Samples:
     def __init__(self, policy: Policy) -> None:
         self._task, self._spans = policy.task, dict(policy.report.spans)
         for name, signal in self._task.tracked.items():  # Its log may have spun far beyond these.
-            scale, offset = conversion(self._task.state[signal])
+            scale, offset = conversion(signal_of(self._task, name))
             self._spans[signal] = sorted(
                 x * scale + offset for x in self._task.reference[name].range
             )

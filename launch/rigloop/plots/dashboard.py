@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from rigloop.plots.pictures import COMMAND, FAINT, GOAL, LIMIT, READING, label, paler
 from rigloop.plots.scenes import scene_for
 from rigloop_protocol.common.arrays import Flags, Matrix, Vector
-from rigloop_protocol.task.references import signal_of
+from rigloop_protocol.task.references import as_declared, signal_of
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion
 
@@ -165,7 +165,7 @@ def _derived(
 
     recording = Recording("", rows, commands, np.append(True, starts[1:]))
     observed = dict(zip(task.signals, observed_signals(task, recording), strict=False))
-    conversions = {name: conversion(task.state[name]) for name in names}
+    conversions = {name: conversion(as_declared(task, name)) for name in names}
     return [(observed[name] - offset) / scale for name, (scale, offset) in conversions.items()]
 
 

@@ -17,12 +17,23 @@ from rigloop_protocol.task.schema import Signal, Task
 from rigloop_protocol.task.units import conversion
 
 
+def as_declared(task: Task, name: str) -> Signal:
+    """Return how a signal is stated. A derived one with no unit takes its source's, per second."""
+    signal = task.signals.get(name, Signal())  # A command is never converted.
+    if signal.measured or signal.unit:
+        return signal
+    source = as_declared(task, str(signal.rate_of or signal.past))
+    if signal.past is not None:
+        return source
+    return Signal(unit=source.unit and f"{source.unit}/s", scale=source.scale)
+
+
 def signal_of(task: Task, name: str) -> Signal:
     """Return a signal with a reference's unit, scale and offset, and whether it goes round."""
     reference = task.reference[name]
     if reference.tracks is None:
         return Signal(unit=reference.unit)
-    like = task.state[reference.tracks]
+    like = as_declared(task, reference.tracks)
     wrapped = wraps(task, reference.tracks)
     return Signal(unit=like.unit, scale=like.scale, offset=like.offset, wrap=wrapped)
 
@@ -72,7 +83,8 @@ def resting_references(task: Task, first: Value, row: Sequence[Value]) -> list[V
         if each.initial is not None or each.tracks is None:
             resting.append(as_value(math.nan if each.initial is None else each.initial))
             continue
-        derived = at_rest[each.tracks] / conversion(task.state[each.tracks])[0]
+        scale, offset = conversion(as_declared(task, each.tracks))
+        derived = (at_rest[each.tracks] - offset) / scale
         held = Memory()
         held.next = where(first | ~all_finite([held]), readings.get(each.tracks, derived), held)
         resting.append(held.next)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 @click.option("--listeners", type=options.whole(0), default=0, help="Wait a while for plots.")
 @click.option("--no-pin", is_flag=True, help="Take neither one core nor real-time priority.")
 @click.option("--held", is_flag=True, help="Start a rig only after `rigloop release`.")
+@click.option("--reopened", is_flag=True, hidden=True)
 @click.option("--quota", type=int, multiple=True, hidden=True)
 @click.option("--launcher", type=int, hidden=True)
 @click.option("--began", type=float, hidden=True)
@@ -49,6 +50,7 @@ def command(
     listeners: int,
     no_pin: bool,
     held: bool,
+    reopened: bool,
     quota: tuple[int, ...],
     launcher: int | None,
     began: float | None,
@@ -98,6 +100,7 @@ def command(
         collect or draw_references,
         Quota(*quota),
         held,
+        reopened,
     )
 
     def report(summary: "Summary") -> None:

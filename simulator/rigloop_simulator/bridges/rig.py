@@ -32,7 +32,10 @@ class Rig(Plant):
 
     Attributes:
         asked: names and values of references that came by the rig's own ways, on any thread.
+        booted: whether it was heard to start up, as many boards do when their port is opened.
     """
+
+    booted = False
 
     def __init__(self, task: Task, columns: Sequence[str]) -> None:
         self.task, self.columns = task, columns

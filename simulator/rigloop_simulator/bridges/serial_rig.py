@@ -147,6 +147,7 @@ class SerialRig(Rig):
                 if self._known:
                     return
                 if frame.tick == frames.BOOT_TICK:
+                    self.booted = True
                     self._ask_for_description()
 
     def _ask_for_description(self) -> None:

@@ -22,6 +22,10 @@ from rigloop_simulator.stepper import Step, Stepper
 
 MAX_CATCH_UP = 1.0  # seconds
 MAX_SLEW = 0.01  # Periods. Following a rig's clock changes a tick's length by no more.
+REZEROED = (
+    "The board restarted when its port was opened again, so its sensors may have lost their zero. "
+    "If the rig was not at its zero, put it there and restart the board. Then `rigloop release`."
+)
 
 
 class PlantLoop:
@@ -48,9 +52,11 @@ class PlantLoop:
         self._ratekeeper = Ratekeeper(self._period)
 
     def run(self) -> None:
-        rig = self._stepper.plant
-        if self._plan.held and isinstance(rig, Rig) and rig.sees_start:  # Any other waits anyway.
-            self.peers.latch(stopped=True)
+        if isinstance(rig := self._stepper.plant, Rig):
+            if rezeroed := self._plan.reopened and rig.booted:
+                self._say(REZEROED)
+            if (self._plan.held or rezeroed) and rig.sees_start:  # Any other waits anyway.
+                self.peers.latch(stopped=True)
         self._wait.for_nodes(self._say)
         self._ratekeeper.began, self.peers.running = monotonic(), True
         waiting = False

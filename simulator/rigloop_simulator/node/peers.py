@@ -138,6 +138,7 @@ class Peers:
             case messages.Release():
                 # Undoing a stop must not also start a rig that is far from its start.
                 self.go = not (self._stops.any_new() or self.stopped)
+                self._stops.release()
                 self.latch(stopped=False)
                 self._reply(sender)
             case messages.Set(_, reference):

@@ -18,6 +18,7 @@ class Plan:
         reference: values that are set from the start.
         draws_references: whether the others are drawn for each episode, as for training.
         held: a rig drives nothing until the user releases it, even if it is at its start.
+        reopened: the run follows another with no word from the user, as a tuning's rounds do.
     """
 
     episodes: float = math.inf
@@ -32,3 +33,4 @@ class Plan:
     draws_references: bool = False
     quota: Quota = field(default_factory=Quota)
     held: bool = False
+    reopened: bool = False

@@ -201,3 +201,13 @@ def test_methods_that_ask_the_plant_hold_references_too():
     policies = [rigloop.train(task, data, method) for method in ("lspi-model", "brm")]
     for policy in (*policies, rigloop.learn(task, episodes=30)):
         assert [policy.act([10], [15]), policy.act([10], [5])] == [1, -1]
+
+
+def test_a_range_that_cannot_be_held_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setattr("rigloop_trainer.synthesis.tracking.tuning.MAX_GENERATIONS", 4)
+    changes = {"state.speed": {"rate_of": "angle"}, "episode.max_steps": 200}
+    changes["reference.target"] = {"tracks": "speed", "range": [-1e5, 1e5], "tolerance": 500}
+    task = rigloop.load_task("servo", changes)
+    with pytest.raises(rigloop.RunError, match=r"^the commands can hold the model only from") as e:
+        rigloop.train(task, rigloop.collect(task), law="lqg")
+    assert "volts from speed in SI units (1 = 57.3 deg/s): kp" in " ".join(e.value.report.notes)

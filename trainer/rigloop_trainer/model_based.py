@@ -17,7 +17,7 @@ from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
 from rigloop_trainer import verdict
 from rigloop_trainer.data.checks.checking import check_data
 from rigloop_trainer.data.transitions import Transitions
-from rigloop_trainer.evaluation.assessment import READY, Validation, assess, has_goal
+from rigloop_trainer.evaluation.assessment import LIKELY, Validation, assess, has_goal
 from rigloop_trainer.evaluation.objective import objective_of
 from rigloop_trainer.evaluation.scenarios import Scenarios
 from rigloop_trainer.identification import Cause, Identification, identify
@@ -93,7 +93,7 @@ def synthesised(
         raise UnfitError(verdict.CANNOT_TRACK, report)
     # A reward of the user's own may ask for more than a small error. No other law minds [require].
     plainly = task.episode.reward is None and task.basis is None
-    plainly &= bool(found and found.candidate.score.success_rate >= READY)
+    plainly &= bool(found and found.candidate.score.success_rate >= LIKELY)
     if found and (law or plainly or task.require != Requirements()):
         chosen = found.candidate
     else:
@@ -109,6 +109,8 @@ def synthesised(
     notes = [*notes, f"Chose {chosen.name}.", *verdict.observed_too(task, policy.task)]
     if found and chosen is found.candidate:
         notes += verdict.of_following(found)
+    elif task.tracked:
+        notes.append(verdict.no_integral_action(found))
     policy.report = replace(
         report,
         iterations=len(candidates),
@@ -117,7 +119,8 @@ def synthesised(
         spans=observed_spans(problem, policy),
         details={"chosen": chosen.name, "candidates": tried, **details},
     )
-    return _assessed(problem, identified, policy, objection, explore)
+    cause = verdict.out_of_reach(task, found)
+    return _assessed(problem, identified, policy, objection, explore, cause)
 
 
 def problem_of(task: Task, identified: Identification, data: Transitions, seed: int) -> Problem:
@@ -140,11 +143,18 @@ def _on_log(task: Task, data: Transitions) -> dict[str, Callable[[], Policy]]:
 
 
 def _assessed(
-    problem: Problem, identified: Identification, policy: Policy, objection: str, explore: bool
+    problem: Problem,
+    identified: Identification,
+    policy: Policy,
+    objection: str,
+    explore: bool,
+    cause: str = "",
 ) -> Policy:
+    """Return the policy with its forecast. If that falls short, a known `cause` is given for it."""
     validation = Validation(identified.delay, identified.horizon, identified.predictions)
     assessment = assess(problem.scenarios, problem.objective, policy, validation)
     objection = objection or _DIVERGED * _diverged(problem, assessment.forecast)
+    objection = objection or cause * bool(assessment.shortcoming)
     if policy.task.require != Requirements() and not (objection or assessment.shortcoming):
         sheet = inspect(Policy(policy.task, policy.law, policy.report, False, problem.task.plant))
         objection = verdict.objection_to_figures(policy.task.require, sheet.reached)

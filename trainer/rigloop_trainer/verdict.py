@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 from rigloop_controller.laws.pid import Loop, Pid
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Forecast, Report, UnfitError, UnfitLogError
+from rigloop_protocol.task.references import signal_of, size_in_si
 from rigloop_protocol.task.schema import Requirements, Task
 from rigloop_trainer.evaluation.assessment import READY, Assessment, Shortcoming, has_goal
 from rigloop_trainer.evaluation.flaws import Kind
@@ -126,9 +127,31 @@ def of_following(found: Following) -> list[str]:
         notes.append(f"No law was found that does all that is usual. This one {_a_few(short)}.")
     if (steps := found.sheets[found.chosen].response) and 1.5 < steps.resting_error < math.inf:
         notes.append(f"At rest its error is still up to {steps.resting_error:.2g} tolerances.")
-    for name, (low, high) in found.beyond_reach.items():
-        notes.append(f"The commands can hold the model only from {name} = {low:.4g} to {high:.4g}.")
-    return notes
+    return notes + [f"The commands can hold the model only from {s}." for s in _reach(found)]
+
+
+def no_integral_action(found: Following | None) -> str:
+    """Return a note for a task that tracks a signal, and gets a law that is not made for that."""
+    note = "This law has no integral action, so a load that the log lacks may leave an error."
+    if found is None:
+        return f"{note} For that, the commands must be able to hold the model at the references."
+    rate = found.candidate.score.success_rate
+    return f"{note} That of --law {found.chosen} has, and succeeds in {rate:.0%} of episodes."
+
+
+def out_of_reach(task: Task, found: Following | None) -> str:
+    """Return why no policy could follow these references, if that is plain."""
+    if found and found.beyond_reach:
+        return (
+            f"the commands can hold the model only from {_a_few(_reach(found))}. Narrow the range "
+            "in [reference] and check its unit, or widen that of [action]."
+        )
+    if not found and len(task.tracked) > len(task.action.names):
+        return (
+            f"{len(task.tracked)} signals cannot each be held at a reference by fewer commands. "
+            "Track fewer in [reference], or add a column to [action]."
+        )
+    return ""
 
 
 def objection_to_figures(require: Requirements, reached: dict[str, float]) -> str:
@@ -150,11 +173,19 @@ def objection_to_figures(require: Requirements, reached: dict[str, float]) -> st
 
 
 def pid_gains(loop: Loop, task: Task) -> str:
+    signal = task.tracked[loop.reference]
+    if (size := size_in_si(task, loop.reference)) != 1:  # Taken as per degree, kp is 57 times off.
+        unit = signal_of(task, loop.reference).unit or "as read"
+        signal += f" in SI units (1 = {1 / size:.4g} {unit})"
     return (
-        f"{task.action.names[loop.part]} from {task.tracked[loop.reference]}: kp {loop.kp:.4g}, "
+        f"{task.action.names[loop.part]} from {signal}: kp {loop.kp:.4g}, "
         f"ki {loop.ki:.4g}, kd {loop.kd:.4g}, filter {loop.filter:.3g} s, b {loop.b:.2f}, "
         f"back-calculation in {loop.tracking:.3g} s"
     )
+
+
+def _reach(found: Following) -> list[str]:
+    return [f"{name} = {low:.4g} to {high:.4g}" for name, (low, high) in found.beyond_reach.items()]
 
 
 def _main_figures(sheet: Sheet) -> str:

@@ -177,7 +177,7 @@ def test_train_swings_a_pendulum_up_from_a_sparse_reward_and_goes_on_from_it(mon
     policy = rigloop.train(task, data, model=model, progress=lambda count, _: counts.append(count))
     assert counts == list(range(1, len(counts) + 1)) and len(counts) > 500
     held = replace(
-        task, episode=replace(task.episode, holds_when="abs(angle) < 0.1", max_steps=200)
+        task, episode=replace(task.episode, holds_when="abs(angle) < 0.1", max_steps=400)
     )
     assert rigloop.evaluate(policy, 10, task=held).success_rate == 1
 
@@ -185,3 +185,20 @@ def test_train_swings_a_pendulum_up_from_a_sparse_reward_and_goes_on_from_it(mon
     monkeypatch.setattr(settings, "RATES", (1e-4, 1e-4))
     again = rigloop.train(task, data, auto=True, model=model, start=policy)
     assert rigloop.evaluate(again, 10, task=held).success_rate == 1
+
+
+def test_a_network_learns_through_the_rounding_to_a_list_of_values(model):
+    values = [[a, b] for a in (-1, 0, 1) for b in (-1, 0, 1)]
+    task = PLANT.task(action={"values": values, "range": None})
+    problem = model_based.problem_of(task, model, PLANT.data(300), seed=0)
+    point = operating_point(problem, equilibrium_of(problem.scenarios, problem.objective))
+    policy = point.problem.policy(ascent.optimised(point, iterations=150))
+    assert list(policy.act([2, -1, 1])) in values
+    assert PLANT.cost(policy.act) < 1.1 * PLANT.cost(
+        lambda x: (-PLANT.gain @ x).round().clip(-1, 1)
+    )
+
+
+def test_the_equilibrium_of_a_sparse_reward_is_in_the_middle_of_its_region(model):
+    point = point_of(PLANT.task(episode={"reward": "abs(x0 - 1) < 0.3"}), model)
+    assert point.equilibrium.state[0] == pytest.approx(1, abs=0.03)

@@ -3,20 +3,24 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from rigloop_protocol.common.arrays import Matrix, Vector
-from rigloop_protocol.program.compiler import Program, compile_program
-from rigloop_protocol.program.graph import as_value, inputs
-from rigloop_protocol.program.maths import wrap
+from rigloop_protocol.program.compiler import Program, compile_program, needed_by
+from rigloop_protocol.program.graph import Op, Value, as_value, inputs
+from rigloop_protocol.program.maths import sqrt, wrap
 from rigloop_protocol.program.runner import run_on_columns
-from rigloop_protocol.task.outcome import fails
+from rigloop_protocol.task.expressions import Scope
+from rigloop_protocol.task.outcome import fails, judge
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.evaluation.objective import Objective
 from rigloop_trainer.evaluation.scenarios import Scenarios, steady_signals
 from rigloop_trainer.synthesis import settings
 from rigloop_trainer.synthesis.differences import quadratic_model
+from rigloop_trainer.synthesis.optimisation.relaxation import softened
 
 _DIFFERENCE = 1e-4  # of a spread, for the Jacobian
+_TIE_BREAK = 0.01
 _AT_REST = 0.003  # of the usual residual
 
 
@@ -126,6 +130,16 @@ def _names(task: Task) -> list[str]:
     return [*task.observed, *task.extra]
 
 
+def _depth(objective: Objective, signals: Scope, command: list[Value]) -> Value:
+    """Return a tie-break for the middle of a region of equal reward. No law can hold its edge."""
+    task = objective.task
+    going = replace(task, episode=replace(task.episode, fails_when=None, succeeds_when=None))
+    reward = judge(going, signals, command, signals).reward
+    sizes = {each: 1.0 for each in needed_by([reward]) if each.op in (Op.LESS, Op.LESS_EQUAL)}
+    soft = softened(reward, sizes, lambda x: 0.5 + 0.5 * x / sqrt(1 + x * x))
+    return (soft - reward) * (_TIE_BREAK / objective.reward_spread)
+
+
 def _residual_program(scenarios: Scenarios, objective: Objective) -> Program:
     """Return the program from a reading and a command to value, f(x, u) − x, x and the signals."""
     task, model = scenarios.task, scenarios.model.smooth()
@@ -140,5 +154,6 @@ def _residual_program(scenarios: Scenarios, objective: Objective) -> Program:
     left = steady_signals(task, state, command)
     reached = steady_signals(task, [*state[: len(reading)], *after[len(reading) :]], command)
     value = objective.stage_value(left, command, reached) - 1000 * fails(task, reached)
+    value += _depth(objective, left, command)
     signals = [left[name] for name in _names(task)]
     return compile_program([*reading, *command], [value, *residuals, *state, *signals])

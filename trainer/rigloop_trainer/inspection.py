@@ -71,7 +71,7 @@ def inspect(policy: Policy) -> Inspection:
 
     breaking, phase = None, None
     if task.action.values is not None and not task.action.smooth:
-        sheet = replace(sheet, margins=[], doubt=None)  # Rounding to a list has no slope.
+        sheet = replace(sheet, margins=[], worst_margin=None)  # Rounding to a list has no slope.
     if sheet.margins:
         least = worst(sheet.margins)
         gain, phase, delay = min(least.gain_up, least.gain_down), least.phase_deg, least.delay_s

@@ -68,9 +68,9 @@ def figure_lines(inspection: Inspection) -> list[str]:
     rows = [["", "best fit", "worst member", *["best PID"] * len(beside)]]
     if sheet.margins:
         least: list[Margin | None] = [worst(each.margins) for each in (sheet, *beside)]
-        rows += _rows(_MARGINS, [least[0], sheet.doubt, *least[1:]])
+        rows += _rows(_MARGINS, [least[0], sheet.worst_margin, *least[1:]])
     if sheet.response is not None:
-        responses = [sheet.response, sheet.response_in_doubt, *(p.response for p in beside)]
+        responses = [sheet.response, sheet.worst_response, *(p.response for p in beside)]
         rows += _rows(_RESPONSES, responses)
     lines = _aligned(rows) * (len(rows) > 1) + [_KEY] * (sheet.response is not None)
     if breaking is not None:

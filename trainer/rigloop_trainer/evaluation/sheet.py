@@ -71,14 +71,14 @@ class Sheet(msgspec.Struct, frozen=True):
     """One law in a model. `margins` are in the best fit, and none means no linearisation.
 
     Attributes:
-        doubt, response_in_doubt: the worst figures in any member of the ensemble.
+        worst_margin, worst_response: the worst figures in any member of the ensemble.
     """
 
     law: dict[str, Any]
     margins: list[Margin]
-    doubt: Margin | None
+    worst_margin: Margin | None
     response: Response | None
-    response_in_doubt: Response | None
+    worst_response: Response | None
     curves: Curves | None = None
 
     def reached(self) -> dict[str, float]:

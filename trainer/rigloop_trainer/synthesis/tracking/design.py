@@ -35,10 +35,11 @@ class Designs(NamedTuple):
 
 
 def can_track(tracked: Tracked) -> bool:
-    """Return whether the model can be held at the task's references, or near them."""
-    return bool(
-        len(tracked.spans) and tracked.outputs.any(axis=1).all() and tracked.middle.reachable[0]
-    )
+    """Return whether the command moves each tracked signal, and can hold it in its range."""
+    if not (len(tracked.spans) and tracked.middle.reachable[0]):
+        return False
+    answer = tracked.outputs @ _middle(tracked).response(np.array([0.1]))[0]
+    return bool(answer.any(axis=1).all())
 
 
 def designed(tracked: Tracked, seed: int) -> Designs:

@@ -48,7 +48,8 @@ def designed(tracked: Tracked, seed: int) -> Designs:
     stride = 1 if rates else max(1, _middle(tracked).delay // SHORT_DELAY)
     rough = _middle(coarsened(tracked, stride) if stride > 1 else tracked)
     laws, course = _posed(rough, rough.bandwidth)
-    lqg = tuned(laws, course._replace(stride=stride), seed, LQG_WORK, adapt=True)
+    states = len(rough.undelayed[0])
+    lqg = tuned(laws, course._replace(stride=stride), seed, LQG_WORK, adapt=True, states=states)
     course = course._replace(stride=stride, length=lqg.length)
     pairings = [Pids(rough, rough.bandwidth, slowly) for slowly in (False, True)]
     distinct = {each.pairing[1].tobytes(): each for each in pairings}.values()

@@ -32,6 +32,7 @@ EFFORT = 0.03
 PENALTY = 3.0
 SPARED = 0.6  # of the moves' cost, in the feedback's search, since it does have some part in them
 LEADERS = 4
+MANY_STATES = 15
 RESTART = 60  # generations
 SHORTEST, LONGEST = 100, 10_000  # ticks in a phase
 WARM_UPS, MIN_GENERATIONS, MAX_GENERATIONS = (2, 5), 10, 120
@@ -110,7 +111,9 @@ class Judge:
         return Judged(costs, moving, holding, excess, np.maximum(pace, steps_take))
 
 
-def tuned(laws: Laws, course: Course, seed: int, work: float, adapt: bool) -> Tuned:
+def tuned(
+    laws: Laws, course: Course, seed: int, work: float, adapt: bool, states: int = 1
+) -> Tuned:
     """Return the best law found within some work.
 
     The knobs of the reference model and of the feedback hardly interact. So each set has a search
@@ -118,12 +121,14 @@ def tuned(laws: Laws, course: Course, seed: int, work: float, adapt: bool) -> Tu
 
     Args:
         adapt: after a warm-up, fit the phases' length to how fast the best law so far is.
+        states: of its Riccati equations, whose cost grows as their cube.
     """
     judge, length, random = Judge(course, laws), course.length, np.random.default_rng([seed, 16])
     sets = [own for own in (~laws.plans, laws.plans) if own.any()]
     points = np.zeros((POPULATION + 2, laws.size))  # A generation, its mean, and the best so far.
     leaders: list[Vector] = []
-    for generation in range(MAX_GENERATIONS):
+    most = round(MAX_GENERATIONS * min(1, (MANY_STATES / states) ** 3))
+    for generation in range(max(most, MIN_GENERATIONS)):
         if generation % RESTART == 0:  # Friction makes the cost rugged.
             searches, origin = [CmaEs(int(own.sum()), random) for own in sets], points[-1].copy()
         for own, search in zip(sets, searches, strict=True):

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -95,8 +95,10 @@ def tune(
         if by_nodes:
             from rigloop.launching.rounds import Nodes
             from rigloop.plots.rounds import window
+            from rigloop_protocol.wire.address import Claim
 
             bench = Nodes(task, controller, plot, unattended, untested, say)
+            stack.enter_context(closing(Claim(bench.address, "tuning")))
             listeners += [stack.enter_context(window(bench.address))] if plot else []
         kept = hardware or folder is not None
         if folder is None:  # What a rig has been through is never thrown away.

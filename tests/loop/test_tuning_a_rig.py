@@ -21,6 +21,8 @@ def test_a_new_policy_waits_for_its_release_and_is_compared_with_theirs(bench, m
     plant = ["--plant", "lag.py", "--set", "plant.hardware=true", "--controller", "mine.py"]
     options = ["--transitions", 100, "--no-plot", "--json"]
     tuning = bench.start("tune", "lag.toml", "old.csv", "-o", "p.json", *plant, *options)
+    wait_until(lambda: running_loops("tuning"))
+    in_process("stop", cwd=bench.folder)  # It is training, and no plant is up.
     (loop,) = wait_until(running_loops)
     listener = bench.listener(b"/status", address=loop.text)
     wait_until(lambda: "Holding the safe command" in tuning.stderr.readline())

@@ -16,7 +16,12 @@ from rigloop_trainer.tuning import bench
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import Episode, Record, read_round, standing_of
 from rigloop_trainer.tuning.progress import Progress
-from tuned import write_rig
+from tuned import RIG, write_rig
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    monkeypatch.setattr("rigloop_trainer.synthesis.tracking.tuning.MAX_GENERATIONS", 5)
 
 
 def steps_taken(folder):
@@ -46,6 +51,36 @@ def test_it_counts_every_step_and_an_interruption_changes_nothing(tmp_path, monk
     assert rigloop.evaluate(whole, 5, 9).success_rate == 1
     whole.save("whole.json")
     assert rigloop.load_policy("whole.json").report.forecast  # So hardware takes it.
+
+
+@pytest.mark.parametrize("fatal", [1, 80])
+def test_a_round_that_breaks_off_is_counted_and_not_judged(tmp_path, monkeypatch, hasty, fatal):
+    monkeypatch.chdir(write_rig(tmp_path))
+    breaks = f"        assert len(open('steps').readlines()) != {fatal}\n        self.x +="
+    (tmp_path / "lag.py").write_text(RIG.replace("        self.x +=", breaks))
+    task = rigloop.load_task("lag.toml", {"plant.hardware": False}, plant="lag.py")
+    with pytest.raises(rigloop.RunError, match="AssertionError"):
+        rigloop.tune(task, 180, folder="rounds")
+    account = rigloop.tune(task, 180, folder="rounds").report.details["tuning"]
+    assert account["transitions"] == steps_taken(tmp_path) <= 180
+    assert account["history"][fatal > 60]["episodes"] == 0
+
+
+def test_a_policy_that_has_only_failed_is_not_run_again(tmp_path, monkeypatch, hasty):
+    monkeypatch.chdir(write_rig(tmp_path))
+    changes = {"plant.hardware": False, "episode.fails_when": "abs(x) > 3"}
+    task = rigloop.load_task("lag.toml", changes, plant="lag.py")
+    poke = Round(1, Kind.POKE, 0, 60, Quota(200, 200, 200))
+    bench.in_process(task, None, poke, None, earlier := tmp_path / "old.mcap")
+    (tmp_path / "reversed.py").write_text(RIG.replace("(command[0] -", "(-command[0] -"))
+
+    def until_round_2(line):
+        if line.startswith("Round 2"):
+            raise KeyboardInterrupt(line)
+
+    rewired = rigloop.load_task("lag.toml", changes, plant="reversed.py")
+    with pytest.raises(KeyboardInterrupt, match="random commands"):
+        rigloop.tune(rewired, 600, logs=earlier, progress=until_round_2)
 
 
 def test_a_task_with_only_a_reward_stops_when_rounds_no_longer_improve(tmp_path):
@@ -143,9 +178,10 @@ def test_the_best_policy_stays_unless_a_later_one_is_measured_no_worse(later, be
         ({}, {"transitions": 3}, "transitions is 3"),
         ({}, {"controller": abs, "real_time": True}, "Name its Python file"),
         ({}, {"logs": "missing.mcap"}, "missing.mcap"),
+        ({}, {"folder": "."}, "a folder of their own"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_driven(tmp_path, changes, settings, message):
     with pytest.raises(rigloop.InputError, match=message):
-        rigloop.tune(rigloop.load_task("furuta", changes), folder=tmp_path / "a", **settings)
+        rigloop.tune(rigloop.load_task("furuta", changes), **{"folder": tmp_path / "a"} | settings)
     assert not list(tmp_path.iterdir())

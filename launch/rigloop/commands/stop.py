@@ -39,7 +39,8 @@ def command(address: str | None, keys: Path | None, as_json: bool) -> None:
     if named is None and not running_loops():
         time.sleep(LOOK_AGAIN)
     running = running_loops()
-    starting = [loop for loop in running_loops("launch") if loop not in running]
+    coming = dict.fromkeys([*running_loops("launch"), *running_loops("tuning")])
+    starting = [loop for loop in coming if loop not in running]
     # Somebody who types this in a hurry must not be asked which loop they mean.
     loops = [*running, *starting] if named is None else [named]
     if not loops:

@@ -49,6 +49,7 @@ class Nodes:
             "collect": round_.collecting,
             "seed": round_.seed,
             "held": held,
+            "reopened": round_.number > 1,
             **{key: int(ticks) for key, ticks in round_.quota._asdict().items()},
         }
         # No task file may name code to run, so the user's own is passed on as they gave it.

@@ -87,11 +87,13 @@ class LogWriter:
         self._messages += 1
 
 
-def write_log(path: Path, task: Task, run: str, seed: int, records: Matrix) -> None:
-    """Write a whole run that was not in real time. `records` has shape (ticks, columns)."""
+def write_log(
+    path: Path, task: Task, run: str, seed: int, records: Matrix, complete: bool = True
+) -> None:
+    """Write a run that was not in real time. `records` has shape (ticks, columns)."""
     with replacing(path) as draft, draft.open("wb") as file:
         header = RunHeader(LOG_FORMAT, run, task_tables(task), seed, real_time=False)
         log = LogWriter(file, header, column_names(task))
         for first in range(0, len(records), TICKS_PER_RECORD):
             log.add_ticks(first, records[first : first + TICKS_PER_RECORD])
-        log.finish({"records": len(records)})
+        log.finish({"records": len(records), "complete": complete})

@@ -28,7 +28,7 @@ DEFAULT_NAME = "default"
 MAX_SOCKET_PATH = 103  # bytes, on macOS; Linux allows 107
 NO_LOOP = "no loop is running here. Start one, or give --address tcp://HOST:PORT."
 
-ClaimKind: TypeAlias = Literal["lock", "launch"]
+ClaimKind: TypeAlias = Literal["lock", "launch", "tuning"]
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Claim:
     """A locked file, by which `rigloop stop` finds a loop and the keys to it.
 
     A plant's `lock` also keeps its address, which ZeroMQ would let a second plant take over. A
-    launcher's `launch` says that a plant is on its way.
+    launcher's `launch` says that a plant is on its way, as `tuning` does between rounds.
     """
 
     def __init__(self, address: Address, kind: ClaimKind = "lock") -> None:

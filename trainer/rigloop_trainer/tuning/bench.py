@@ -37,13 +37,22 @@ def in_process(
     controller = assembled(task, policy, exploration, theirs, round_.guard)
     records: list[Sequence[float]] = []
     ticks, no_command = 0, [np.nan] * len(task.action.names)
-    with closing(stepped_loop(task, answer_of(controller, round_.seed), round_.seed)) as steps:
-        for plant, step in steps:
-            ending = step.ending or (Ending.TRUNCATED if ticks == quota.most else Ending.NONE)
-            command = no_command if ending else plant.command
-            head = (plant.episode, plant.tick, ticks * task.period, step.reward, ending, 0, 0, 0)
-            records.append((*head, *step.row, *command, *command, *step.reference))
-            if ending and quota.is_met(ticks, ending == Ending.FAILED):
-                break
-            ticks += not ending
-    write_log(log, task, f"round {round_.number}", round_.seed, np.array(records))
+    answer, complete = answer_of(controller, round_.seed), False
+    try:
+        with closing(stepped_loop(task, answer, round_.seed)) as steps:
+            for plant, step in steps:
+                ending = step.ending or (Ending.TRUNCATED if ticks == quota.most else Ending.NONE)
+                command = no_command if ending else plant.command
+                head = (plant.episode, plant.tick, ticks * task.period, step.reward, ending)
+                records.append((*head, 0, 0, 0, *step.row, *command, *command, *step.reference))
+                if ending and quota.is_met(ticks, ending == Ending.FAILED):
+                    break
+                ticks += not ending
+        complete = True
+    finally:  # The steps of a round that is interrupted are spent too.
+        if records and not records[-1][4]:  # The plant was sent a command, and gave no reading.
+            episode, tick, *_ = last = records[-1]
+            lost = (episode, tick + 1, ticks * task.period, np.nan, Ending.TRUNCATED, 0, 0, 0)
+            records.append((*lost, *[np.nan] * (len(last) - len(lost))))
+        if records:
+            write_log(log, task, f"round {round_.number}", round_.seed, np.array(records), complete)

@@ -96,6 +96,8 @@ class Journal:
         """Return the unfinished tuning of this `identity` in NAME, NAME-2, ..., or a new one."""
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. Name a folder for the rounds.")
+        if folder.name in ("", ".."):
+            raise InputError(f"the rounds need a folder of their own. Name one inside {folder}.")
         names = (folder.with_stem(f"{folder.stem}-{n}") if n > 1 else folder for n in count(1))
         for each in reversed(list(takewhile(Path.exists, names))):
             contents = _read(each / "journal.json")

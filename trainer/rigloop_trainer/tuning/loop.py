@@ -94,7 +94,8 @@ class Tuning:
 
     def _next(self) -> Round:
         rounds, best = self.journal.rounds, self._progress.best
-        if not rounds and not self.earlier:
+        # An interruption may have left a first round with too little to train on.
+        if self.journal.spent < min(self._size, LEAST_NEW) / 2 and not self.earlier:
             return self._excitation()
         if has_goal(self.task) and best and self._is_promising(best):
             return self._confirmation(best)
@@ -114,7 +115,7 @@ class Tuning:
             return None
         tried = [each for each in self.journal.rounds if each.episodes]
         safest = max(tried, key=lambda each: each.transitions / (each.failures + 0.5))
-        if safest.collecting:
+        if safest.collecting or tried == [last]:  # From earlier logs, it has had no rival.
             round_ = self._excitation()
         else:
             again = self._round(Kind.AGAIN, min(safest.steps, self._left), safest.policy)
@@ -209,7 +210,7 @@ class Tuning:
     def _compare_with(self, best: Record) -> None:
         """Run the user's controller from the starts that the best policy had."""
         left = self.budget - self.journal.spent
-        if steps := min(best.first.steps, left):
+        if (steps := min(best.first.steps, left)) > 0:
             quota = Quota(left, min(best.first.transitions, left // steps * steps), 0)
             round_ = self._round(Kind.BASELINE, steps)
             self._carry_out(replace(round_, seed=best.first.seed, quota=quota))

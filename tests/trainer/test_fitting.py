@@ -260,6 +260,31 @@ def test_an_actuators_flaw_is_found_with_its_size(flaw, size, actuated):
     assert gain(found) == pytest.approx(1, rel=0.05)
 
 
+def test_saturation_at_both_ends_is_not_taken_for_a_cubic():
+    random = np.random.default_rng(3)
+    pushes = np.repeat(random.uniform(-1, 1, 3000), random.integers(7, 40, 3000))[:3000]
+    x = lag(np.clip(pushes, -0.5, 0.7), np.exp(-0.05), delay=3) + random.normal(0, 1 / 600, 3000)
+    found = identified(x=x, action=pushes)
+    actuator = found.model.actuators()[0]
+    assert (actuator.low, actuator.high, gain(found)) == pytest.approx((-0.5, 0.7, 1), rel=0.01)
+
+
+@pytest.mark.parametrize("delays", [(200, 30), (2, 200)])
+def test_a_weak_path_beside_a_strong_one_has_its_own_delay(delays):
+    heat, fan = commands(3000, hold=100), commands(3000, hold=75, seed=2)
+    x = lag(heat, 0.98, delays[0]) - lag(fan, 0.98, delays[1]) / 3 + noise(3000, 0.002)
+    task = task_with("x", action={"column": ["heat", "fan"], "range": [-1, 1], "safe": [0, 0]})
+    assert identified(task, x=x, heat=heat, fan=fan).model.delays == delays
+
+
+def test_backlash_that_takes_ticks_to_cross_is_not_taken_for_friction():
+    pushes = commands(1500, hold=15)
+    x = with_backlash(np.cumsum(lag(pushes)), 0.6) + noise(1500, 0.01)
+    found = identified(x=x, action=pushes)
+    assert found.model.weight_of()[Term("backlash", X)] == pytest.approx(0.6, rel=0.02)
+    assert found.delay == 0
+
+
 def test_backlash_in_a_gear_is_found():
     pushes = commands(1500, hold=10)
     x = with_backlash(spring(pushes)[0], 0.03) + noise(1500, 0.001)

@@ -24,6 +24,7 @@ from rigloop_trainer.identification.restructuring import (
     lower_orders,
     more_loads,
     smoother_loads,
+    wide_backlash,
     with_noise,
 )
 from rigloop_trainer.identification.series import Series
@@ -82,13 +83,15 @@ def refine(series: Series, first: Model) -> Refined:
     if suspects:
         kept = {t: w for t, w in best.model.weight_of().items() if t not in suspects}
         plain = settled(best.model.with_weights(kept))
+        if any(term.effect in ("floor", "ceiling") for term in plain.model.terms):
+            plain = settled(plain.model)  # Until those were found, the misses hid the sensor noise.
         best = plain if bic_gain(best, plain) < PLAIN * len(series) * closed else best
     # Loads go first: a higher order can mimic one, by a pole and a zero that hide the gain.
-    moves = [lower_orders, gear_backlash, actuator_lags, more_loads, smoother_loads]
+    moves = [lower_orders, gear_backlash, wide_backlash, actuator_lags, more_loads, smoother_loads]
     for move in moves + [higher_orders] * MAX_ROUNDS:
         trials = [t for t in map(fitted, move(series, best)) if is_sound(t.model, best.model)]
         leader = max(trials, key=partial(_gain, old=best), default=best)
-        if _gain(leader, best) > 0:
+        if _gain(leader, best) > PLAIN * len(series) * (move is wide_backlash):
             best = polished(leader)
         elif move is higher_orders:
             break

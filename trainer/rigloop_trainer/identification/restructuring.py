@@ -91,11 +91,22 @@ def lower_orders(series: Series, fit: Fit) -> Iterator[Model]:
 
 def gear_backlash(series: Series, fit: Fit) -> Iterator[Model]:
     """Yield the model with backlash before a reading, which friction mimics at each reversal."""
-    inertia = _inertias(fit.model)
-    for signal in [i for i in coloured(series, fit) if inertia.get(i, 0) > INERTIA][:1]:
-        width = 0.4 * fit.model.scale_of[Source("rate", signal)].spread
-        smooth = {term: w for term, w in fit.model.all_weights().items() if term.is_smooth}
-        yield fit.model.with_weights(smooth | {Term("backlash", Source("signal", signal)): width})
+    return _with_backlash(fit.model, coloured(series, fit), 0.4)
+
+
+def wide_backlash(series: Series, fit: Fit) -> Iterator[Model]:
+    """Yield the same with a gap that takes several ticks to cross. A narrow guess shrinks to 0
+    there, and friction may even whiten the innovations."""
+    rubbing = [term.target.place for term in fit.model.terms if term.effect == "friction"]
+    return _with_backlash(fit.model, coloured(series, fit) + rubbing, 2.5)
+
+
+def _with_backlash(model: Model, signals: list[int], ticks: float) -> Iterator[Model]:
+    inertia = _inertias(model)
+    for signal in [i for i in signals if inertia.get(i, 0) > INERTIA][:1]:
+        width = ticks * model.scale_of[Source("rate", signal)].spread
+        smooth = {term: w for term, w in model.all_weights().items() if term.is_smooth}
+        yield model.with_weights(smooth | {Term("backlash", Source("signal", signal)): width})
 
 
 def actuator_lags(series: Series, fit: Fit) -> Iterator[Model]:

@@ -5,6 +5,7 @@ whatever else is missing, and under feedback they would pass the controller off 
 """
 
 from functools import partial
+from itertools import product
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,9 +13,9 @@ import numpy as np
 from rigloop_protocol.common.arrays import Indices, Matrix
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Source
+from rigloop_trainer.identification.design_matrix import Design, integrator_taps
 from rigloop_trainer.identification.library import Structure, has_measured_rate
 from rigloop_trainer.identification.noise import Noise, squared_error, whitened
-from rigloop_trainer.identification.regression import Design, integrator_taps
 from rigloop_trainer.identification.series import MIN_ROWS, Series
 from rigloop_trainer.parallel.threads import in_threads
 
@@ -59,28 +60,32 @@ def _pool(series: Series, blank: Model) -> Sent:
     reach = min(reach_of(series), max(24, int(MAX_SCANNED / len(series) / paths)))
     near = min(NEAR, reach, len(series) // 20)
     pool = {Source("command", part, lag) for part in parts for lag in range(near + 1)}
-    for part in parts if reach > NEAR else ():
+    found: dict[int, dict[int, Source]] = {signal: {} for signal in signals}
+    # A strong path hides when a weak one acts, so several are sought again, each given the others.
+    for again, part in product(range(min(2, len(parts))), parts) if reach > NEAR else ():
         lags = [Source("command", part, lag) for lag in range(reach + 1)]
         lagged = np.nan_to_num(series.columns(lags).T)
         for signal in signals:
+            others = tuple(s for s in found[signal].values() if again and s.place != part)
             orders = (1, 2) if may_have_inertia(series, signal) else (1,)
-            scans = [_best_lag(series, blank, signal, order, lagged) for order in orders]
-            best = min(scans)[1]
+            best = min(_best_lag(series, blank, signal, n, lagged, others) for n in orders)[1]
+            found[signal][part] = lags[best]
             pool.update(lags[max(0, best - NEAR) : best + NEAR + 1] if best >= NEAR else ())
     return tuple(sorted(pool))
 
 
 def _best_lag(
-    series: Series, blank: Model, signal: int, order: int, lagged: Matrix
+    series: Series, blank: Model, signal: int, order: int, lagged: Matrix, others: Sent
 ) -> tuple[float, int]:
     """Return the least deviance of a signal's equation with one of these lags, and that lag.
 
     Args:
         lagged: one part of the command at each lag, shape (ticks, lags).
+        others: the other parts that the equation has, each at its lag.
     """
     orders = tuple(order if place == signal else 1 for place in range(len(series.sensors)))
-    design = Design.of(series, blank, Structure(orders, ()))
-    ticks = np.flatnonzero(series.usable(2, []))
+    design = Design.of(series, blank, Structure(orders, others))
+    ticks = np.flatnonzero(series.usable(2, list(others)))
     known = design.table(signal, ticks, np.arange(len(design.products)))
     lagged, lags, found = lagged[ticks], np.arange(lagged.shape[1]), []
     for ratio in (0, 10**1.5, 10**3, 10**4.5)[: 2 + order]:

@@ -48,6 +48,36 @@ def test_it_prints_and_draws_the_model_in_the_declared_units(folder, capsys):
     assert (folder / "model.png").stat().st_size > 10_000
 
 
+def test_a_signal_that_answers_later_than_another_has_its_own_delay(folder, capsys):
+    far = lfilter([0] * 21 + [0.4], [1, -0.8], FLOWS)
+    noise = 0.01 * np.random.default_rng(1).normal(size=(2, len(far)))
+    np.savez(folder / "two.npz", level=LEVELS + noise[0], far=far + noise[1], flow=FLOWS)
+    in_process("identify", "tank.toml", "two.npz", "--set=state.far.unit=cm", cwd=folder)
+    said = capsys.readouterr().out
+    assert re.search(r"to level: \S+ cm for each unit\n", said)
+    assert re.search(r"to far: \S+ cm for each unit, after 20 ticks \(10 s\)", said)
+
+
+def test_a_model_serves_other_units_only_if_they_convert(folder):
+    plant = folder / "model.json"
+    rigloop.load_task(folder / "tank.toml", {"state.level.unit": "in"}, plant=plant)
+    with pytest.raises(rigloop.InputError, match=r'"level" in cm, and .* in degC'):
+        rigloop.load_task(folder / "tank.toml", {"state.level.unit": "degC"}, plant=plant)
+
+
+def test_response_takes_one_z_and_a_pole_and_linearize_only_one_state(folder):
+    model = rigloop.load_model(folder / "model.json")
+    assert model.response(1)[0, 0, 0] == pytest.approx(5, rel=0.01)
+    assert np.isnan(model.response([model.linearize().A[0, 0], 1])).ravel().tolist() == [
+        True,
+        False,
+    ]
+    with pytest.raises(rigloop.InputError, match="2 readings"):
+        model.linearize([7, 8])
+    with pytest.raises(rigloop.InputError, match=r"member is 1\.0"):
+        model.linearize(member=1.0)
+
+
 def test_a_log_that_supports_no_model_writes_none(folder):
     np.savez(folder / "idle.npz", level=np.random.default_rng(0).normal(size=600), flow=FLOWS)
     with pytest.raises(rigloop.InputError, match="no signal answers"):
@@ -103,6 +133,7 @@ def test_the_file_is_a_plant_and_trains_a_policy_with_no_log(folder):
     ("spoil", "message"),
     [
         (lambda file: file.update(format=2), "format 2.*Upgrade rigloop"),
+        (lambda file: file.pop("format"), "lost its format number"),
         (lambda file: file.update(kind="rigloop policy"), "not a model file"),
         (lambda file: file["plant"]["scales"].clear(), "do not agree"),
         (lambda file: file["plant"]["ensemble"].pop(), "a row for each term"),

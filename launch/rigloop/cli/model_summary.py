@@ -108,10 +108,14 @@ def _mode(mode: Mode) -> str:
 
 def _gain(identified: Identification, gain: Gain) -> str:
     action = identified.task.action
-    unit = action.units[action.names.index(gain.command)] or "unit"
+    part = action.names.index(gain.command)
+    unit = action.units[part] or "unit"
+    # A tick more is only the way through another state.
+    later = gain.delay > (identified.model.delays[part] or 0) + 1
+    after = f", after {_ticks(gain.delay, identified.task.period)}" * later
     rate = {0: "", 1: " a second"}.get(gain.integrators, f" per s^{gain.integrators}")
     size = _in_unit(identified, gain.signal, gain.gain)
-    return f"gain from {gain.command} to {gain.signal}: {size}{rate} for each {unit}"
+    return f"gain from {gain.command} to {gain.signal}: {size}{rate} for each {unit}{after}"
 
 
 def _in_unit(identified: Identification, name: str, size: float) -> str:

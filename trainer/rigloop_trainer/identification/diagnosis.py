@@ -164,8 +164,8 @@ def _unsettled(series: Series, best: Model, rival: Model) -> str:
     for name, one, other in zip(best.commands, best.delays, rival.delays, strict=True):
         if one != other:
             return (
-                f'The log cannot settle the delay of "{name}" to within a tick of {one}. Large '
-                "steps of it, a few ticks apart, would."
+                f'The log cannot settle the delay of "{name}": it may be a tick more or less than '
+                f"{one}. Large steps of it, a few ticks apart, would."
             )
     for part, name in enumerate(best.commands):
         scale, action = best.scale_of[Source("command", part)], series.task.action

@@ -43,7 +43,8 @@ class _Writer:
         """Return a sum of terms. It begins with " − " if the first is negative."""
         sums: dict[str, float] = defaultdict(float)
         neurons = 0
-        for term, coefficient in weight.items():
+        for term in sorted(weight, key=_reading_order):
+            coefficient = weight[term]
             if (term.effect, term.target) != (effect, target) or term.is_noise:
                 continue
             neurons += len(term.sources("neuron"))
@@ -87,6 +88,13 @@ class _Writer:
         if shape == "abs":
             return f"|{_shifted(name, centre)}|", abs(scale) / spread, 0
         return name, scale / spread, centre
+
+
+def _reading_order(term: Term) -> tuple[int, list[tuple[int, int, int]]]:
+    """Signals, their rates, commands by lag, and then products."""
+    ranks = {"signal": 0, "rate": 1, "command": 2}
+    sources = [factor.source for factor in term.factors]
+    return len(sources), [(ranks.get(role, 3), place, lag) for role, place, lag in sources]
 
 
 def _shifted(name: str, centre: float) -> str:

@@ -39,7 +39,9 @@ def read_model_file(path: Path) -> ModelFile:
         raise InputError(f"{path} is not a model file, or is cut off: {error}. {remedy}") from None
     if not isinstance(tables, dict) or tables.pop("kind", None) != MODEL_KIND:
         raise InputError(f"{path} is JSON, but not a model file. {remedy}")
-    if (version := tables.pop("format", None)) != MODEL_FORMAT:
+    if not isinstance(version := tables.pop("format", None), int):
+        raise InputError(f"{path} has lost its format number. {remedy}")
+    if version != MODEL_FORMAT:
         raise InputError(
             f"{path} has model format {version}, and this rigloop reads up to {MODEL_FORMAT}. "
             "Upgrade rigloop."

@@ -4,7 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from rigloop_protocol.common.arrays import Indices
 from rigloop_trainer.identification.result import Identification
 
 AT_ONE = 1e-7  # A pole this near to 1 is an integrator.
@@ -27,12 +29,17 @@ class Mode(NamedTuple):
 
 
 class Gain(NamedTuple):
-    """How far a signal settles for a unit of command; with integrators, its derivative."""
+    """How far a signal settles for a unit of command; with integrators, its derivative.
+
+    Attributes:
+        delay: whole ticks before the command shows in this signal, beyond the one that it drives.
+    """
 
     signal: str
     command: str
     gain: float
     integrators: int
+    delay: int
 
 
 def modes_of(identified: Identification) -> list[Mode]:
@@ -56,12 +63,22 @@ def gains_of(identified: Identification) -> list[Gain]:
     near, far, moving = identified.response(
         [1 + nudge, 1 + 2 * nudge, 1 + 0.3j / identified.horizon]
     )
+    delays = _delays(identified)
     for (row, part), gain in np.ndenumerate(near.real):
         if far[row, part] and abs(gain) > NO_GAIN * abs(moving[row, part]):
             # Near z = 1, each integrator goes as 1 / (z − 1).
             integrators = max(0, round(math.log2(abs(gain / far[row, part]))))
             names = list(task.measured)[row], task.action.names[part]
-            gains.append(
-                Gain(*names, float(gain) * (nudge / task.period) ** integrators, integrators)
-            )
+            size = float(gain) * (nudge / task.period) ** integrators
+            gains.append(Gain(*names, size, integrators, int(delays[row, part])))
     return gains
+
+
+def _delays(identified: Identification) -> Indices:
+    """Return each path's first k at which C Aᵏ B is not 0: shape (signals, parts)."""
+    a, b, c, *_ = identified.linearize()
+    links, reached, shown = csr_array(a != 0), b != 0, []
+    for _ in range(len(a)):
+        shown.append((c != 0) @ reached)
+        reached = links @ reached
+    return np.asarray(np.argmax(shown, axis=0))

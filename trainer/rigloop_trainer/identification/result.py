@@ -16,6 +16,7 @@ from rigloop_protocol.common.files import PathLike
 from rigloop_protocol.common.validation import located
 from rigloop_protocol.task.file import task_from_tables, task_tables
 from rigloop_protocol.task.schema import Task
+from rigloop_protocol.task.units import dimension, is_unit, terms_of
 from rigloop_simulator.identified.linearisation import LinearModel
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.plants.fitted import model_of, table_of
@@ -24,7 +25,7 @@ from rigloop_trainer.identification.model_file import ModelFile, read_model_file
 from rigloop_trainer.identification.observing import observed
 from rigloop_trainer.identification.series import conversions
 from rigloop_trainer.identification.simulation import (
-    as_rows,
+    as_row,
     best_member,
     free_run,
     operating_point,
@@ -103,16 +104,19 @@ class Identification:
         return StateSpace(a, b, c, np.zeros((len(c), len(b.T))), self.task.period)
 
     def response(self, z: ArrayLike, member: int = 0) -> NDArray[np.complex128]:
-        """Return the transfer function of `linearize()` at each z: shape (z, signals, parts)."""
+        """Return the transfer function of `linearize()` at each z: shape (z, signals, parts).
+
+        It is NaN at a pole, such as z = 1 of an integrator.
+        """
         model, (a, b, c, _, _) = self._linear(member, None, None)
-        points, size = np.asarray(z, np.complex128)[:, None, None], len(model.moving)
+        points, size = np.asarray(z, np.complex128).reshape(-1, 1, 1), len(model.moving)
         line = a[:size, size:].reshape(size, -1, len(b.T))  # Each lag is a factor of 1 / z.
         driven = b[:size] + np.einsum(
             "slp,zl->zsp", line, points[:, 0] ** -np.arange(1, len(line[0]) + 1)
         )
-        return np.asarray(
-            c[:, :size] @ np.linalg.solve(points * np.eye(size) - a[:size, :size], driven)
-        )
+        pencils = points * np.eye(size) - a[:size, :size]
+        pencils[np.linalg.slogdet(pencils)[0] == 0] = np.nan
+        return np.asarray(c[:, :size] @ np.linalg.solve(pencils, driven))
 
     def for_task(self, task: Task) -> "Identification":
         """Return the model for a task that has the same plant, whatever it calls good."""
@@ -127,6 +131,12 @@ class Identification:
                     f'the model has the {what} {ours}, and the task "{task.name}" has {theirs}. '
                     "Identify a model with this task."
                 )
+        for name, signal in self.task.measured.items():
+            if not _convertible(signal.unit, unit := task.measured[name].unit):
+                raise InputError(
+                    f'the model has "{name}" in {signal.unit}, and the task "{task.name}" in '
+                    f"{unit}, to which it is never converted. Give the task the model's unit."
+                )
         return dataclasses.replace(self, task=task)
 
     def save(self, path: PathLike) -> None:
@@ -139,8 +149,8 @@ class Identification:
     def _linear(
         self, member: int, reading: ArrayLike | None, command: ArrayLike | None
     ) -> tuple[Model, LinearModel]:
-        if member not in range(self.model.members):
-            raise InputError(f"member is {member}. Give one from 0 to {self.model.members - 1}.")
+        if not isinstance(member, int | np.integer) or member not in range(self.model.members):
+            raise InputError(f"member is {member!r}. Give one from 0 to {self.model.members - 1}.")
         weights = self.model.smooth().weight_of(member)
         model = best_member(
             self.model.with_weights({t: w for t, w in weights.items() if not t.is_load})
@@ -148,10 +158,16 @@ class Identification:
         scales, offsets = conversions(self.task)[:, :, 0]
         signals = np.median(self.states[: len(scales)], axis=1)
         if reading is not None:
-            signals = as_rows("readings", reading, list(self.task.measured))[0] * scales + offsets
-        held = None if command is None else as_rows("commands", command, model.commands)[0]
+            signals = as_row("reading", reading, list(self.task.measured)) * scales + offsets
+        held = None if command is None else as_row("command", command, model.commands)
         linear = model.linearize(*operating_point(model, signals, held))
         return model, linear._replace(C=linear.C / scales[:, None])
+
+
+def _convertible(*units: str) -> bool:
+    """A unit that is missing or the user's own may be of any kind."""
+    kinds = [dimension(terms_of(unit)) for unit in units if is_unit(unit)]
+    return kinds[:-1] == kinds[1:]
 
 
 def load_model(path: PathLike) -> Identification:

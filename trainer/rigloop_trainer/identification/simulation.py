@@ -70,6 +70,12 @@ def operating_point(model: Model, signals: Vector, command: Vector | None) -> tu
     return np.array(run(*held)[:-count]), held
 
 
+def as_row(what: str, row: Any, names: list[str]) -> Vector:
+    if len(rows := as_rows(f"{what}s", row, names)) != 1:
+        raise InputError(f"there are {len(rows):,} {what}s. Give one, of: {', '.join(names)}.")
+    return np.asarray(rows[0])
+
+
 def as_rows(what: str, table: Any, names: list[str]) -> Matrix:
     """Return finite numbers with a column for each name. A data frame is read by its headings."""
     wanted = f"Give a row for each tick, and a column for each of: {', '.join(names)}."

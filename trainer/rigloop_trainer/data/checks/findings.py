@@ -54,7 +54,10 @@ class Refusal(Enum):
     )
     FEEDBACK = _FEEDBACK
     FEEDBACK_OR_LATE = f"{_FEEDBACK} Or, if no controller ran, {_LATE}"
-    LATE = 'each change answers the "{name}" of the row after it, so ' + _LATE
+    LATE = (
+        f'each change answers the "{{name}}" of the row after it, so {_LATE} But a controller with '
+        "a derivative term, on a plant with delay, can look the same: for its log, use --no-check."
+    )
     RIPPLE = (
         'the command "{name}" partly follows from the state, and no signal shows a lasting answer '
         "to the rest of it, as in the log of a controller. " + _EXCITE

@@ -72,7 +72,7 @@ class Impulses:
         shape = len(gains), count, 1 + parts, -1, parts
         commands = recorded(rollouts, wait + steps)[:, wait:].reshape(shape) / self._widths
         answers: Matrix = (commands[:, :, 1:] - commands[:, :, :1]) / IMPULSE
-        return answers.transpose(0, 1, 3, 4, 2)
+        return np.asarray(np.moveaxis(answers, 2, -1))
 
 
 def persistence(responses: Matrix) -> Matrix:

@@ -72,14 +72,14 @@ class Impulses:
         shape = len(gains), count, 1 + parts, -1, parts
         commands = recorded(rollouts, wait + steps)[:, wait:].reshape(shape) / self._widths
         answers: Matrix = (commands[:, :, 1:] - commands[:, :, :1]) / IMPULSE
-        return np.asarray(np.moveaxis(answers, 2, -1))
+        return np.moveaxis(answers, 2, -1)
 
 
 def persistence(responses: Matrix) -> Matrix:
     """Return the share of a response's size that is in its last quarter: near 0 if it is stable."""
     sizes = np.abs(responses).sum(axis=(-1, -2))
     share = sizes[..., -sizes.shape[-1] // 4 :].sum(axis=-1) / (sizes.sum(axis=-1) + 1e-300)
-    return np.nan_to_num(share, nan=1.0)
+    return np.asarray(np.nan_to_num(share, nan=1.0))
 
 
 def loci(responses: Matrix, points: int) -> tuple[Vector, Complex]:

@@ -9,10 +9,11 @@ import rigloop
 from helpers import in_process, write_log
 from rigloop_controller.coordinates import Coordinate
 from rigloop_controller.laws.linear import Linear
+from rigloop_controller.report import Report
 from rigloop_controller.theirs import controller_from
 from rigloop_protocol.log.reader import Log
 from rigloop_simulator.node.plan import Quota
-from rigloop_trainer.tuning import bench
+from rigloop_trainer.tuning import bench, words
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import Episode, Record, read_round, standing_of
 from rigloop_trainer.tuning.progress import Progress
@@ -81,6 +82,29 @@ def test_a_policy_that_has_only_failed_is_not_run_again(tmp_path, monkeypatch, h
     rewired = rigloop.load_task("lag.toml", changes, plant="reversed.py")
     with pytest.raises(KeyboardInterrupt, match="random commands"):
         rigloop.tune(rewired, 600, logs=earlier, progress=until_round_2)
+
+
+def test_it_says_why_a_plant_teaches_nothing(tmp_path, monkeypatch, hasty):
+    monkeypatch.chdir(write_rig(tmp_path))
+    (tmp_path / "lag.py").write_text(RIG.replace("(command[0] -", "(0 -"))
+    news, changes = [], {"plant.hardware": False, "action.range": None, "action.values": [-1, 0, 1]}
+    task = rigloop.load_task("lag.toml", changes, plant="lag.py")
+    policy = rigloop.tune(task, 120, controller=lambda _: 0, progress=news.append)
+    for told in (policy.report.details["tuning"]["summary"], "".join(news)):
+        assert "no signal answers the command" in told
+    fallen = rigloop.load_task(
+        "lag.toml", changes | {"episode.fails_when": "x < 1"}, plant="lag.py"
+    )
+    with pytest.raises(rigloop.RunError, match="fails_when is false where it starts"):
+        rigloop.tune(fallen, 120)
+
+
+@pytest.mark.parametrize(("earned", "verdict"), [(-99.5, "no better"), (-90, "better")])
+def test_a_policy_beats_their_controller_only_by_a_margin(tmp_path, earned, verdict):
+    journal, report = Journal.at(tmp_path, "", 100), Report("lspi")
+    ours, theirs = record(1, [earned]), record(2, [-100])
+    report = words.reported(report, journal, words.Outcome.MET, ours, theirs, fit=True)
+    assert f"it did {verdict} than" in report.details["tuning"]["summary"]
 
 
 def test_a_task_with_only_a_reward_stops_when_rounds_no_longer_improve(tmp_path):

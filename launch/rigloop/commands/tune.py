@@ -18,7 +18,8 @@ from rigloop_protocol.common.files import check_output, kind_of, unused
 @click.option(
     "--transitions",
     type=options.whole(1),
-    help="The most steps of the plant, trials included. By default, twenty episodes' worth.",
+    help="The most steps of the plant, trials included. By default, twenty episodes' worth, "
+    "and at least 6,000.",
 )
 @options.controller
 @options.dither

@@ -139,6 +139,8 @@ class Tuning:
         rounds = sorted(self.journal.rounds, key=lambda each: (each.collecting, -each.number))
         logs = [*(self.journal.log(each.number) for each in rounds), *self.earlier]
         data, number = read_logs(self.task, logs), len(self.journal.rounds) + 1
+        if not len(data):
+            raise RunError(words.no_transitions(self.journal))
         self.say(f"Training on {len(data):,} transitions.")
         if (trained := self._trained(data)) is None:
             self.say(f"No policy yet, since {self._objection}")
@@ -170,7 +172,8 @@ class Tuning:
             model = identify(self.task, data, self.seed)
         small = [each.words for each in model.findings if each.cause is Cause.SMALL_DITHER]
         self._dither_is_small = bool(small)
-        for finding in small:
+        fatal = [f"  The model is no guide: {each.words}" for each in model.findings if each.fatal]
+        for finding in (*small, *fatal[:1]):
             self.say(finding)
         try:
             policy = train(

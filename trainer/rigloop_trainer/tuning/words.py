@@ -10,7 +10,7 @@ from rigloop_controller.policy import Policy
 from rigloop_controller.report import Report
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
-from rigloop_trainer.tuning.measurement import Record
+from rigloop_trainer.tuning.measurement import NOTICEABLE, Record
 
 SHOWN = ("number", "kind", "steps", "transitions", "episodes", "successes", "failures")
 _DOING = {
@@ -67,6 +67,13 @@ def no_policy(journal: Journal, objection: str) -> str:
     return f"{journal.spent:,} transitions gave no policy{why} Allow more transitions."
 
 
+def no_transitions(journal: Journal) -> str:
+    return (
+        f"{journal.spent:,} steps of the plant gave nothing to train on. Check that its readings "
+        "are numbers, and that episode.fails_when is false where it starts."
+    )
+
+
 def reported(
     report: Report,
     journal: Journal,
@@ -96,19 +103,19 @@ def reported(
             paired = dataclasses.replace(best, episodes=best.episodes[: len(theirs.episodes)])
             earned = paired.mean_return(steps)
             account["controller"] = _figures(theirs, steps) | {"new_mean_return": earned}
-            ranks = (best.reliability, earned), (theirs.reliability, theirs.mean_return(steps))
             lines.append(f"Your controller: {_told(theirs, steps)}")
-            lines.append(f"From the same starts, the new policy earned {earned:,.5g}.")
-            lines.append(
-                f"So it did {'better' if ranks[0] > ranks[1] else 'no better'} than yours."
-            )
+            lines.append(f"In as many episodes, the new policy earned {earned:,.5g}.")
+            gain = best.reliability - theirs.reliability
+            gain = gain or earned - (own := theirs.mean_return(steps)) - NOTICEABLE * abs(own)
+            lines.append(f"So it did {'better' if gain > 0 else 'no better'} than yours.")
+    # The plant has had the last word on whether it is fit.
+    objections = [note for note in report.notes if note.startswith("For exploration")]
+    notes = [note for note in report.notes if not (fit and note in objections)]
     advice = "Allow more transitions, and tuning carries on."
     if not fit and best is not None and best.is_ready:
         advice = f"The model does not yet bear its trials out. {advice}"
-    lines.append("It is fit to run." if fit else f"It is not fit to run. {advice}")
+    lines += ["It is fit to run."] if fit else [*objections, f"It is not fit to run. {advice}"]
     account["summary"] = "\n".join(lines)
-    # The plant has had the last word on whether it is fit.
-    notes = [note for note in report.notes if not (fit and note.startswith("For exploration"))]
     changes = {"notes": notes, "details": report.details | {"tuning": account}, "converged": fit}
     return msgspec.structs.replace(report, transitions=journal.spent, **changes)
 

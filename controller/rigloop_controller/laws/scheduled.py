@@ -12,7 +12,8 @@ from rigloop_controller.laws.tracking import Tracking
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.common.validation import Number
 from rigloop_protocol.program.graph import Operand
-from rigloop_protocol.program.maths import clip
+from rigloop_protocol.program.maths import clip, wrap
+from rigloop_protocol.task.observation import wraps
 from rigloop_protocol.task.schema import Task
 
 
@@ -50,8 +51,11 @@ class Scheduled(Law, frozen=True):
     def propose(self, now: Situation, parameters: Sequence[Operand]) -> Proposal:
         shares = zip(self.laws, rows_of(parameters, len(parameters) // len(self.laws)), strict=True)
         command, *others = (law.propose(now, own).computed for law, own in shares)
+        at, middle = now.signals[self.signal], (self.knots[0] + self.knots[-1]) / 2
+        if wraps(now.task, self.signal):  # The knots may lie beyond ±π.
+            at = wrap(at - middle) + middle
         for (low, high), other in zip(pairwise(self.knots), others, strict=True):
-            share = clip((now.signals[self.signal] - low) * (1 / (high - low)), 0, 1)
+            share = clip((at - low) * (1 / (high - low)), 0, 1)
             command = [a + share * (b - a) for a, b in zip(command, other, strict=True)]
         return saturated(now, command)
 

@@ -12,7 +12,8 @@ from rigloop_controller.laws.switch import Switch
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.arrays import Vector
 from rigloop_protocol.common.validation import kind_table
-from rigloop_protocol.task.schema import Task
+from rigloop_protocol.task.references import signal_of
+from rigloop_protocol.task.schema import Signal, Task
 from rigloop_protocol.task.units import conversion
 
 
@@ -29,15 +30,20 @@ def rearranged(policy: Policy) -> Rearranged:
     # Subtracting a near number is exact, so counts · scale + offset loses digits and this does not.
     for name in list(task.measured)[: task.reading_size]:
         scale, offset = conversion(state[name])
-        zeros.append(float(nearest_floats([-offset / scale])[0]))
+        zeros.append(_zero(state[name]))
         state[name] = replace(state[name], offset=offset + zeros[-1] * scale)
-    zero_of, reference = dict(zip(task.measured, zeros, strict=False)), dict(task.reference)
+    reference = dict(task.reference)
     for name, each in task.reference.items():  # It is converted as its signal is.
-        zeros.append(zero := zero_of.get(each.tracks or "", 0.0))
+        zeros.append(zero := _zero(signal_of(task, name)))
         initial = None if each.initial is None else each.initial - zero
         reference[name] = replace(each, initial=initial)
     shifted = replace(task, state=state, reference=reference)
     return Rearranged(shifted, _advantages(policy.law), zeros)
+
+
+def _zero(signal: Signal) -> float:
+    scale, offset = conversion(signal)
+    return float(nearest_floats([-offset / scale])[0])
 
 
 def _advantages(law: Law) -> Law:

@@ -42,10 +42,13 @@ def network(reading):
 def linear(readings, accepted=lambda command, reading: command):
     A, B, L, S = (np.array(OBSERVER[name]) for name in "ABLS")
     gain, rest = np.array(example_law("linear")["gain"]), np.array([0.5, 3])
-    state, sent = None, [-rest, -rest]  # The safe command, which holds nothing, came before.
+    state, last, sent = None, None, [-rest, -rest]  # The safe command, which holds nothing, came before.
     for reading in readings:
         y = np.array([(reading[0] - 0.2) / 0.5, wrapped(reading[1] - 3)])
         prior = S @ y if state is None else A @ state + B @ sent[-2]
+        if last is not None and abs(y[1] - last[1]) > math.pi:
+            prior[1] += math.copysign(math.tau, y[1] - last[1])
+        last = y
         state = prior + L @ [y[0] - prior[0], wrapped(y[1] - prior[1])]
         command = np.clip(rest - gain @ np.hstack([state, sent[-1], sent[-2]]), LOW, HIGH)
         sent.append((command := accepted(command, reading)) - rest)

@@ -27,6 +27,20 @@ Gains: TypeAlias = list[list[Number]]
 Place: TypeAlias = Annotated[int, Meta(ge=0)]
 
 
+def within_a_turn(
+    state: list[Value], rest: Gains, y: Sequence[Value], angles: Sequence[bool], first: Value
+) -> list[Value]:
+    """Return a state that has jumped by a turn with each angle in y that wrapped on this tick.
+
+    Otherwise it would grow while a motor turns, until a float could not hold one encoder count.
+    `rest` gives the state at rest from y, so the jump changes no command.
+    """
+    for place in (place for place, angle in enumerate(angles) if angle):
+        step = y[place] - previous(y[place], first, y[place])
+        state = affine([[row[place]] for row in rest], [step - wrap(step)], state)
+    return state
+
+
 class Observer(Settings, frozen=True):
     """A Luenberger observer in current form, such as a steady-state Kalman filter.
 
@@ -77,7 +91,7 @@ class Observer(Settings, frozen=True):
         plausible = every(abs(resting[place]) < self.max_load for place in self.loads)
         start = choose(plausible | ~idle, resting, affine(self.S, y))
         moved = affine(self.A, last, affine(self.B, line[self.delay * len(u) :]))
-        prior = choose(now.first, start, moved)
+        prior = choose(now.first, start, within_a_turn(moved, self.rest, y, angles, now.first))
         errors = zip(map(Value.__sub__, y, prior), angles, strict=True)
         state = affine(self.L, [wrap(e) if angle else e for e, angle in errors], prior)
         for memory, value in zip(last, state, strict=True):
@@ -98,6 +112,10 @@ class Linear(Law, frozen=True):
     command: list[Number]
     gain: Gains
     observer: Observer | None = None
+
+    @property
+    def angles(self) -> list[bool]:
+        return [each.angle for each in self.signals.values()]
 
     def parameters(self) -> list[float]:
         return flattened(self.gain)
@@ -124,8 +142,7 @@ class Linear(Law, frozen=True):
         state = deviations(self.signals, now.signals)
         if self.observer is not None:
             driven = [u - u0 for u, u0 in zip(applied, self.command, strict=True)]
-            angles = [each.angle for each in self.signals.values()]
-            state = self.observer.estimate(now, state, driven, angles)
+            state = self.observer.estimate(now, state, driven, self.angles)
         return state
 
 

@@ -8,7 +8,7 @@ from msgspec import Meta
 from rigloop_controller.compensation import DeadZone, Friction, Guard
 from rigloop_controller.coordinates import Coordinate, deviations
 from rigloop_controller.law import Proposal, Situation, check_shape, rows_of, saturated
-from rigloop_controller.laws.linear import Gains, Linear
+from rigloop_controller.laws.linear import Gains, Linear, within_a_turn
 from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.common.validation import NotNegative, Positive, Settings
 from rigloop_protocol.program.graph import FALSE, Memory, Operand, Value
@@ -139,7 +139,9 @@ class Tracking(Linear, frozen=True, kw_only=True):
 
         last, others = [Memory() for _ in model.A], [Memory() for _ in applied]
         moved = affine(model.A, last, affine(model.B, list(map(Value.__sub__, applied, others))))
-        state = choose(now.first, affine(model.S, deviations(self.signals, now.signals)), moved)
+        y = deviations(self.signals, now.signals)
+        moved = within_a_turn(moved, model.S, y, self.angles, now.first)
+        state = choose(now.first, affine(model.S, y), moved)
         pushes = [FALSE] * len(applied)
         for each in self.friction:
             push = pushes[each.part] = each.push(now, state)

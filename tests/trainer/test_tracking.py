@@ -7,12 +7,15 @@ from collections import deque
 import control
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.linalg import solve_discrete_are
 
 import rigloop
+from compilers import build, needs_c
 from helpers import in_process, task_of
 from rigloop_controller.exploration import GREEDY
 from rigloop_controller.law import law_from
+from rigloop_controller.laws.scheduled import Scheduled
 from rigloop_controller.node.agent import PolicyAgent
 from rigloop_protocol.wire.messages import State
 from rigloop_simulator.identified.model import FORMAT, Model
@@ -57,7 +60,7 @@ class Linear:
         weights[Term("change", signals[0], bent)] = bend
         scales = [Scale(source._replace(lag=0), 0, 1, -3, 3) for source in signals + commands]
         ensemble, start = [[w] for w in weights.values()], [0.0] * (len(a) + delay * len(parts))
-        sensors = list(map(Sensor, names))
+        sensors = [Sensor(name, wraps=f"state.{name}.wrap" in changes) for name in names]
         self.model = Model(FORMAT, sensors, parts, [], scales, list(weights), ensemble, [start])
         tracked = zip(names, parts, strict=False)
         self.task = task_of(
@@ -197,6 +200,50 @@ def test_the_plant_goes_unstable_where_the_margins_say(name):
     if name == "unstable":
         assert stable(gain=1.03 / margin.gain_down)
         assert not stable(gain=0.97 / margin.gain_down)
+
+
+def test_rounding_does_not_hide_the_margins_of_a_slow_loop_far_from_zero():
+    def gain_margin(at):
+        ends = {"reference.rx.range": [at - 1, at + 1], "action.range": [at - 3, at + 3]}
+        plant = Linear([[0.998]], [[0.002]], 10, **ends)
+        return worst(sheet_of(plant.tracked, plant.untuned(), 2000, 1).margins).gain_up
+
+    assert gain_margin(300) == pytest.approx(gain_margin(1), rel=1e-3)
+
+
+TURNING = """
+#include <stdio.h>
+#include "p.h"
+int main(void) {
+    static p_state state;
+    double x = 0;
+    float reading, target, u = 0;
+    for (long tick = 0; tick < 1000000; tick++) {
+        reading = remainder(x, 2 * M_PI), target = remainder(0.2 * tick, 2 * M_PI);
+        p_act(&state, &reading, &target, &u);
+        x += 0.1 * u;
+    }
+    printf("%g %g", u, remainder(reading - target, 2 * M_PI));
+}
+"""
+
+
+@needs_c
+def test_a_header_stays_exact_however_many_turns_its_motor_makes(tmp_path):
+    plant = Linear([[1]], [[0.1]], 0, **{"state.x.wrap": True, "reference.rx.range": [-3.2, 3.2]})
+    rigloop.export(rigloop.Policy(plant.task, plant.untuned()), tmp_path / "p.h")
+    (tmp_path / "main.c").write_text(TURNING)
+    build("cc", "-O1", tmp_path / "main.c", "-o", tmp_path / "main", "-lm")
+    assert list(map(float, build(tmp_path / "main").split())) == pytest.approx([2, 0], abs=1e-4)
+
+
+def test_a_schedule_carries_on_past_half_a_turn():
+    task = Linear([[1]], [[0.1]], 0, **{"state.x.wrap": True}).task
+    law = Linear([[1]], [[0.1]], 0).untuned()
+    laws = [replace(law, observer=None, gain=[[0]], command=[u]) for u in (0.0, 2.0)]
+    model = replace(law.model, steering=[[0]], feedback=[[0]], feedforward=[[0]])
+    policy = rigloop.Policy(task, Scheduled("x", [2, 4], [replace(x, model=model) for x in laws]))
+    assert [policy.act([x]) for x in (2.5, 3.5, 3.5 - math.tau)] == pytest.approx([0.5, 1.5, 1.5])
 
 
 def test_a_limited_signal_stays_within_its_limit(quickly):

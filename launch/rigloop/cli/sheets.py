@@ -143,7 +143,9 @@ def _numbers(values: Sequence[float]) -> list[str]:
 
 def _rows(keys: dict[str, tuple[str, str]], columns: Sequence[Any]) -> list[list[str]]:
     def cell(key: str, style: str, value: float) -> str:
-        return "any" if "gain" in key and value > 0.99 * MOST_GAIN else _cell(style, value, "never")
+        if "gain" in key and value > 0.99 * MOST_GAIN:
+            return "any"
+        return _cell(style, value, "never" if key.endswith("_s") else "fails")
 
     return [
         [name, *(cell(k, style, getattr(c, k)) for c in columns)]

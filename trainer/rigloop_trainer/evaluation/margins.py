@@ -25,7 +25,7 @@ from rigloop_trainer.evaluation.bench import Bench, Setup, recorded, run
 from rigloop_trainer.evaluation.trim import Tracked
 
 Complex: TypeAlias = NDArray[np.complex128]
-IMPULSE = 1e-6  # of the command's range
+IMPULSE = 1e-4  # of the command's range. In a slow loop, rounding would outlast a smaller one.
 MOST_GAIN = 1e3  # A margin beyond this is given as this.
 
 

@@ -63,8 +63,8 @@ class Actor:
             values = np.ravel(np.asarray(given, object)).tolist()
             if len(values) != len(names):
                 raise InputError(
-                    f"the task has {len(names)} references ({', '.join(names) or 'none'}). Give "
-                    f"them in that order or by name, not as {given!r:.200}."
+                    f"the task's references are: {', '.join(names) or 'none'}. Give a value for "
+                    f"each, in that order or by name, and not {given!r:.200}."
                 )
             given = dict(zip(names, values, strict=True))
         known = self._asked | checked_references(task, dict(given))

@@ -42,7 +42,8 @@ def network(reading):
 def linear(readings, accepted=lambda command, reading: command):
     A, B, L, S = (np.array(OBSERVER[name]) for name in "ABLS")
     gain, rest = np.array(example_law("linear")["gain"]), np.array([0.5, 3])
-    state, last, sent = None, None, [-rest, -rest]  # The safe command, which holds nothing, came before.
+    state = last = None
+    sent = [-rest, -rest]  # The safe command, which holds nothing, came before.
     for reading in readings:
         y = np.array([(reading[0] - 0.2) / 0.5, wrapped(reading[1] - 3)])
         prior = S @ y if state is None else A @ state + B @ sent[-2]

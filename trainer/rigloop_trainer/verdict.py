@@ -192,7 +192,7 @@ def _main_figures(sheet: Sheet) -> str:
     steps, reached = sheet.response, sheet.reached()
     if not sheet.margins or steps is None:
         return "has no margins: it is not linear, or not stable. Try `rigloop inspect`."
-    settles = f"in {steps.settling_time_s:.3g} s" if steps.settling_time_s < math.inf else "slowly"
+    settles = f"in {steps.settling_time_s:g} s" if steps.settling_time_s < math.inf else "slowly"
     return (
         f"settles {settles} with {steps.overshoot:.1%} overshoot, and its mean error is "
         f"{steps.error:.3g} tolerances. Margins: gain {reached['gain_margin']:.2f}, phase "

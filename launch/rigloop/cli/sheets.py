@@ -28,9 +28,9 @@ _MARGINS = {
 }
 _RESPONSES = {
     "overshoot": ("step: overshoot", "{:.1%}"),
-    "settling_time_s": ("step: settling time", "{:.3g} s"),
+    "settling_time_s": ("step: settling time", "{:g} s"),
     "load_error": ("load: peak error", "{:.3g} tol."),
-    "load_recovery_s": ("load: recovery time", "{:.3g} s"),
+    "load_recovery_s": ("load: recovery time", "{:g} s"),
     "error": ("mean absolute error", "{:.3g} tol."),
     "resting_error": ("error at rest", "{:.2g} tol."),
     "peak_command": ("largest move of the command", "{:.0%}"),

@@ -5,6 +5,7 @@ Never regenerate a fixture. A new format gets a new folder beside the old ones.
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rigloop
@@ -13,6 +14,7 @@ from rigloop_protocol.log.format import RunHeader
 from rigloop_protocol.log.writer import LogWriter
 
 FORMAT_1 = Path(__file__).with_name("fixtures") / "format-1"
+FORMAT_2 = FORMAT_1.with_name("format-2")
 
 
 def test_a_task_file_and_a_log():
@@ -37,6 +39,33 @@ def test_a_policy_with_a_fitted_plant():
     assert policy.report.forecast.success_rate.mean == 1
     fitted = task_to_run(path, policy, None, {"plant.kind": "fitted"})
     assert rigloop.evaluate(policy, episodes=5, task=fitted).mean_steps == 3000
+
+
+def test_a_task_a_log_and_a_model_of_format_2():
+    data = rigloop.read_logs(FORMAT_2 / "task.toml", FORMAT_2 / "log.mcap")
+    assert len(data) == 800
+    assert data.actions.sum() == pytest.approx(39.62592187)
+    path = rigloop.load_model(FORMAT_2 / "model.json").simulate(np.ones((10, 1)), np.zeros((3, 1)))
+    assert path[-1, 0] == pytest.approx(16.841954)
+
+
+@pytest.mark.parametrize(
+    ("law", "command"),
+    [
+        ("tracking", [0.0203349]),
+        ("pid", [-0.00751963]),
+        ("switch", [0.47203839, 3.00336937]),
+        ("polynomial", [0.28412374, 0.61120067]),
+        ("scheduled", [0.28881074, 4.87414683]),
+    ],
+)
+def test_each_law_of_format_2_gives_the_commands_that_it_gave(law, command):
+    policy = rigloop.load_policy(FORMAT_2 / f"{law}.json")
+    reference = [0.6] * len(policy.task.reference) or None
+    for tick in range(1, 6):
+        last = policy.act([tick / 10] * policy.task.reading_size, reference)
+    assert np.ravel(last) == pytest.approx(command)
+    assert (policy.report.forecast is not None) == (law in ("tracking", "pid"))
 
 
 def test_files_from_a_newer_release_say_so(tmp_path, pendulum):

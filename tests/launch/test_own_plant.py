@@ -119,7 +119,7 @@ def test_a_class_that_drives_hardware_is_never_run_flat_out(folder):
         rigloop.collect(task, 1)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*normalized space")  # Commands keep their units.
 @pytest.mark.parametrize("name", builtin_tasks())
 def test_our_plants_pass_gymnasiums_checker(name):
     check_env(gymnasium.make(f"rigloop.gym:rigloop/{name}-v0").unwrapped)

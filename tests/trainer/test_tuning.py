@@ -67,6 +67,28 @@ def test_a_round_that_breaks_off_is_counted_and_not_judged(tmp_path, monkeypatch
     assert account["history"][fatal > 60]["episodes"] == 0
 
 
+@pytest.mark.parametrize(("reward", "fit"), [("x > 99", False), ("-abs(x - 0.5)", True)])
+def test_with_no_goal_a_policy_must_beat_random_commands_in_the_plant(
+    tmp_path, monkeypatch, reward, fit
+):
+    monkeypatch.chdir(write_rig(tmp_path))
+    changes = {"plant.hardware": False, "reference": None, "episode.reward": reward}
+    task = rigloop.load_task("lag.toml", changes, plant="lag.py")
+    journal = Journal.at(tmp_path / "rounds", "", 240)
+    # Its forecast passed, as one may in a model that is wrong.
+    policy = rigloop.Policy(task, Linear({"x": Coordinate(0.5)}, [0.0], [[2.0]]))
+    policy.save(journal.policy(2))
+    for round_, follows in (
+        (Round(1, Kind.POKE, 0, 60, Quota(120)), None),
+        (Round(2, Kind.TRIAL, 0, 60, Quota(120), policy=2), journal.policy(2)),
+    ):
+        journal.enter(round_)
+        bench.in_process(task, None, round_, follows, journal.log(round_.number))
+    progress = Progress(task, journal)
+    assert progress.best.success_rate == 1
+    assert progress.is_fit(progress.best) == fit
+
+
 def test_a_policy_that_has_only_failed_is_not_run_again(tmp_path, monkeypatch, hasty):
     monkeypatch.chdir(write_rig(tmp_path))
     changes = {"plant.hardware": False, "episode.fails_when": "abs(x) > 3"}

@@ -56,6 +56,12 @@ class Record:
     def reliability(self) -> float:
         return self.success_rate - float(np.mean([each.failed for each in self.episodes]))
 
+    @property
+    def mean_reward(self) -> float:
+        """The mean over all ticks."""
+        ticks = sum(len(each.earned) - 1 for each in self.episodes)
+        return sum(float(each.earned[-1]) for each in self.episodes) / max(1, ticks)
+
     def mean_return(self, steps: int) -> float:
         """Return the mean over the first `steps` ticks of each episode."""
         return float(np.mean([each.earned[: steps + 1][-1] for each in self.episodes]))

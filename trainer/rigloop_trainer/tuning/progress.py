@@ -76,11 +76,17 @@ class Progress:
         return standing.stale >= PATIENCE * (1 if kept else 2) and self.is_fit(standing.best)
 
     def is_fit(self, record: Record) -> bool:
-        """One trial that reaches the goal settles a forecast's doubt, and several overrule it."""
+        """One trial that reaches the goal settles a forecast's doubt, and several overrule it.
+
+        With no goal, every episode that lasts succeeds, so it must beat random commands too.
+        """
         policy = self.policy_of(record)
         forecast, fit = policy.report.forecast, not policy.exploration_only
         if has_goal(self._task) and forecast is not None:
             fit |= len(record.episodes) > 1 or forecast.success_rate.high >= READY
+        poked = self._record([each for each in self._journal.rounds if each.kind is Kind.POKE])
+        if not has_goal(self._task) and poked is not None:
+            fit &= record.reliability > poked.reliability or record.mean_reward > poked.mean_reward
         return fit and record.is_ready
 
     def policy_of(self, record: Record) -> Policy:

@@ -189,7 +189,7 @@ def _robust_weights(terms: Matrix, target: Vector) -> Vector | None:
         spread = np.quantile(np.abs(errors), 0.68) + 1e-300
         if not step and np.mean(errors**2) < (HEAVY_TAILS * spread) ** 2:
             return None
-        factors = 1 / np.sqrt(1 + (errors / spread) ** 2)
+        factors = spread / np.hypot(spread, errors)
     return factors
 
 

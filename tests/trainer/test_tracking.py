@@ -120,6 +120,11 @@ def test_kalman_gains_are_scipys():
         np.testing.assert_allclose(gain, p @ c.T @ np.linalg.inv(c @ p @ c.T + np.diag(variances)))
 
 
+@pytest.mark.parametrize(("gain", "can"), [(0.4, True), (1e-6, True), (1e-200, False)])
+def test_a_command_whose_effect_is_lost_in_rounding_cannot_track(gain, can):
+    assert design.can_track(Linear([[1.0]], [[gain]], 0).tracked) is can
+
+
 @pytest.mark.parametrize("name", PLANTS)
 def test_no_error_lasts_under_a_load_on_any_state_and_a_wrong_gain(name):
     plant = Linear(*PLANTS[name])

@@ -39,7 +39,8 @@ def can_track(tracked: Tracked) -> bool:
     if not (len(tracked.spans) and tracked.middle.reachable[0]):
         return False
     answer = tracked.outputs @ _middle(tracked).response(np.array([0.1]))[0]
-    return bool(answer.any(axis=1).all())
+    swings = np.abs(answer) @ tracked.widths
+    return bool((swings > np.spacing(tracked.spans)).all())  # less is lost in rounding
 
 
 def designed(tracked: Tracked, seed: int) -> Designs:

@@ -3,6 +3,9 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import msgspec
@@ -162,6 +165,14 @@ def test_the_plant_stops_without_its_reaper(lab, how):
             os.kill(plant, signal.SIGKILL)
     assert lab.controller.next("end")
     assert lab.applied()[-1] == "0"
+
+
+def test_a_process_never_dates_its_start_after_a_stop_that_follows_it():
+    ask = "from rigloop_protocol.wire.stops import process_start; print(process_start())"
+    for _ in range(8):  # The system counts in ticks, and a start may fall anywhere in one.
+        with subprocess.Popen([sys.executable, "-c", ask], stdout=subprocess.PIPE) as process:
+            stopped = time.time()
+            assert float(process.stdout.read()) < stopped
 
 
 def test_a_stop_holds_from_the_moment_of_launch_and_a_loop_outlives_its_files(lab, capsys):

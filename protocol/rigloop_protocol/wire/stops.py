@@ -52,9 +52,12 @@ def _stamp_of(path: Path) -> int:
 
 
 def process_start() -> float:
-    """Return when this process was started, by `time.time`. Only Linux says so exactly."""
+    """Return when this process was started, by `time.time`.
+
+    Only Linux says so, to 10 ms. Each error is towards the past, so that no stop is missed.
+    """
     with suppress(OSError):
         ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
-        age = float(Path("/proc/uptime").read_text().split()[0]) - ticks / os.sysconf("SC_CLK_TCK")
-        return min(time.time() - age, _IMPORTED)
+        booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+        return min(booted + ticks / os.sysconf("SC_CLK_TCK"), _IMPORTED)
     return _IMPORTED

@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from rigloop_controller.report import Report
-from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.common.files import read_text, replacing
+from rigloop_protocol.common.files import replacing
+from rigloop_protocol.common.stored import read_stored
 from rigloop_protocol.common.validation import located, validate
 
 POLICY_KIND = "rigloop policy"
@@ -39,20 +39,9 @@ def write_policy_file(path: Path, contents: PolicyFile) -> None:
 
 
 def read_policy_file(path: Path) -> PolicyFile:
-    remedy = "Give a file that `rigloop train` wrote."
-    try:
-        tables = msgspec.json.decode(read_text(path, "policy file", MAX_POLICY_BYTES))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not a policy file, or is cut off: {error}. {remedy}") from None
-    if not isinstance(tables, dict) or tables.pop("kind", None) != POLICY_KIND:
-        raise InputError(f"{path} is JSON, but not a policy file. {remedy}")
-    if (version := tables.pop("format", None)) == 1:  # Every law was greedy in Q.
+    version, tables = read_stored(path, "policy", "train", POLICY_FORMAT, MAX_POLICY_BYTES)
+    if version == 1:  # Every law was greedy in Q.
         tables["law"] = {"kind": "greedy", "weights": tables.pop("weights", None)}
-    elif version != POLICY_FORMAT:
-        raise InputError(
-            f"{path} has policy format {version}, and this rigloop reads up to {POLICY_FORMAT}. "
-            "Upgrade rigloop."
-        )
     with located(path):
         contents = validate(tables, PolicyFile)
     if contents.checksum is None or contents.checksum == _checksum(contents):

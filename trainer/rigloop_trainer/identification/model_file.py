@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import msgspec
 
 from rigloop_controller.report import Prediction
-from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.common.files import read_text, replacing
+from rigloop_protocol.common.files import replacing
+from rigloop_protocol.common.stored import read_stored
 from rigloop_protocol.common.validation import Number, Settings, located, validate
 from rigloop_trainer.identification.findings import Finding
 
@@ -32,19 +32,6 @@ def write_model_file(path: Path, contents: ModelFile) -> None:
 
 
 def read_model_file(path: Path) -> ModelFile:
-    remedy = "Give a file that `rigloop identify` wrote."
-    try:
-        tables = msgspec.json.decode(read_text(path, "model file", MAX_MODEL_BYTES))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not a model file, or is cut off: {error}. {remedy}") from None
-    if not isinstance(tables, dict) or tables.pop("kind", None) != MODEL_KIND:
-        raise InputError(f"{path} is JSON, but not a model file. {remedy}")
-    if not isinstance(version := tables.pop("format", None), int):
-        raise InputError(f"{path} has lost its format number. {remedy}")
-    if version != MODEL_FORMAT:
-        raise InputError(
-            f"{path} has model format {version}, and this rigloop reads up to {MODEL_FORMAT}. "
-            "Upgrade rigloop."
-        )
+    _, tables = read_stored(path, "model", "identify", MODEL_FORMAT, MAX_MODEL_BYTES)
     with located(path):
         return validate(tables, ModelFile)

@@ -1,0 +1,35 @@
+"""The JSON files that rigloop stores, each of which names its kind and its format."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.files import read_text
+
+
+def read_stored(
+    path: Path, noun: str, command: str, newest: int, limit: int
+) -> tuple[int, dict[str, Any]]:
+    """Return the format and the other keys of a file of the kind "rigloop NOUN".
+
+    Args:
+        command: the one that writes such files.
+        limit: in bytes.
+    """
+    remedy = f"Give a file that `rigloop {command}` wrote."
+    try:
+        tables = msgspec.json.decode(read_text(path, f"{noun} file", limit))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not a {noun} file, or is cut off: {error}. {remedy}") from None
+    if not isinstance(tables, dict) or tables.pop("kind", None) != f"rigloop {noun}":
+        raise InputError(f"{path} is JSON, but not a {noun} file. {remedy}")
+    if not isinstance(version := tables.pop("format", None), int | float):
+        raise InputError(f"{path} has lost its format number. {remedy}")
+    if version not in range(1, newest + 1):
+        raise InputError(
+            f"{path} has {noun} format {version}, and this rigloop reads up to {newest}. "
+            "Upgrade rigloop."
+        )
+    return int(version), tables

@@ -9,11 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from rigloop_controller.report import Report
-from rigloop_protocol.common.files import replacing
-from rigloop_protocol.common.stored import read_stored
+from rigloop_protocol.common.stored import read_stored, write_stored
 from rigloop_protocol.common.validation import located, validate
 
-POLICY_KIND = "rigloop policy"
 POLICY_FORMAT = 2
 MAX_POLICY_BYTES = 20_000_000
 _OF_THE_BENCH = ("name", "plant", "start", "stuck")  # keys of a task that no law depends on
@@ -33,9 +31,7 @@ class PolicyFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_d
 def write_policy_file(path: Path, contents: PolicyFile) -> None:
     if contents.report.forecast is not None:
         contents = replace(contents, checksum=_checksum(contents))
-    tables = {"kind": POLICY_KIND, "format": POLICY_FORMAT, **msgspec.to_builtins(contents)}
-    with replacing(path) as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(tables)) + b"\n")
+    write_stored(path, "policy", POLICY_FORMAT, contents, indent=2)
 
 
 def read_policy_file(path: Path) -> PolicyFile:

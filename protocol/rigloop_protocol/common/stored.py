@@ -6,7 +6,14 @@ from typing import Any
 import msgspec
 
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.common.files import read_text
+from rigloop_protocol.common.files import read_text, replacing
+
+
+def write_stored(path: Path, noun: str, version: int, contents: object, indent: int) -> None:
+    """Write a file of the kind "rigloop NOUN". An `indent` of 0 keeps it to one line."""
+    tables = {"kind": f"rigloop {noun}", "format": version, **msgspec.to_builtins(contents)}
+    with replacing(path) as draft:
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(tables), indent=indent) + b"\n")
 
 
 def read_stored(

@@ -6,12 +6,10 @@ from typing import Annotated, Any
 import msgspec
 
 from rigloop_controller.report import Prediction
-from rigloop_protocol.common.files import replacing
-from rigloop_protocol.common.stored import read_stored
+from rigloop_protocol.common.stored import read_stored, write_stored
 from rigloop_protocol.common.validation import Number, Settings, located, validate
 from rigloop_trainer.identification.findings import Finding
 
-MODEL_KIND = "rigloop model"
 MODEL_FORMAT = 1
 MAX_MODEL_BYTES = 50_000_000
 
@@ -26,9 +24,7 @@ class ModelFile(Settings, frozen=True):
 
 
 def write_model_file(path: Path, contents: ModelFile) -> None:
-    tables = {"kind": MODEL_KIND, "format": MODEL_FORMAT, **msgspec.to_builtins(contents)}
-    with replacing(path) as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(tables), indent=0) + b"\n")
+    write_stored(path, "model", MODEL_FORMAT, contents, indent=0)
 
 
 def read_model_file(path: Path) -> ModelFile:

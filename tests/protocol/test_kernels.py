@@ -67,7 +67,7 @@ def test_kernels_run_and_are_cached_when_numbas_internals_change(name, monkeypat
     monkeypatch.setitem(sys.modules, __name__, SimpleNamespace(**globals()))
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     BREAKS[name](monkeypatch)
-    first, second = (kernel(_nrt=False)(doubled) for _ in range(2))
+    first, second = (kernel()(doubled) for _ in range(2))
     assert (first(3), second(4), len(second.stats.cache_hits)) == (6, 8, 1)
 
 
@@ -81,7 +81,7 @@ def test_a_kernel_calls_another_by_its_address_if_numba_can(has_pointers, monkey
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     if not has_pointers:
         monkeypatch.delattr("numba.types.CompileResultWAP")
-    inner, outer = kernel()(doubled), kernel()(twice)
+    inner, outer = kernel(no_cfunc_wrapper=False)(doubled), kernel()(twice)
     assert outer(by_address(inner, 0), 3) == 12
     assert isinstance(outer.signatures[0][0], numba.types.FunctionType) == has_pointers
 

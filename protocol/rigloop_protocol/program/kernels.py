@@ -23,12 +23,17 @@ from rigloop_protocol.common.notices import announce_compiling
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(fastmath: bool | set[str] = False, **options: Any) -> Callable[[F], F]:
+def kernel(
+    fastmath: bool | set[str] = False, allocates: bool = False, **options: Any
+) -> Callable[[F], F]:
     """Return a decorator that compiles a function, which then runs without the GIL.
+
+    Unless it `allocates` arrays, it counts no references, and is quicker to compile and to call.
 
     Numba's own cache misses a change in a kernel that is called from another file. So the cache
     folder is named after every file that the function's module depends on.
     """
+    options = {"_nrt": allocates, "no_cfunc_wrapper": True} | options
 
     def compile_lazily(function: F) -> F:
         njit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
@@ -60,6 +65,7 @@ def by_address(compiled: F, *example: Any) -> F:
 
     A kernel that is called by name is compiled all over again, as part of each of its callers.
     The pointer takes only arguments of the same types as `example`, on which it is run once.
+    The kernel needs the option `no_cfunc_wrapper=False`.
     """
     compiled(*example)
     try:

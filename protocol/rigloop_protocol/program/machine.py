@@ -21,7 +21,7 @@ from rigloop_protocol.program.kernels import by_address, helper, kernel
 Execute: TypeAlias = Callable[[NDArray[np.uint32], Vector, Matrix, int], None]
 
 
-@kernel()
+@kernel(no_cfunc_wrapper=False)
 def execute(code: NDArray[np.uint32], numbers: Vector, r: Matrix, lanes: int) -> None:
     """Run a program once on the first `lanes` columns of its registers `r`.
 
@@ -30,86 +30,86 @@ def execute(code: NDArray[np.uint32], numbers: Vector, r: Matrix, lanes: int) ->
     """
     count = np.uint64(lanes)
     for step in range(len(code)):
-        op, out, a, b, c = code[step, 0], code[step, 1], code[step, 2], code[step, 3], code[step, 4]
-        number = numbers[step]
+        op, b, c, number = code[step, 0], code[step, 3], code[step, 4], numbers[step]
+        out, x, y, z = r[code[step, 1]], r[code[step, 2]], r[b], r[c]
         if op == Op.SCALE_ADD:
             for i in range(count):
-                r[out, i] = r[a, i] * number + r[b, i]
+                out[i] = x[i] * number + y[i]
         elif op == Op.MULTIPLY_ADD:
             for i in range(count):
-                r[out, i] = r[a, i] * r[b, i] + r[c, i]
+                out[i] = x[i] * y[i] + z[i]
         elif op == Op.MULTIPLY:
             for i in range(count):
-                r[out, i] = r[a, i] * r[b, i]
+                out[i] = x[i] * y[i]
         elif op == Op.ADD:
             for i in range(count):
-                r[out, i] = r[a, i] + r[b, i]
+                out[i] = x[i] + y[i]
         elif op == Op.SUBTRACT:
             for i in range(count):
-                r[out, i] = r[a, i] - r[b, i]
+                out[i] = x[i] - y[i]
         elif op == Op.DIVIDE:
             for i in range(count):
-                r[out, i] = r[a, i] / r[b, i]
+                out[i] = x[i] / y[i]
         elif op == Op.COPY:
             for i in range(count):
-                r[out, i] = r[a, i]
+                out[i] = x[i]
         elif op == Op.WHERE:
             for i in range(count):
-                if_true, if_false = r[b, i], r[c, i]
-                r[out, i] = if_true if r[a, i] != 0 else if_false
+                if_true, if_false = y[i], z[i]
+                out[i] = if_true if x[i] != 0 else if_false
         elif op == Op.LESS:
             for i in range(count):
-                r[out, i] = r[a, i] < r[b, i]
+                out[i] = x[i] < y[i]
         elif op == Op.LESS_EQUAL:
             for i in range(count):
-                r[out, i] = r[a, i] <= r[b, i]
+                out[i] = x[i] <= y[i]
         elif op == Op.EQUAL:
             for i in range(count):
-                r[out, i] = r[a, i] == r[b, i]
+                out[i] = x[i] == y[i]
         elif op == Op.MINIMUM:
             for i in range(count):
-                x, y = r[a, i], r[b, i]
-                r[out, i] = x if (x < y) | (x != x) else y
+                u, v = x[i], y[i]
+                out[i] = u if (u < v) | (u != u) else v
         elif op == Op.MAXIMUM:
             for i in range(count):
-                x, y = r[a, i], r[b, i]
-                r[out, i] = x if (x > y) | (x != x) else y
+                u, v = x[i], y[i]
+                out[i] = u if (u > v) | (u != u) else v
         elif op == Op.ABS:
             for i in range(count):
-                r[out, i] = abs(r[a, i])
+                out[i] = abs(x[i])
         elif op == Op.FLOOR:
             for i in range(count):
-                r[out, i] = np.floor(r[a, i])
+                out[i] = np.floor(x[i])
         elif op == Op.SINGLE:
             for i in range(count):
-                r[out, i] = np.float32(r[a, i])
+                out[i] = np.float32(x[i])
         elif op == Op.SQRT:
             for i in range(count):
-                r[out, i] = math.sqrt(r[a, i])
+                out[i] = math.sqrt(x[i])
         elif op == Op.EXP:
             for i in range(count):
-                r[out, i] = exp(r[a, i])
+                out[i] = exp(x[i])
         elif op == Op.SIN or op == Op.COS:
             any_large = False
             for i in range(count):
-                any_large |= abs(r[a, i]) > LARGEST_ANGLE
-                r[out, i] = quarter_turned_sin(r[a, i], 1 if op == Op.COS else 0)
+                any_large |= abs(x[i]) > LARGEST_ANGLE
+                out[i] = quarter_turned_sin(x[i], 1 if op == Op.COS else 0)
             if any_large:
                 for i in range(count):
-                    if abs(r[a, i]) > LARGEST_ANGLE:
-                        r[out, i] = _from_c_library(op, r[a, i], 0.0)
+                    if abs(x[i]) > LARGEST_ANGLE:
+                        out[i] = _from_c_library(op, x[i], 0.0)
         elif op == Op.RANDOM:
             for i in range(count):
-                r[out, i] = hashed_uniform(r[a, i], r[b, i], number)
+                out[i] = hashed_uniform(x[i], y[i], number)
         elif op == Op.LOOKUP:
             for i in range(count):
-                r[out, i] = numbers[b + (int(r[a, i]) if 0 <= r[a, i] < c else 0)]
+                out[i] = numbers[b + (int(x[i]) if 0 <= x[i] < c else 0)]
         elif op == Op.GATHER:
             for i in range(count):
-                r[out, i] = r[b + (int(r[a, i]) if 0 <= r[a, i] < c else 0), i]
+                out[i] = r[b + (int(x[i]) if 0 <= x[i] < c else 0), i]
         else:
             for i in range(count):
-                r[out, i] = _from_c_library(op, r[a, i], r[b, i])
+                out[i] = _from_c_library(op, x[i], y[i])
 
 
 @cache

@@ -12,7 +12,7 @@ SEED, EPISODE, TICK, REWARD, ENDING, HOLDING, RECORDED = range(7)  # registers
 TOTAL, STEPS, ENDED_BY, LAST_LAPSE, METRICS = range(5)  # columns of the summary
 
 
-@kernel()
+@kernel(allocates=True)
 def roll_out(
     execute: Execute,
     code: NDArray[np.uint32],

@@ -75,7 +75,9 @@ class KalmanFilter:
             prior[lost], cross[lost], steps[lost] = np.eye(count), 0, 0
             gains = np.asarray(np.linalg.solve(prior, cross), np.float64)
             places = [self._model.moving.index(source) for source in self._uncertain]
-            states[places] += _corrections(gains, np.ascontiguousarray(steps)).T
+            corrections = np.zeros(steps.shape)
+            _smooth(gains, np.ascontiguousarray(steps), corrections)
+            states[places] += corrections.T
         return states
 
     def _trace(
@@ -166,12 +168,10 @@ def _dot(left: Sequence[Value], right: Sequence[Value]) -> Value:
 
 
 @kernel()
-def _corrections(gains: Matrix, steps: Matrix) -> Matrix:
-    """Return what hindsight adds to each estimate: c[t − 1] = gains[t]ᵀ (c[t] + steps[t])."""
-    corrections = np.zeros_like(steps)
+def _smooth(gains: Matrix, steps: Matrix, corrections: Matrix) -> None:
+    """Sum what hindsight adds to each estimate: c[t − 1] = gains[t]ᵀ (c[t] + steps[t])."""
     for tick in range(len(steps) - 1, 0, -1):
         for i in range(steps.shape[1]):
             later = corrections[tick, i] + steps[tick, i]
             for j in range(steps.shape[1]):
                 corrections[tick - 1, j] += gains[tick, i, j] * later
-    return corrections

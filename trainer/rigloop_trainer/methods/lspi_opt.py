@@ -37,7 +37,7 @@ def fit(job: Job) -> Fit:
     return result
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"}, allocates=True)
 def _sherman_morrison(inverse: Matrix, features: Matrix, differences: Matrix) -> None:
     """For each φ and Δ, B ← B − Bφ ΔᵀB / (1 + ΔᵀBφ). `inverse` holds Bᵀ."""
     size = len(inverse)

@@ -10,16 +10,15 @@ from numpy.typing import NDArray
 from rigloop_protocol.common.arrays import Indices, Matrix
 from rigloop_protocol.program.kernels import helper, kernel
 from rigloop_trainer.lspi.lstdq import tile
-from rigloop_trainer.lspi.lstdq.greedy import SLICE, choose, list_changes, unpacked
+from rigloop_trainer.lspi.lstdq.greedy import SLICE, WINDOW, Scratch, choose, list_changes, unpacked
 from rigloop_trainer.lspi.lstdq.table import NONE, Actions
 from rigloop_trainer.lspi.lstdq.tile import COLUMNS, ROWS, STRIP
 
-WINDOW = 8 * SLICE  # rows whose samples are grouped together
 BATCH = 128  # samples of a group that are multiplied together, in the nearest cache
 AHEAD = 512  # numbers of the table that are being fetched while others are used
 
 
-@kernel()
+@kernel(allocates=tile.ALLOCATES)
 def update(
     values: Matrix,
     taken: Actions,
@@ -29,6 +28,7 @@ def update(
     choices: int,
     sums: Matrix,
     first: bool,
+    scratch: Scratch,
 ) -> int:
     """Make a table's next actions greedy in `weights`, and return how many changed.
 
@@ -41,9 +41,7 @@ def update(
             next actions are updated.
         first: the samples are not yet in `sums` at all.
     """
-    q, lists = np.empty((weights.shape[1], SLICE)), np.empty((3, WINDOW), np.int64)
-    heads = np.zeros(choices * (choices + 1) ** 2, np.uint16)
-    best, changes, links, changed = lists[0], lists[1], lists[2], 0
+    (q, best, changes, links, heads), changed = scratch, 0
     for window in range(0, len(taken), WINDOW):
         count = 0
         for start in range(window, min(window + WINDOW, len(taken)), SLICE):

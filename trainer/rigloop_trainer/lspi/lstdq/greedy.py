@@ -1,12 +1,26 @@
 """Choose next actions from their Q values, and list the samples for which that is a change."""
 
+from typing import TypeAlias
+
 import numpy as np
+from numpy.typing import NDArray
 
 from rigloop_protocol.common.arrays import Indices, Matrix
 from rigloop_protocol.program.kernels import helper
 from rigloop_trainer.lspi.lstdq.table import NONE, Actions
+from rigloop_trainer.lspi.lstdq.tile import COLUMNS, padded
 
 SLICE = 256  # rows whose Q values are held at once
+WINDOW = 8 * SLICE  # rows whose samples are grouped together
+
+Scratch: TypeAlias = tuple[Matrix, Indices, Indices, Indices, NDArray[np.uint16]]
+
+
+def scratch_for(choices: int) -> Scratch:
+    """Return room for Q values, best actions, changes, and the links and heads of their lists."""
+    best, changes, links = np.empty((3, WINDOW), np.int64)
+    heads = np.zeros(choices * (choices + 1) ** 2, np.uint16)
+    return np.empty((padded(choices, COLUMNS), SLICE)), best, changes, links, heads
 
 
 @helper()

@@ -4,7 +4,7 @@ import numpy as np
 
 from rigloop_protocol.common.arrays import Indices, Matrix, Vector
 from rigloop_protocol.program.kernels import helper, kernel
-from rigloop_trainer.lspi.lstdq.greedy import SLICE, choose, list_changes, unpacked
+from rigloop_trainer.lspi.lstdq.greedy import SLICE, Scratch, choose, list_changes, unpacked
 from rigloop_trainer.lspi.lstdq.table import NONE, Actions
 
 
@@ -18,10 +18,10 @@ def update(
     choices: int,
     sums: Matrix,
     first: bool,
+    scratch: Scratch,
 ) -> int:
     """As `dense.update`."""
-    q, lists = np.empty((choices, SLICE)), np.empty((2, SLICE), np.int64)
-    best, changes, size, changed = lists[0], lists[1], len(weights), 0
+    q, best, changes, size, changed = scratch[0][:choices], scratch[1], scratch[2], len(weights), 0
     for start in range(0, len(taken), SLICE):
         stop = min(start + SLICE, len(taken))
         _choose(values[start + 1 : stop + 1], features, weights, q, best)
@@ -40,7 +40,7 @@ def update(
     return changed
 
 
-@kernel()
+@kernel(allocates=True)
 def add_ahead(
     values: Matrix, taken: Actions, chosen: Actions, features: int, weights: Matrix, total: Matrix
 ) -> None:

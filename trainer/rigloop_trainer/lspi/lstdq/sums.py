@@ -12,6 +12,7 @@ from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.lspi.lstdq import dense, sparse
+from rigloop_trainer.lspi.lstdq.greedy import WINDOW, scratch_for
 from rigloop_trainer.lspi.lstdq.store import Store
 from rigloop_trainer.lspi.lstdq.table import SPARE_ROWS, Table, row_program, tabulate
 from rigloop_trainer.lspi.lstdq.tile import COLUMNS, ROWS, padded
@@ -118,8 +119,8 @@ class Sums:
         return table
 
     def _update(self, table: Table, weights: Matrix, sums: Matrix, first: bool = False) -> int:
-        update = sparse.update if self._sparse else dense.update
-        return update(*table, self._features, weights, self.shape[0], sums, first)
+        update, choices = sparse.update if self._sparse else dense.update, self.shape[0]
+        return update(*table, self._features, weights, choices, sums, first, scratch_for(choices))
 
 
 def _added(shares: Matrix) -> Matrix:
@@ -133,7 +134,7 @@ def _deal(samples: int, features: int, sums: int) -> list[list[_Part]]:
     worthwhile = samples * features // max(SHARE_NUMBERS, sums // 4)
     most = max(1, min(worthwhile, MAX_SHARES, SHARES_NUMBERS // sums))
     shares = 1 << int(math.log2(most))  # That divides evenly among most machines' cores.
-    each = math.ceil(samples / shares / max(dense.WINDOW, PART_NUMBERS // features))
+    each = math.ceil(samples / shares / max(WINDOW, PART_NUMBERS // features))
     edges = [samples * i // max(1, shares * each) for i in range(shares * each + 1)]
     parts = [_Part(slice(start, stop)) for start, stop in pairwise(edges)]
     return [parts[share * each : (share + 1) * each] for share in range(shares)]

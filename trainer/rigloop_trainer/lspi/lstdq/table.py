@@ -112,7 +112,7 @@ def _lay_out(
     return int(np.int64(row))
 
 
-@kernel()
+@kernel(allocates=tile.ALLOCATES)
 def _fill(
     execute: Execute,
     code: NDArray[np.uint32],

@@ -14,6 +14,7 @@ except Exception:  # It is written in Numba's internals, which may break in any 
 
 ROWS, COLUMNS = tile_plain.ROWS, tile_plain.COLUMNS
 STRIP: int = chosen.STRIP
+ALLOCATES = chosen is tile_plain
 zeros, load, plus_outer = chosen.zeros, chosen.load, chosen.plus_outer
 add_to, store_turned, prefetch = chosen.add_to, chosen.store_turned, chosen.prefetch
 

@@ -18,7 +18,7 @@ Code: TypeAlias = NDArray[np.uint32]
 GONE = 1e-4  # a chance of survival at which a rollout no longer matters
 
 
-@kernel()
+@kernel(allocates=True)
 def forward(
     execute: Execute,
     code: Code,
@@ -45,7 +45,10 @@ def forward(
     features, parts = layers[0].shape[2] - 1, layers[-1].shape[2]
     shift = given + 1 + features - parts  # from a state among the inputs to its successor
     for tick in range(ticks):
-        if r[parts + shift].max() < GONE:
+        gone = True
+        for chance in r[parts + shift]:
+            gone &= chance < GONE
+        if gone:
             return tick
         for row in range(features):
             for lane in range(lanes):
@@ -66,7 +69,7 @@ def forward(
     return len(states)
 
 
-@kernel()
+@kernel(allocates=True)
 def backward(
     execute: Execute,
     code: Code,

@@ -82,13 +82,8 @@ class ControllerLoop:
         self._plant = plant = task_from_tables(info.task)
         self._hold = hold or usual_hold(plant)
         self._agent, self._expects = self._prepare(policy, untested)
-        size = plant.reading_size
-        self._shape = (
-            size,
-            len(plant.measured) - size,
-            len(plant.action.names),
-            len(plant.reference),
-        )
+        size, parts = plant.reading_size, len(plant.action.names)
+        self._shape = size, len(plant.measured) - size, parts, len(plant.reference)
         self._recent: deque[tuple[State, bool]] = deque(maxlen=MAX_HISTORY + 1)
         self._place = (-1, -1)
         self._answer: Command | None = None
@@ -132,15 +127,13 @@ class ControllerLoop:
         place = (state.episode, state.tick)
         if place <= self._place:
             return place == self._place and not state.ending
-        arrays = (state.reading, state.extra, state.last_command, state.reference)
-        if tuple(map(len, arrays)) != self._shape:
+        shape = len(state.reading), len(state.extra), len(state.last_command), len(state.reference)
+        if shape != self._shape:
             return False
         follows = self._place == (state.episode, state.tick - 1)
         decision: Any = self._agent.decide(state, follows)
-        self._answer = (
-            None if state.ending else Command(state.run, *place, decision[1:], int(decision[0]))  # type: ignore[arg-type]
-        )
-        self._place = place
+        answer = Command(state.run, *place, decision[1:], int(decision[0]))  # type: ignore[arg-type]
+        self._place, self._answer = place, None if state.ending else answer
         self._recent.append((state, follows))
         return True
 

@@ -1,1 +1,1 @@
-"""What a node asks of the operating system: signals, cores and real-time priority."""
+"""What a node asks of the operating system: signals, cores, timers and real-time priority."""

@@ -1,7 +1,6 @@
 """A node's line to the plant's control socket."""
 
 import secrets
-from contextlib import suppress
 from typing import Any
 
 import zmq
@@ -59,8 +58,10 @@ class Link:
 
     def send(self, message: Message) -> None:
         """Send without ever blocking. If the queue is full, the message is dropped."""
-        with suppress(zmq.Again):
+        try:  # `suppress` would add three calls to each round trip.
             self._socket.send(encode(message), NOBLOCK)
+        except zmq.Again:
+            return
 
     def close(self) -> None:
         self._connection.close()

@@ -3,7 +3,7 @@
 import errno
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import Literal, TypeAlias
+from typing import Any, Literal
 
 import zmq
 
@@ -11,8 +11,6 @@ from rigloop_protocol.common.errors import InputError
 from rigloop_protocol.wire.address import Address, Claim, loops_folder
 from rigloop_protocol.wire.keys import public_key, secret_key
 from rigloop_protocol.wire.messages import MAX_MESSAGE_BYTES
-
-Socket: TypeAlias = zmq.Socket[bytes]
 
 PATIENCE = 5.0
 """Seconds of silence after which a node is taken for gone."""
@@ -22,11 +20,17 @@ LINGER_MS = 500  # Long enough for last words; the default, for ever, hangs on a
 
 # Plain integers: pyzmq's enums cost a microsecond each time that they are combined.
 NOBLOCK, MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
-EVENTS, POLLIN, RCVMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.RCVMORE)
+POLLIN, RCVMORE = int(zmq.POLLIN), int(zmq.RCVMORE)
+
+
+class Socket(zmq.Socket[bytes]):
+    """One that sends without pyzmq's wrapper in Python, which only adds options of draft types."""
+
+    send = zmq.backend.Socket.send  # type: ignore[assignment]
 
 
 def readable(socket: Socket) -> bool:
-    return bool(socket.get(EVENTS) & POLLIN)  # type: ignore[operator]
+    return bool(zmq.zmq_poll([(socket, POLLIN)], 0))  # pyzmq's `get(EVENTS)` is slower.
 
 
 @contextmanager
@@ -103,8 +107,8 @@ class Connection:
         self._context.term()
 
 
-def _new(context: "zmq.Context[Socket]", kind: int) -> Socket:
-    socket = context.socket(kind)
+def _new(context: "zmq.Context[Any]", kind: int) -> Socket:
+    socket: Socket = context.socket(kind, socket_class=Socket)
     socket.linger = LINGER_MS
     socket.maxmsgsize = MAX_MESSAGE_BYTES
     return socket

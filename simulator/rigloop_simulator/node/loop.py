@@ -5,6 +5,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from rigloop_protocol.realtime.interrupts import StopRequest
+from rigloop_protocol.realtime.timers import StandingTimers
 from rigloop_protocol.task.outcome import Ending
 from rigloop_protocol.wire import topics
 from rigloop_protocol.wire.messages import Accepted, Command, Info, State, Summary, encode
@@ -45,7 +46,7 @@ class PlantLoop:
         self._period = stepper.task.period
         self._no_command = (math.nan,) * len(stepper.command)
         self.peers = Peers(board, stepper, info, plan, stops, say)
-        self.watchdog = Watchdog(stepper, stop)
+        self.watchdog, self.timers = Watchdog(stepper, stop), StandingTimers()
         self._tally = self.peers.tally
         self._wait = Waiting(self.peers, stepper, plan, stop)
         self.done = self._was_stopped = False
@@ -136,13 +137,15 @@ class PlantLoop:
         if self._stop.asked:
             return False
 
-        reason = self._accept(answer)
-        requested, accepted = answer.command if answer else self._no_command, stepper.command
+        command, own_reason = (answer.command, answer.reason) if answer else (None, Reason.NONE)
+        reason = stepper.accept(command, peers.stopped, own_reason)
+        requested, accepted = command or self._no_command, stepper.command
         peers.controller_lapsed = not answer and reason in MADE_SAFE
         self._board.publish(topics.STATE, state)
         told = Accepted(self._run, stepper.episode, stepper.tick, accepted, requested, reason)
         self._board.publish(topics.COMMAND, encode(told))
         if self._real_time:
+            self.timers.expect(deadline + self._period)
             self._wait.until(deadline)
         else:
             self._wait.for_logger()
@@ -172,12 +175,6 @@ class PlantLoop:
             self.peers.note("stale")  # It waited while this process stalled, and the rig moved on.
             return None
         return answer
-
-    def _accept(self, answer: Command | None) -> int:
-        """Pass an answer to the gate. One that gives a reason asks for the safe command."""
-        if answer is None:
-            return self._stepper.accept(None, self.peers.stopped)
-        return self._stepper.accept(answer.command, self.peers.stopped, answer.reason)
 
     def _follow_rig(self, least: float, most: float) -> None:
         if (plant := self._stepper.plant) is not None and plant.sampled_at is not None:
@@ -211,15 +208,17 @@ class PlantLoop:
 
     def _state(self, step: Step, now: float) -> bytes:
         stepper, size = self._stepper, self._stepper.task.reading_size
-        place = (self._run, stepper.episode, stepper.tick, self._time(now))
-        row = (step.row[:size], step.row[size:])
-        state = State(*place, *row, stepper.command, step.reward, step.ending)
-        state.reference, state.stopped = step.reference, self._was_stopped
-        return encode(state)
+        return encode(
+            State(
+                self._run, stepper.episode, stepper.tick, self._time(now),
+                step.row[:size], step.row[size:], stepper.command,
+                step.reward, step.ending, step.reference, self._was_stopped,
+            )
+        )  # fmt: skip
 
     def _time(self, now: float) -> float:
-        table = self._ratekeeper
-        return now - table.began if self._real_time else table.periods * table.period
+        keeper = self._ratekeeper
+        return now - keeper.began if self._real_time else keeper.periods * keeper.period
 
     def _record(
         self,

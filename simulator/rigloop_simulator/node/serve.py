@@ -72,7 +72,7 @@ def serve_plant(
 
         error = ""
         try:
-            with closing(loop.watchdog), closing(stepper):
+            with closing(loop.timers), closing(loop.watchdog), closing(stepper):
                 stepper.set_references(plan.reference)
                 if hardware:
                     say(ON_HARDWARE)

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rigloop_controller.law import Control, Proposal, Situation
-from rigloop_protocol.common.arrays import Matrix
+from rigloop_protocol.common.arrays import Indices, Matrix
 from rigloop_protocol.program.clock import Clock
 from rigloop_protocol.program.graph import Operand, Value, inputs
 from rigloop_protocol.program.maths import affine, choose, clip, equal, previous, where, wrap
@@ -16,7 +16,7 @@ from rigloop_protocol.task.schema import Defects
 from rigloop_simulator import plant
 from rigloop_simulator.identified.model import Model
 from rigloop_trainer.evaluation.closed_loop import closed_loop
-from rigloop_trainer.evaluation.rollouts import CompiledLoop, Rollouts
+from rigloop_trainer.evaluation.rollouts import CompiledLoop
 from rigloop_trainer.evaluation.trim import Tracked, Trims
 
 PHASES = ("first step", "second step", "ramp", "load")
@@ -119,18 +119,14 @@ class Bench:
         return CompiledLoop(self.tick, recorded, metrics, self._parameters)
 
 
-def run(loop: CompiledLoop, setup: Setup, length: int, steps: int, gains: Matrix) -> Rollouts:
-    """Run every setup under each row of `gains` in turn, with common random numbers."""
+def runs_of(setup: Setup, length: int, gains: Matrix) -> tuple[Indices, Matrix]:
+    """Return the episodes and the parameters that run every setup under each row of `gains`.
+
+    Each law meets the same random numbers.
+    """
     runs = np.hstack([*setup, np.full((len(setup.state), 1), length)])
     parameters = np.hstack([np.tile(runs, (len(gains), 1)), np.repeat(gains, len(runs), axis=0)])
-    return loop.run(0, np.tile(np.arange(len(runs)), len(gains)), steps, parameters)
-
-
-def recorded(rollouts: Rollouts, steps: int) -> Matrix:
-    """Return what was recorded, shape (runs, ticks, values). After a failure it is NaN."""
-    ticks, last = np.arange(steps + 1), rollouts.episodes.steps[:, None]
-    rows = rollouts.table.T[rollouts.first_rows[:, None] + np.minimum(ticks, last)]
-    return np.where((ticks <= last)[:, :, None], rows, np.nan)
+    return np.tile(np.arange(len(runs)), len(gains)), parameters
 
 
 def _moving(model: Model) -> int:

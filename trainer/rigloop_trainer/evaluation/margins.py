@@ -21,7 +21,7 @@ from rigloop_controller.laws.scheduled import Scheduled
 from rigloop_controller.laws.tracking import Tracking
 from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_protocol.program.graph import Value
-from rigloop_trainer.evaluation.bench import Bench, Setup, recorded, run
+from rigloop_trainer.evaluation.bench import Bench, Setup, runs_of
 from rigloop_trainer.evaluation.trim import Tracked
 
 Complex: TypeAlias = NDArray[np.complex128]
@@ -68,9 +68,9 @@ class Impulses:
         parts, count = len(self._widths), len(setup.gain)
         runs = Setup(*(np.repeat(field, 1 + parts, axis=0) for field in setup))
         impulses = np.tile(IMPULSE * self._widths * np.eye(1 + parts, parts, -1), (count, 1))
-        rollouts = run(self.loop, runs._replace(load=impulses), wait, wait + steps, gains)
-        shape = len(gains), count, 1 + parts, -1, parts
-        commands = recorded(rollouts, wait + steps)[:, wait:].reshape(shape) / self._widths
+        episodes, parameters = runs_of(runs._replace(load=impulses), wait, gains)
+        commands = self.loop.traces(0, episodes, wait + steps, parameters)[:, wait:]
+        commands = commands.reshape(len(gains), count, 1 + parts, -1, parts) / self._widths
         answers: Matrix = (commands[:, :, 1:] - commands[:, :, :1]) / IMPULSE
         return np.moveaxis(answers, 2, -1)
 

@@ -12,7 +12,7 @@ from rigloop_protocol.program.graph import FALSE, Value
 from rigloop_protocol.program.maths import dot, equal, floor, maximum, sign, where
 from rigloop_protocol.task.conditions import slacks
 from rigloop_protocol.task.references import signal_of
-from rigloop_trainer.evaluation.bench import PHASES, Bench, Setup, at_rest, run
+from rigloop_trainer.evaluation.bench import PHASES, Bench, Setup, at_rest, runs_of
 from rigloop_trainer.evaluation.trim import Tracked
 
 GAINS = (0.7, 1.4)  # that every law should stand, with one more tick of delay
@@ -105,7 +105,8 @@ class Trials:
 
     def figures(self, setup: Setup, length: int, gains: Matrix) -> Figures:
         steps = len(PHASES) * length - 1
-        rollouts = run(self.loop, setup, length, steps, gains)
+        episodes, parameters = runs_of(setup, length, gains)
+        rollouts = self.loop.run(0, episodes, steps, parameters)
         metrics = np.nan_to_num(rollouts.metrics, nan=1e30).reshape(-1, len(gains), len(setup.gain))
         errors, tails, plain, activities = np.split(metrics, np.cumsum([len(PHASES)] * 2 + [7]))
         rest = (1 - TAIL) * length

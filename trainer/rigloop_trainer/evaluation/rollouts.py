@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -116,6 +117,32 @@ class CompiledLoop:
         Args:
             in_order: in one lane, for a program whose memory lasts from one episode to the next.
         """
+        run_all = partial(self._run_all, seed, episodes, max_steps, parameters, progress, in_order)
+        result = run_all(np.empty(0, np.int64), np.empty((0, 0)))
+        if not self._recorded:
+            return result
+        # The same episodes again, now that it is known where each one's rows go.
+        ticks = int(result.summary[:, STEPS].sum()) + len(episodes)
+        return run_all(result.first_rows, np.empty((self._recorded, ticks)))
+
+    def traces(self, seed: int, episodes: Indices, steps: int, parameters: Matrix) -> Matrix:
+        """Return what is recorded, shape (episodes, ticks, values). After an ending it is NaN."""
+        table = np.full((self._recorded, len(episodes), steps + 1), np.nan)
+        rows = np.arange(len(episodes)) * (steps + 1), table.reshape(len(table), -1)
+        self._run_all(seed, episodes, steps, parameters, None, False, *rows)
+        return table.transpose(1, 2, 0)
+
+    def _run_all(
+        self,
+        seed: int,
+        episodes: Indices,
+        max_steps: int,
+        parameters: Matrix | None,
+        progress: Callable[[int], None] | None,
+        in_order: bool,
+        first_rows: Indices,
+        table: Matrix,
+    ) -> Rollouts:
         program, count = self.program, len(episodes)
         own = np.empty((count, 0)) if parameters is None else np.ascontiguousarray(parameters)
         summary = np.zeros((count, METRICS + self._metrics))
@@ -123,26 +150,17 @@ class CompiledLoop:
         share = 8 * math.ceil(most / 8) or 8  # whole vectors
         share, lanes = (count, 1) if in_order else (share, min(LANES, share))
         first_parameter = program.input_count + program.output_count
+        done: list[int] = []
 
-        def run_all(first_rows: Indices, table: Matrix) -> Rollouts:
-            done: list[int] = []
+        def run_share(first: int) -> None:
+            rows, registers = slice(first, first + share), program.registers(lanes)
+            registers[SEED] = seed
+            machine = (execute_pointer(), program.code, program.numbers, registers)
+            arguments = (*machine, episodes[rows], own[rows], summary[rows], first_rows[rows])
+            roll_out(*arguments, table, first_parameter, max_steps)
+            done.append(len(episodes[rows]))
+            if progress is not None:
+                progress(sum(done))
 
-            def run_share(first: int) -> None:
-                rows, registers = slice(first, first + share), program.registers(lanes)
-                registers[SEED] = seed
-                machine = (execute_pointer(), program.code, program.numbers, registers)
-                arguments = (*machine, episodes[rows], own[rows], summary[rows], first_rows[rows])
-                roll_out(*arguments, table, first_parameter, max_steps)
-                done.append(len(episodes[rows]))
-                if progress is not None:
-                    progress(sum(done))
-
-            in_threads(run_share, range(0, count, share))
-            return Rollouts(summary, table)
-
-        result = run_all(np.empty(0, np.int64), np.empty((0, 0)))
-        if not self._recorded:
-            return result
-        # The same episodes again, now that it is known where each one's rows go.
-        ticks = int(summary[:, STEPS].sum()) + count
-        return run_all(result.first_rows, np.empty((self._recorded, ticks)))
+        in_threads(run_share, range(0, count, share))
+        return Rollouts(summary, table)

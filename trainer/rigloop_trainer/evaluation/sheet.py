@@ -11,7 +11,7 @@ from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.common.validation import kind_table
 from rigloop_protocol.task.schema import Requirements
 from rigloop_trainer.evaluation import margins
-from rigloop_trainer.evaluation.bench import PHASES, Bench, Setup, at_rest, recorded, run
+from rigloop_trainer.evaluation.bench import PHASES, Bench, Setup, at_rest, runs_of
 from rigloop_trainer.evaluation.responses import HALF_STEPS, NOMINAL, Trials, standard_setup
 from rigloop_trainer.evaluation.trim import Tracked
 
@@ -149,7 +149,8 @@ def _runs(tracked: Tracked, law: Law, setup: Setup, length: int) -> Matrix:
     loop = bench.compiled(
         [*tick.state[count : 2 * count], *bench.outputs, *references, *tick.command]
     )
-    return recorded(run(loop, setup, length, steps, NO_GAINS), steps)
+    episodes, parameters = runs_of(setup, length, NO_GAINS)
+    return loop.traces(0, episodes, steps, parameters)
 
 
 def _response(

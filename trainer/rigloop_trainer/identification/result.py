@@ -20,6 +20,7 @@ from rigloop_protocol.task.units import dimension, is_unit, terms_of
 from rigloop_simulator.identified.linearisation import LinearModel
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.plants.fitted import model_of, table_of
+from rigloop_trainer.identification.equations import equations_of
 from rigloop_trainer.identification.findings import Finding
 from rigloop_trainer.identification.model_file import ModelFile, read_model_file, write_model_file
 from rigloop_trainer.identification.observing import observed
@@ -44,7 +45,7 @@ class StateSpace(NamedTuple):
     dt: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Identification:
     """What a task's logs say of its plant.
 
@@ -61,6 +62,11 @@ class Identification:
     horizon: int
     predictions: dict[str, Prediction]
     findings: list[Finding]
+
+    def __repr__(self) -> str:
+        """Return the best fit's equations, and the findings."""
+        lines = [*equations_of(self.task, self.model), *(each.words for each in self.findings)]
+        return "\n  ".join([f'A model of "{self.task.name}", over {self.task.period:g} s:', *lines])
 
     @property
     def delay(self) -> int:

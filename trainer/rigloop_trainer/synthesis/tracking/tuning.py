@@ -35,6 +35,7 @@ LEADERS = 4
 MANY_STATES = 15
 RESTART = 60  # generations
 SHORTEST, LONGEST = 100, 10_000  # ticks in a phase
+OVERRUN = 2  # times the work allowed, which the fewest generations may take
 WARM_UPS, MIN_GENERATIONS, MAX_GENERATIONS = (2, 5), 10, 120
 
 
@@ -78,20 +79,23 @@ class Judge:
 
     Attributes:
         work: instructions run so far: a measure of time that is the same on any machine.
+        work_per_tick: what one law takes, for each tick of a phase.
     """
 
     def __init__(self, course: Course, laws: Laws) -> None:
         self._course, self._laws, self.work = course, laws, 0.0
         self._trials = Trials(course.tracked, laws.traced.control, laws.parameters)
         self._impulses = margins.Impulses(course.tracked, laws.traced, laws.parameters)
+        impulses = len(course.trims.gain) * (1 + len(course.tracked.widths))
+        runs = len(course.trials.gain) + impulses
+        self.work_per_tick = runs * len(PHASES) * len(self._trials.loop.program.code)
 
     def __call__(self, points: Matrix, length: int) -> Judged:
         course, gains, steps = self._course, self._laws.numbers(points), len(PHASES) * length
         figures = self._trials.figures(course.trials, length, gains)
         figures = figures._replace(activity=figures.activity / course.stride**0.5)
         responses = self._impulses.responses(course.trims, 1, steps // 2, gains)
-        runs = len(course.trials.gain) + responses.shape[1] * (1 + responses.shape[-1])
-        self.work += len(points) * runs * steps * len(self._trials.loop.program.code)
+        self.work += len(points) * length * self.work_per_tick
 
         of_feedback = of_margins(course.tracked, responses)
         excess = of_trials(course.tracked, figures) | of_feedback
@@ -127,6 +131,10 @@ def tuned(
     sets = [own for own in (~laws.plans, laws.plans) if own.any()]
     points = np.zeros((POPULATION + 2, laws.size))  # A generation, its mean, and the best so far.
     leaders: list[Vector] = []
+    # In a poor model nothing settles, and phases would grow without end.
+    affordable = OVERRUN * work / (MIN_GENERATIONS * len(points) * judge.work_per_tick)
+    longest = np.clip(affordable, 2 * SHORTEST, LONGEST) if adapt else length
+    length = int(min(length, longest))
     most = round(MAX_GENERATIONS * min(1, (MANY_STATES / states) ** 3))
     for generation in range(max(most, MIN_GENERATIONS)):
         if generation % RESTART == 0:  # Friction makes the cost rugged.
@@ -141,7 +149,7 @@ def tuned(
             points[-1] = points[best]
             leaders.append(points[-1].copy())
         if adapt and generation in WARM_UPS:
-            length = int(np.clip(3 * judged.pace[best], SHORTEST, LONGEST))
+            length = int(np.clip(3 * judged.pace[best], SHORTEST, longest))
         if generation >= MIN_GENERATIONS and judge.work > work:
             break
     return _best(judge, laws, np.array([*leaders[-LEADERS:], points[-1]]), length)

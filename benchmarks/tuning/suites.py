@@ -53,6 +53,7 @@ class Gymnasium(rigloop.Plant):
         self.columns = [*columns, "reward", "crashed", "landed"]
 
     def reset(self, seed):
+        self.finished = False
         return [*self.environment.reset(seed=seed)[0], 0.0, 0.0, 0.0]
 
     def step(self, command):

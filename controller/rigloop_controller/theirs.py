@@ -3,7 +3,6 @@
 import inspect
 import math
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rigloop_controller.policy import Policy, load_policy
-from rigloop_protocol.common.errors import InputError, RunError, choices
-from rigloop_protocol.common.users_code import imported, running
+from rigloop_protocol.common.errors import InputError, RunError
+from rigloop_protocol.common.users_code import class_in, code_in, imported, running
 from rigloop_protocol.task.schema import Task
 
 
@@ -51,11 +50,6 @@ class PythonController:
 Theirs: TypeAlias = Policy | PythonController
 
 
-def code_in(name: object) -> re.Match[str] | None:
-    """Return the file and the class that `FILE.py` or `FILE.py:CLASS` names, if it is that."""
-    return re.fullmatch(r"(.+\.py)(?::(\w+))?", str(name))
-
-
 def controller_from(given: Any) -> Theirs:
     """Return the controller in a policy file or a Python file, or the one that an object is."""
     if isinstance(given, Policy):
@@ -68,15 +62,6 @@ def controller_from(given: Any) -> Theirs:
     module = imported(path, "controller")
     if name is None and inspect.isfunction(getattr(module, "act", None)):
         return PythonController(module, path)
-    found = {
-        key: item
-        for key, item in vars(module).items()
-        if isinstance(item, type) and hasattr(item, "act")
-        if item.__module__ == module.__name__ or key == name
-    }
-    if name not in found and (name is not None or len(found) != 1):
-        raise InputError(
-            f"{path} must have a function act(reading), or one class with that method, or the one "
-            f"named as in {path.name}:{name or 'CLASS'}. {choices(name or '', found, 'It has')}"
-        )
-    return PythonController(running(path, InputError, found[name or next(iter(found))]), path)
+    wanted = "a function act(reading), or one class with that method"
+    kind = class_in(path, module, name, lambda kind: hasattr(kind, "act"), wanted)
+    return PythonController(running(path, InputError, kind), path)

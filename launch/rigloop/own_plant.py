@@ -1,10 +1,10 @@
 """How a user names a plant of their own, on the command line or in Python."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 from rigloop_protocol.common.errors import InputError
+from rigloop_protocol.common.users_code import code_in
 
 
 def plant_changes(name: str) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def plant_changes(name: str) -> dict[str, Any]:
         return {"plant.kind": "model", "plant.file": str(Path(name).absolute())}
     if name.startswith("gym:"):
         return {"plant.kind": "gym", "plant.id": name.removeprefix("gym:")}
-    if not (named := re.fullmatch(r"(.+\.py)(?::(\w+))?", name)):
+    if not (named := code_in(name)):
         raise InputError(
             f'the plant "{name}" is not FILE.py, FILE.py:CLASS, MODEL.json or gym:ID. Write it so.'
         )

@@ -22,7 +22,7 @@ from rigloop_protocol.program.clock import check_seed
 from rigloop_protocol.task.file import task_tables
 from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plant import plant_of
-from rigloop_trainer.data.sources import read_logs
+from rigloop_trainer.data.sources import listed, read_logs
 from rigloop_trainer.training import check_goal
 from rigloop_trainer.tuning.bench import Bench, in_process
 from rigloop_trainer.tuning.journal import Journal
@@ -70,7 +70,7 @@ def tune(
     budget = usual if transitions is None else transitions
     if not LEAST_BUDGET <= budget <= MOST_BUDGET:
         raise InputError(f"transitions is {budget}. Give {LEAST_BUDGET} to {MOST_BUDGET:,}.")
-    hardware, earlier = plant_of(task).hardware, logs if isinstance(logs, list | tuple) else [logs]
+    hardware, earlier = plant_of(task).hardware, listed(logs)
     by_nodes = hardware or real_time or plot
     if by_nodes and not isinstance(controller, Policy | str | os.PathLike | None):
         raise InputError("in real time the controller is a node of its own. Name its Python file.")

@@ -240,6 +240,16 @@ def test_a_log_counts_once_by_any_name(tmp_path):
     assert notes_of(data)[2] == f"{copy} is the same as {log}, and counts once."
 
 
+def test_whole_transitions_are_a_source_too():
+    poked = rigloop.collect("servo", 2)
+    data = rigloop.read_logs("servo", [poked, poked])
+    np.testing.assert_array_equal(data.next_states, poked.next_states)
+    assert "counts once" in notes_of(data)[0]
+    assert not notes_of(poked)
+    with pytest.raises(rigloop.InputError, match="sliced"):
+        rigloop.read_logs("servo", poked[:50])
+
+
 @settings(max_examples=60, derandomize=True)
 @given(
     st.dictionaries(st.tuples(st.sampled_from("xvu"), st.integers(0, 59)), st.floats(), max_size=40)

@@ -129,11 +129,10 @@ def test_a_policy_beats_their_controller_only_by_a_margin(tmp_path, earned, verd
     assert f"it did {verdict} than" in report.details["tuning"]["summary"]
 
 
-def test_a_task_with_only_a_reward_stops_when_rounds_no_longer_improve(tmp_path):
+def test_a_task_with_only_a_reward_stops_when_rounds_no_longer_improve():
     task = rigloop.load_task("pendulum", {"episode.max_steps": 300})
-    earlier = rigloop.collect(task, 300).recordings[0]
-    log = write_log(tmp_path / "old.mcap", task, earlier)
-    account = rigloop.tune(task, 10**6, logs=log).report.details["tuning"]
+    earlier = iter([rigloop.collect(task, 300)])
+    account = rigloop.tune(task, 10**6, logs=earlier).report.details["tuning"]
     assert (account["outcome"], account["fit"]) == ("level", True)
     assert [each["kind"] for each in account["history"]] == ["trial"] * 3
 

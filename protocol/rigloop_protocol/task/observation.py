@@ -44,8 +44,8 @@ class LiveHistory:
         return self._commands[lag - 1]
 
 
-def observe(task: Task, history: History, lag: int = 0) -> dict[str, Value]:
-    """Return every signal as it was `lag` ticks ago, in SI units and radians."""
+def observe(task: Task, history: History) -> dict[str, Value]:
+    """Return every signal, in SI units and radians."""
     place_in_row = {name: index for index, name in enumerate(task.measured)}
 
     @cache
@@ -62,7 +62,7 @@ def observe(task: Task, history: History, lag: int = 0) -> dict[str, Value]:
         converted = history.row(lag)[place_in_row[name]] * scale + offset
         return wrap(converted) if signal.wrap else converted
 
-    return {name: value(name, lag) for name in task.signals}
+    return {name: value(name, 0) for name in task.signals}
 
 
 def credible(row: Sequence[Value]) -> list[Value]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from rigloop_protocol.common.errors import InputError, RunError, choices
-from rigloop_protocol.common.users_code import imported, running
+from rigloop_protocol.common.errors import InputError, RunError
+from rigloop_protocol.common.users_code import class_in, imported, running
 from rigloop_protocol.program.graph import Value
 from rigloop_protocol.task.schema import Command, Task
 from rigloop_simulator.bridges.rig import Rig
@@ -38,7 +38,8 @@ class UsersClass(Adapter, frozen=True):
                 'load_task(..., plant="FILE.py").'
             )
         path = Path(self.file)
-        kind = _class_in(path, self.name)
+        wanted = "one subclass of rigloop.Plant or gymnasium.Env"
+        kind = class_in(path, imported(path, "plant"), self.name, _is_plant, wanted)
         self._check_hardware(kind, stated="hardware" in (task.plant or {}))
         plant = running(path, InputError, lambda: kind(**self.options))
         if not isinstance(plant, Plant):
@@ -139,21 +140,8 @@ class UsersRig(Rig):
         self._plant.close()
 
 
-def _class_in(path: Path, name: str | None) -> Any:
-    module = imported(path, "plant")
-    bases = (Plant, getattr(sys.modules.get("gymnasium"), "Env", Plant))
-    found = {
-        key: item
-        for key, item in vars(module).items()
-        if isinstance(item, type) and issubclass(item, bases)
-        if item.__module__ == module.__name__ or key == name
-    }
-    if name in found or (name is None and len(found) == 1):
-        return found[name or next(iter(found))]
-    raise InputError(
-        f"{path} must have one subclass of rigloop.Plant or gymnasium.Env, or the one named as in "
-        f"--plant {path.name}:{name or 'CLASS'}. {choices(name or '', found, 'It has')}"
-    )
+def _is_plant(kind: type) -> bool:
+    return issubclass(kind, (Plant, getattr(sys.modules.get("gymnasium"), "Env", Plant)))
 
 
 KIND = UsersClass

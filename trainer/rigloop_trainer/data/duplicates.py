@@ -26,8 +26,7 @@ class Repeats:
                 self.notes.append(f"A {type(source).__name__} is given twice, and counts once.")
             self._objects[id(source)] = source
             return known
-        path = Path(source)
-        path = bag_files(path)[0] if path.is_dir() else path
+        path, *_ = bag_files(Path(source)) or [Path(source)]
         with path.open("rb") as file:
             alike = self._files[file.read(_HEAD_BYTES)]  # So that few pairs are compared.
         for first, other in alike:

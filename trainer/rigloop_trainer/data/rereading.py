@@ -8,6 +8,7 @@ from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.cleaning import FEWEST, NAMED
 from rigloop_trainer.data.meaning import differences, row_differences
 from rigloop_trainer.data.outliers import wild_transitions
+from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.streaming import transitions_in
 from rigloop_trainer.data.transitions import FIELDS, Transitions
 
@@ -21,14 +22,24 @@ def for_task(task: Task, data: Transitions) -> Transitions:
         )
     if data.task is None:
         return _of_arrays(task, data)
-    if not (changed := differences(data.task, task)):
+    if not differences(data.task, task):
         return data
-    if row_differences(data.task, task) or not _is_as_read(data.task, data):
+    return _converted(task, recordings_behind(task, data))
+
+
+def recordings_behind(task: Task, data: Transitions) -> list[Recording]:
+    """Return the rows that transitions were made of, if they are whole and fit `task`."""
+    if (own := data.task) and not row_differences(own, task) and _is_as_read(own, data):
+        return data.recordings
+    if own and (changed := differences(own, task)):
         raise InputError(
             f"these transitions were made for a task with another {' and '.join(changed)}, and "
             "cannot be made again from what they hold. Read or collect them with this task."
         )
-    return _converted(task, data)
+    raise InputError(
+        "these transitions do not hold all of their rows in order, since they were sliced, edited, "
+        "given as arrays or very long. Give the logs that they came from."
+    )
 
 
 def _of_arrays(task: Task, data: Transitions) -> Transitions:
@@ -51,9 +62,9 @@ def _is_as_read(task: Task, data: Transitions) -> bool:
     """Return whether the kept rows give these very transitions: none cut, changed or doubled."""
     if not data.recordings or data.second_next_states is not None:
         return False
-    again = _converted(task, data)
+    again = _converted(task, data.recordings)
     return all(np.array_equal(getattr(again, name), getattr(data, name)) for name in FIELDS)
 
 
-def _converted(task: Task, data: Transitions) -> Transitions:
-    return transitions_in(task, ([recording] for recording in data.recordings))
+def _converted(task: Task, recordings: list[Recording]) -> Transitions:
+    return transitions_in(task, ([recording] for recording in recordings))

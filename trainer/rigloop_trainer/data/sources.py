@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from rigloop_trainer.data.readers.merged import is_one_topic, merged_by_folder
 from rigloop_trainer.data.readers.opening import open_table
 from rigloop_trainer.data.readers.signatures import bag_files, is_own_log, tables_in
 from rigloop_trainer.data.recording import Recording
+from rigloop_trainer.data.rereading import recordings_behind
 from rigloop_trainer.data.streaming import transitions_in
 from rigloop_trainer.data.tables.recordings import table_recordings
 from rigloop_trainer.data.transitions import Transitions
@@ -25,16 +27,23 @@ def read_logs(task: Task, logs: Any, progress: Callable[[int], None] | None = No
     """Return the transitions in one source or a list of them, with rewards and endings from `task`.
 
     A source is the path of a log, a ROS bag, a table or a folder of CSV files; or a data frame, an
-    array, or a dictionary of columns. `sources` of the result accounts for every row.
+    array, a dictionary of columns, or transitions as they were read or collected. `sources` of the
+    result accounts for every row.
     `progress` is called with the number of transitions so far.
     """
-    several = isinstance(logs, list | tuple | set | Iterator)
-    sources, repeats = list(logs) if several else [logs], Repeats()
+    sources, repeats = listed(logs), Repeats()
     if not sources:
         raise InputError("no log was given. Name at least one.")
     data = transitions_in(task, recordings_of(task, sources, repeats), progress)
-    data.recordings[0].notes.extend(repeats.notes)
+    data.recordings[0] = replace(data.recordings[0], notes=data.recordings[0].notes + repeats.notes)
     return data
+
+
+def listed(logs: Any) -> list[Any]:
+    """Return one source, several or none as a list."""
+    if isinstance(logs, list | tuple | set | Iterator):
+        return list(logs)
+    return [] if logs is None else [logs]
 
 
 def recordings_of(
@@ -43,7 +52,10 @@ def recordings_of(
     """Yield each source's consecutive pieces. Files of one topic each come last, joined by time."""
     topics, repeats = [], repeats or Repeats()
     for source in (each for given in sources for each in _unfolded(given)):
-        if (log := own_log(source)) is not None:
+        if isinstance(source, Transitions):
+            if not repeats.has(source):
+                yield from (iter([each]) for each in recordings_behind(task, source))
+        elif (log := own_log(source)) is not None:
             if not repeats.has(source):
                 yield cleaned(task, pieces_of(task, log))
         elif is_one_topic(task, table := open_table(source, task.table, task)) and _is_path(source):

@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -13,6 +15,24 @@ for name in ("DISPLAY", "WAYLAND_DISPLAY"):
     os.environ.pop(name, None)
 os.environ["MPLBACKEND"] = "agg"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """Tests of real-time nodes mostly wait, so one more worker keeps the cores busy."""
+    return (yield) + 1
+
+
+def pytest_collection_finish():
+    """As the command does, spare the garbage collector all that has been imported."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    """A user's plant adds its folder, whose files a later test must not import."""
+    monkeypatch.setattr(sys, "path", [*sys.path])
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,15 @@
 """What tests in several folders need."""
 
+import io
 import json
+import signal
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
+from rigloop.cli.main import main
 from rigloop.cli.main import rigloop as commands
 from rigloop.tasks import changed
 from rigloop_protocol.log.format import LOG_FORMAT, RunHeader, column_names
@@ -14,10 +17,11 @@ from rigloop_protocol.log.writer import LogWriter
 from rigloop_protocol.task.file import task_from_tables, task_tables
 
 RIGLOOP = [sys.executable, "-m", "rigloop"]
+LAUNCHERS = ("collect", "demo", "launch", "learn", "run", "tune")
 
 
-def cli(*arguments, status=0, **options):
-    """Run the real command, and check its exit status."""
+def spawned(*arguments, status=0, **options):
+    """Run a command in a process of its own, and check its exit status."""
     command = [*RIGLOOP, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
     assert done.returncode == status, done.stderr
@@ -25,8 +29,28 @@ def cli(*arguments, status=0, **options):
     return done
 
 
+def cli(*arguments, status=0, cwd=".", **options):
+    """The same, but to save its imports, in this process unless it launches nodes."""
+    if options or arguments[0] in LAUNCHERS:
+        return spawned(*arguments, status=status, cwd=cwd, **options)
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as end:
+        patch.chdir(cwd)
+        patch.setattr(sys, "argv", ["rigloop", *map(str, arguments)])
+        patch.setattr(sys, "stdout", out)
+        patch.setattr(sys, "stderr", err)
+        on_sigterm = signal.getsignal(signal.SIGTERM)
+        try:
+            main()
+        finally:
+            signal.signal(signal.SIGTERM, on_sigterm)
+    output, errors = (stream.buffer.getvalue().decode() for stream in (out, err))
+    assert (end.value.code or 0) == status, errors
+    return subprocess.CompletedProcess(arguments, status, output, errors)
+
+
 def in_process(*arguments, cwd):
-    """Run a command without the second that a new process costs. Its errors are raised."""
+    """Run any command in this process. Its errors are raised."""
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(cwd)
         commands.main(list(map(str, arguments)), standalone_mode=False)

@@ -71,8 +71,7 @@ def test_the_launcher_respawns_a_controller(bench, pendulum_policy_file):
     assert "1 controller took over" in output
 
 
-@KILL_OR_FREEZE
-def test_the_loop_does_not_notice_a_lost_listener(bench, blow):
+def test_the_loop_notices_neither_a_killed_listener_nor_a_frozen_one(bench):
     plant = bench.start(
         "node", "plant", "pendulum", "--lockstep", "--episodes=600", "--listeners=1", "--json"
     )
@@ -83,8 +82,8 @@ def test_the_loop_does_not_notice_a_lost_listener(bench, blow):
     echo.stdout.readline()
     controller = bench.peer().join()
     state = controller.next("state")
-    for listener in (plot, echo):
-        listener.send_signal(blow)
+    echo.kill()
+    freeze(plot.pid)
     while state["episode"] < 599 or not state["ending"]:
         if not state["ending"]:
             controller.answer(state, [50])
@@ -146,7 +145,7 @@ def test_a_node_allows_a_slow_rig_the_time_that_its_reading_may_take():
         silence.missed_beat()
 
 
-def test_no_node_outlives_a_killed_launcher(bench):
+def test_a_killed_launcher_leaves_no_node_and_keeps_the_log_that_it_was_to_replace(bench):
     (bench.folder / "stubborn.toml").write_text("""
         [[node]]
         kind = "plant"
@@ -158,18 +157,22 @@ def test_no_node_outlives_a_killed_launcher(bench):
         [[node]]
         kind = "logger"
         log = "log.mcap"
+        overwrite = true
         [[node]]
         name = "stubborn"
         run = ["sh", "-c", "trap '' INT TERM; sleep 300 & echo $$! >grandchild; echo up; wait"]
     """)
-    log, launcher = bench.folder / "log.mcap", bench.start("launch", "stubborn.toml")
+    (old := bench.folder / "log.mcap").write_text("precious")
+    launcher = bench.start("launch", "stubborn.toml")
     assert launcher.stderr.readline() == "[stubborn] up\n"
-    wait_until(lambda: log.exists() and log.stat().st_size > 20_000)
+    (log,) = wait_until(lambda: list(bench.folder.glob("log.*.mcap")))
+    wait_until(lambda: log.stat().st_size > 20_000)
     everyone = [*descendants(launcher), int((bench.folder / "grandchild").read_text())]
     freeze(node_id(launcher, "controller"))
     launcher.kill()
     wait_until(lambda: not any(map(alive, everyone)))
     assert cli_json("log", "info", log)["complete"]
+    assert old.read_text() == "precious"
 
 
 def test_a_full_disk_fails_the_run_and_leaves_a_log_that_trains(bench):
@@ -232,16 +235,6 @@ def test_a_standby_controller_and_a_passing_logger_do_no_harm(bench, quick_polic
     assert json.loads(finish(plant)[0])["complete"]
     for controller in controllers:
         assert controller.next("end")["error"] == ""
-
-
-def test_a_killed_launcher_keeps_the_log_that_it_was_to_replace(bench, quick_policy):
-    (log := bench.folder / "log.mcap").write_text("precious")
-    launcher = bench.start("run", quick_policy, "--no-plot", "--record", log, "--overwrite")
-    wait_until(lambda: any(p.stat().st_size > 2000 for p in bench.folder.glob("log.*.mcap")))
-    everyone = descendants(launcher)
-    launcher.kill()
-    wait_until(lambda: not any(map(alive, everyone)))
-    assert log.read_text() == "precious"
 
 
 @pytest.mark.parametrize("key", [signal.SIGTSTP, signal.SIGQUIT])

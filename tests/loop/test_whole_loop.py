@@ -101,18 +101,11 @@ def test_a_log_is_replaced_only_on_request_and_only_by_a_run_that_ends_well(benc
     assert "--overwrite" in refusal("collect", "pendulum", "-o", log)
     launcher = bench.start("collect", "bicycle", "--episodes", 10**6, "-o", log, "--overwrite")
     wait_until(lambda: any(p.stat().st_size > 20_000 for p in bench.folder.glob("log.*.mcap")))
-    os.kill(node_id(launcher, "controller"), signal.SIGKILL)
-    finish(launcher, status=1)
+    os.kill(node_id(launcher, "controller"), signal.SIGTERM)
+    assert '"controller" ended before the run did' in finish(launcher, status=1)[1]
     assert log.read_text() == "precious"
     assert cli("collect", "pendulum", "--episodes", 3, "-o", log, "--overwrite").stderr == ""
     assert Log(log).task.name == "pendulum"
-
-
-def test_a_node_that_leaves_early_fails_a_run_of_set_length(bench):
-    launcher = bench.start("collect", "bicycle", "--episodes", 10**6, "-o", "log.mcap")
-    wait_until(lambda: any(p.stat().st_size > 20_000 for p in bench.folder.glob("*.mcap")))
-    os.kill(node_id(launcher, "controller"), signal.SIGTERM)
-    assert '"controller" ended before the run did' in finish(launcher, status=1)[1]
 
 
 def test_two_runs_never_cross_and_the_topic_tools_see_each(bench, quick_policy):
@@ -132,14 +125,10 @@ def test_two_runs_never_cross_and_the_topic_tools_see_each(bench, quick_policy):
     assert running_loops() == []
 
 
-def test_a_second_plant_cannot_take_an_address_over(bench):
-    bench.start("node", "plant", "pendulum")
-    bench.peer("operator").join()
-    assert "already running" in refusal("node", "plant", "bicycle")
-
-
-def test_a_controller_refuses_another_plant(bench, pendulum_policy_file):
+def test_a_loop_takes_no_second_plant_and_no_other_plants_policy(bench, pendulum_policy_file):
     bench.start("node", "plant", "bicycle")
+    bench.peer("operator").join()
+    assert "already running" in refusal("node", "plant", "pendulum")
     error = refusal("node", "controller", pendulum_policy_file)
     assert "angle, angle_rate" in error
     assert "steer" in error

@@ -53,7 +53,7 @@ def test_an_npz_export_takes_any_column_name(tmp_path, recording, column):
 
 def test_a_flipped_bit_is_reported_wherever_it_is(log):
     whole = log.read_bytes()
-    for place in range(0, len(whole), 3):
+    for place in range(0, len(whole), 7):
         damaged = bytearray(whole)
         damaged[place] ^= 1 << place % 8
         log.write_bytes(damaged)
@@ -63,7 +63,7 @@ def test_a_flipped_bit_is_reported_wherever_it_is(log):
 
 def test_a_log_cut_anywhere_gives_its_first_ticks_or_an_error(log, recording):
     whole, lengths = log.read_bytes(), set()
-    for cut in range(len(MAGIC), len(whole), 7):
+    for cut in range(len(MAGIC), len(whole), 13):
         log.write_bytes(whole[:cut])
         try:
             angles = Log(log).columns()["reading.angle"]

@@ -1,8 +1,6 @@
 """How the whole loop holds up: its rate, its deadlines and its memory. Run it on a quiet machine.
 
-python benchmarks/loop.py [demo] [lockstep] [real-time] [kilohertz] [swap] [memory] [lspi]
-
-The last part is the table of docs/plants.md, and the rest are the last table of docs/runtime.md.
+python benchmarks/loop.py [demo] [lockstep] [real-time] [kilohertz] [swap] [memory]
 """
 
 import json
@@ -13,7 +11,6 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 import rigloop
@@ -116,30 +113,12 @@ def memory() -> tuple[str, str]:
     return f"From 10% to 95% of {ticks:,} ticks in lockstep", f"MB: {', '.join(spans)}"
 
 
-def lspi() -> None:
-    print("\n| plant | episodes logged | seeds | result | the paper |\n|---|---|---|---|---|")
-    for name, seeds, figure, wording, paper in (
-        ("pendulum", 100, "mean_steps", "{:,.0f} steps; the worst seed, {:,.0f}", "2,850"),
-        ("bicycle", 40, "success_rate", "{:.0%} reach the goal; the worst seed, {:.0%}", "95%"),
-    ):
-        task, scores = rigloop.load_task(name), []
-        for seed in range(1000, 1000 + seeds):
-            policy = rigloop.train(task, rigloop.collect(task, seed=seed), method="lspi")
-            scores.append(getattr(rigloop.evaluate(policy, episodes=10, seed=seed + seeds), figure))
-        found = wording.format(mean(scores), min(scores))
-        print(f"| {name} | {task.collect.episodes:,} | {seeds} | {found} | about {paper} |")
-
-
 if __name__ == "__main__":
     timed = (demo, lockstep, real_time, kilohertz, swap, memory)
     parts = {part.__name__.replace("_", "-"): part for part in timed}
-    wanted = sys.argv[1:] or [*parts, "lspi"]
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["RIGLOOP_SOCKETS"] = folder
-        if rows := [name for name in wanted if name != "lspi"]:
-            print("| `PART` | what | result |\n|---|---|---|")
-        for name in rows:
+        print("| `PART` | what | result |\n|---|---|---|")
+        for name in sys.argv[1:] or parts:
             print("| `{}` | {} | {} |".format(name, *parts[name]()), flush=True)
-        if "lspi" in wanted:
-            lspi()

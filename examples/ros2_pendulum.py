@@ -1,4 +1,4 @@
-"""A ROS 2 node that plays the pendulum rig, to try the bridge on. See docs/hardware.md.
+"""A ROS 2 node that plays the pendulum rig, to try the bridge on. See docs/guides/hardware.md.
 
 It publishes /joint_states and obeys /cart/commands. Like a good driver, it falls back to no force
 when commands stop. A moment after a fall, somebody stands the pendulum up again.

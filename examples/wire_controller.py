@@ -1,4 +1,4 @@
-"""Balance the pendulum with only pyzmq and msgpack, as docs/wire.md describes.
+"""Balance the pendulum with only pyzmq and msgpack, as docs/reference/wire.md describes.
 
 rigloop launch examples/wire_controller.toml
 """

@@ -12,7 +12,7 @@ from rigloop_trainer.evaluation.assessment import READY
 
 @click.group()
 def measure():
-    """Each command prints its figures of docs/automatic.md."""
+    """Each command prints its figures of docs/results/control.md."""
 
 
 def command(all_cases, count, usual=()):

@@ -1,4 +1,10 @@
-"""Print the tables of docs/benchmarks.md: python benchmarks/speed/run.py [TABLE ...]"""
+"""Print the tables of docs/results/speed.md: python benchmarks/speed/run.py [TABLE ...]
+
+It needs Linux, the `gym` extra and 8 GB of disk. `--peers` names a Python made like this:
+
+    pip install torch scikit-learn matplotlib pygame opencv-python-headless tqdm joblib
+    pip install --no-deps mushroom-rl==1.10.2
+"""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The policy file: versioned JSON. docs/formats.md describes it."""
+"""The policy file: versioned JSON. docs/reference/formats.md describes it."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""What a log holds. docs/formats.md describes it."""
+"""What a log holds. docs/reference/formats.md describes it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The keys of a task file. docs/task-file.md explains each."""
+"""The keys of a task file. docs/reference/task-file.md explains each."""
 
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
@@ -197,7 +197,7 @@ class Collecting(Settings, frozen=True):
 
 
 class Learning(Settings, frozen=True):
-    """How `rigloop learn` goes about it. docs/methods.md explains each key."""
+    """How `rigloop learn` goes about it. docs/reference/task-file.md explains each key."""
 
     method: str | None = None
     episodes: Count = 100
@@ -209,7 +209,7 @@ class Learning(Settings, frozen=True):
 
 
 class Stuck(Settings, frozen=True):
-    """When a rig whose readings do not change under drive is stopped. See docs/hardware.md."""
+    """When a rig whose readings do not change under drive is stopped."""
 
     after: Positive | bool = True
     """Seconds; true to take them from the policy, and false for never."""

@@ -1,1 +1,1 @@
-"""What nodes say to one another, and how they connect. docs/wire.md describes it."""
+"""What nodes say to one another, and how they connect. docs/reference/wire.md describes it."""

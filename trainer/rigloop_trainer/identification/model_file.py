@@ -1,4 +1,4 @@
-"""The model file: versioned JSON. docs/identification.md describes it."""
+"""The model file: versioned JSON. docs/reference/formats.md describes it."""
 
 from pathlib import Path
 from typing import Annotated, Any

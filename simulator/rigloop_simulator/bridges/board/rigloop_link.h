@@ -1,4 +1,5 @@
-/* The board's side of rigloop's serial link. C99 or C++, no heap. docs/hardware.md has the frames.
+/* The board's side of rigloop's serial link. C99 or C++, no heap.
+ * docs/reference/wire.md has the frames.
  *
  * Define RIGLOOP_READINGS and RIGLOOP_COMMANDS, include this file, and fill in a rigloop_board.
  * Call rigloop_begin once, rigloop_receive for each byte that arrives, and rigloop_poll as often

@@ -1,4 +1,4 @@
-"""One of rigloop's logs as a ROS 2 bag, and back. docs/formats.md describes it."""
+"""One of rigloop's logs as a ROS 2 bag, and back. docs/reference/formats.md describes it."""
 
 import json
 import re

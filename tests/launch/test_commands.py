@@ -153,20 +153,25 @@ def test_a_log_is_drawn(files):
     assert (files / "log.png").read_bytes().startswith(b"\x89PNG")
 
 
+def imported_by(*words):
+    command = [sys.executable, "-X", "importtime", "-m", "rigloop", *words]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
 def test_help_imports_nothing_heavy():
     assert "demo" in cli("--help").stdout
-    command = [sys.executable, "-X", "importtime", "-m", "rigloop", "--help"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "click" in imported
+    assert "click" in (imported := imported_by("--help"))
     assert not imported & {"numpy", "numba", "scipy", "matplotlib", "polars", "zmq", "rich"}
+
+
+def test_looking_at_logs_and_tables_imports_no_compiler(files):
+    for words in ("info log.mcap", "export log.mcap -o light.csv", "info light.csv"):
+        assert imported_by("log", *words.split()) & {"numpy", "numba", "scipy"} == {"numpy"}
 
 
 def test_training_from_cached_kernels_imports_neither_compiler_nor_scipy(files):
     words = ["train", "pendulum", "log.mcap", "-o", "kept.json", "--method", "recipe"]
     cli(*words)
-    command = [sys.executable, "-X", "importtime", "-m", "rigloop", *words]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "numba" in imported
+    assert "numba" in (imported := imported_by(*words))
     assert not imported & {"numba.np.linalg", "scipy.linalg", "matplotlib", "polars"}

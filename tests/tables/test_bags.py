@@ -14,9 +14,9 @@ from bags import EPOCH, IMAGE, TRACK, joints, number, write_mcap, write_sqlite
 from helpers import in_process, task_of, write_log
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import TableOptions
+from rigloop_trainer.data.logs import own_log
 from rigloop_trainer.data.readers import bags
 from rigloop_trainer.data.readers.opening import open_table
-from rigloop_trainer.data.sources import own_log
 
 TICKS = np.arange(60)
 SWITCHES = np.random.default_rng(0).choice([-1.0, 1.0], 60)

@@ -252,6 +252,14 @@ def test_a_short_row_is_not_hidden_by_a_long_one(tmp_path):
         read(tmp_path, text, task_of({"x": {}}))
 
 
+@pytest.mark.parametrize("rows", ["1,12\n2,5,1,12\n", '1,"1,12"\n'])
+def test_an_empty_last_cell_is_told_from_a_short_row(tmp_path, rows):
+    text, task = "x,u,battery\n" + "1,1,12\n" * 3 + "1,1,\n", task_of({"x": {}})
+    assert len(read(tmp_path, text + "1,1,12\n", task)) == 4
+    with pytest.raises(rigloop.InputError, match="line 6 has too few cells"):
+        read(tmp_path, text + rows + "1,1,12\n", task)
+
+
 def test_a_total_is_no_reading_even_if_its_label_is_not_read(tmp_path):
     text = "t,x,u\n" + "".join(f"12:00:0{x},{x},1\n" for x in range(3)) + "Total,3,1\n"
     data = read(tmp_path, text, task_of({"x": {}}))

@@ -31,8 +31,8 @@ def command(
     """
     from rigloop.drafting.draft import doubts, draft
     from rigloop.drafting.survey import survey_of
+    from rigloop_trainer.data.logs import own_log
     from rigloop_trainer.data.readers.opening import table_options
-    from rigloop_trainer.data.sources import own_log
 
     if output is not None:
         check_output(output, "task file", *tables, replace=overwrite)

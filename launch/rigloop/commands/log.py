@@ -34,7 +34,7 @@ def info(log: Path, task_name: str | None, changes: dict[str, Any], as_json: boo
     """Check a log, and count what it holds."""
     from rigloop.logs.contents import Columns, Ticks, columns_of, ticks_of
     from rigloop.logs.overview import Overview, overview_of
-    from rigloop_trainer.data.sources import own_log
+    from rigloop_trainer.data.logs import own_log
 
     found: Overview | Ticks | Columns
     with progress("Ticks read") as show:
@@ -55,7 +55,7 @@ def info(log: Path, task_name: str | None, changes: dict[str, Any], as_json: boo
 def export(log: Path, output: Path, overwrite: bool, as_json: bool) -> None:
     """Write a log as a table, or as a ROS 2 bag that viewers plot."""
     from rigloop.logs.export import export_log
-    from rigloop_trainer.data.sources import own_log
+    from rigloop_trainer.data.logs import own_log
 
     kind = "ROS 2 bag" if output.suffix.lower() in (".mcap", "") else "table"
     check_output(output, kind, log, replace=overwrite)
@@ -82,15 +82,18 @@ def plot(
     as_json: bool,
 ) -> None:
     """Draw a log's readings, references and commands."""
-    from rigloop.logs.ticks import as_log
     from rigloop.plots.pictures import check_picture
     from rigloop.plots.recorded import draw_columns, draw_log
-    from rigloop_trainer.data.sources import own_log
+    from rigloop_trainer.data.logs import own_log
 
     output = output or (log if log.stem.strip(".") else log.resolve() / "log").with_suffix(".png")
     with progress("Ticks read") as show:
-        task = None if task_name is None else rigloop.load_task(task_name, changes)
-        opened = own_log(log, show) if task is None else as_log(task, log)
+        if task_name is None:
+            opened = own_log(log, show)
+        else:
+            from rigloop.logs.ticks import as_log
+
+            opened = as_log(rigloop.load_task(task_name, changes), log)
         check_picture(output)
         if opened is not None:
             draw_log(opened, episode, output)
@@ -113,7 +116,7 @@ def replay(log: Path, policy_file: Path, task_name: str | None, as_json: bool) -
     """
     from rigloop.logs.replay import replay
     from rigloop.logs.ticks import as_log
-    from rigloop_trainer.data.sources import own_log
+    from rigloop_trainer.data.logs import own_log
 
     with progress("Ticks read") as show:
         opened, policy = own_log(log, show), rigloop.load_policy(policy_file)

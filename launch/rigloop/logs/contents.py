@@ -10,8 +10,6 @@ import numpy as np
 
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.recording import Recording
-from rigloop_trainer.data.sources import recordings_of
-from rigloop_trainer.data.streaming import transitions_in
 from rigloop_trainer.data.tables.table import Kind, Table
 
 
@@ -56,6 +54,9 @@ class Ticks:
 
 def ticks_of(task: Task, path: Path) -> Ticks:
     """Read a source as training would."""
+    from rigloop_trainer.data.sources import recordings_of  # These load Numba.
+    from rigloop_trainer.data.streaming import transitions_in
+
     episodes = 0
 
     def counted(pieces: Iterator[Recording]) -> Iterator[Recording]:

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from rigloop_protocol.common.errors import InputError, choices
 from rigloop_protocol.common.files import replacing
-from rigloop_protocol.log.reader import Log
+from rigloop_protocol.log.reader import Columns, Log
 from rigloop_protocol.task.schema import Task
 
 KINDS = (".csv", ".parquet", ".npz", ".npy", ".mcap")
@@ -24,36 +25,41 @@ def export_log(log: Log, path: Path) -> int:
         return export_bag(log, path)
     if kind not in KINDS:
         raise InputError(f"cannot tell which format {path} is. {choices(kind, KINDS)}")
-    headings = _headings(log.task)
-    columns = {
-        headings[name]: values.astype(np.int64) if name in _WHOLE_NUMBERS else values
-        for name, values in log.columns(list(headings)).items()
-    }
-    rows = len(columns[headings["tick"]])
+    headings, rows = _headings(log.task), 0
     with replacing(path) as draft, draft.open("wb") as file:
-        if kind == ".npy":
-            fields = [(heading, column.dtype) for heading, column in columns.items()]
-            np.save(file, np.rec.fromarrays(list(columns.values()), dtype=np.dtype(fields)))
-        elif kind == ".npz":  # np.savez would take a column called "file" for its own argument.
-            with zipfile.ZipFile(file, "w") as archive:
-                for heading, column in columns.items():
-                    with archive.open(f"{heading}.npy", "w", force_zip64=True) as member:
-                        np.save(member, column)
-        else:
-            _write_frame(columns, kind, file)
+        # Only text can be written a piece at a time. With no ticks, it still has its header.
+        pieces = log.batches() if kind == ".csv" else [log.columns(list(headings))]
+        for piece in chain(pieces, [dict.fromkeys(headings, np.empty(0))] * (kind == ".csv")):
+            rows += len(piece["tick"])
+            _write(_titled(piece, headings), kind, file)
     return rows
 
 
-def _write_frame(columns: dict[str, Any], kind: str, file: IO[bytes]) -> None:
-    import polars as pl
+def _titled(columns: Columns, headings: dict[str, str]) -> dict[str, Any]:
+    return {
+        heading: columns.pop(name).astype(np.int64) if name in _WHOLE_NUMBERS else columns[name]
+        for name, heading in headings.items()
+    }
 
-    table = pl.DataFrame(columns).fill_nan(None)
-    if kind == ".csv":
-        table.write_csv(file)
+
+def _write(columns: dict[str, Any], kind: str, file: IO[bytes]) -> None:
+    if kind == ".npy":
+        fields = [(heading, column.dtype) for heading, column in columns.items()]
+        np.save(file, np.rec.fromarrays(list(columns.values()), dtype=np.dtype(fields)))
+    elif kind == ".npz":  # np.savez would take a column called "file" for its own argument.
+        with zipfile.ZipFile(file, "w") as archive:
+            for heading, column in columns.items():
+                with archive.open(f"{heading}.npy", "w", force_zip64=True) as member:
+                    np.save(member, column)
     else:
-        packed = io.BytesIO()  # Polars would hide a full disk in an error of its own.
-        table.write_parquet(packed)
-        file.write(packed.getbuffer())
+        import polars as pl
+
+        table, packed = pl.DataFrame(columns, nan_to_null=True), io.BytesIO()
+        if kind == ".csv":
+            table.write_csv(packed, include_header=not file.tell())
+        else:
+            table.write_parquet(packed)
+        file.write(packed.getbuffer())  # Polars would hide a full disk in an error of its own.
 
 
 def _headings(task: Task) -> dict[str, str]:

@@ -1,17 +1,17 @@
 """Feed a recorded run to a policy, and find where its commands differ."""
 
-import math
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from rigloop_controller.assembly import assembled
 from rigloop_controller.exploration import GREEDY
-from rigloop_controller.node.agent import PolicyAgent
 from rigloop_controller.policy import Policy
 from rigloop_protocol.common.validation import located
+from rigloop_protocol.log.format import column_names
 from rigloop_protocol.log.reader import Log
-from rigloop_protocol.wire.messages import State
 from rigloop_protocol.wire.reasons import Reason
 
 MAX_LISTED = 10
@@ -42,39 +42,33 @@ class Replay:
 
 
 def replay(log: Log, policy: Policy) -> Replay:
-    """Show the controller node's own agent the states that the run's controller saw."""
-    task, result = log.task, Replay()
+    """Show the controller node's own program the states that the run's controller saw."""
+    task, result, total = log.task, Replay(), 0.0
     with located(log.path):
-        agent = PolicyAgent(task, policy, GREEDY, seed=0)
-    place, last_command, size = (-1, -1), task.action.safe_command, task.reading_size
-    stopped = False
-    for batch in log.batches():
-        groups = [
-            np.reshape([batch[f"{group}.{n}"] for n in names], (-1, len(batch["tick"]))).T.tolist()
-            for group, names in (
-                ("reading", task.measured),
-                ("command", task.action.names),
-                ("requested", task.action.names),
-                ("reference", task.reference),
-            )
-        ]
-        places = np.column_stack([batch["episode"], batch["tick"]]).astype(np.int64).tolist()
-        ticks = zip(places, (batch["reason"] == Reason.STOPPED).tolist(), *groups, strict=True)
-        for (episode, tick), stops, row, accepted, requested, reference in ticks:
-            last_command = last_command if tick else task.action.safe_command
-            state = State("", episode, tick, 0, row[:size], row[size:], last_command, 0, 0)
-            state.reference, state.stopped = reference, stopped
-            _, *command = agent.decide(state, place == (episode, tick - 1))
-            place, last_command, stopped = (episode, tick), accepted, stops
-            if math.isnan(requested[0]):
-                continue
-            result.ticks += 1
-            result.differing += command != requested
-            difference = sum(abs(a - b) for a, b in zip(command, requested, strict=True))
-            result.mean_difference += (
-                difference / len(command) - result.mean_difference
-            ) / result.ticks
-            if command != requested and len(result.first) < MAX_LISTED:
-                where = {"episode": episode, "tick": tick}
-                result.first.append(where | {"logged": requested, "policy": command})
+        controller = assembled(task, policy, GREEDY)
+    last = dict.fromkeys(column_names(task), np.array([-1.0]))
+    safe = dict(zip(task.action.names, task.action.safe_command, strict=True))
+    last |= {f"command.{name}": np.array([value]) for name, value in safe.items()}
+    for now in log.batches():
+        before = {name: np.append(last[name][-1], now[name][:-1]) for name in now}
+        last, episode, tick = now, now["episode"], now["tick"]
+        forget = (episode != before["episode"]) | (tick != before["tick"] + 1)
+        given = [np.zeros(len(tick)), episode, tick, forget]
+        given += [np.where(tick, before[f"command.{name}"], safe[name]) for name in safe]
+        given += [now[f"reading.{name}"] for name in task.measured]
+        given += [now[f"reference.{name}"] for name in task.reference]
+        given += [before["reason"] == Reason.STOPPED]
+        answers = chain.from_iterable(map(controller, *np.array(given).tolist()))
+        commands = np.fromiter(answers, float).reshape(len(tick), -1)[:, 1:]
+        requested = np.transpose([now[f"requested.{name}"] for name in task.action.names])
+        answered = ~np.isnan(requested[:, 0])
+        differing = np.flatnonzero(answered & (commands != requested).any(axis=1))
+        total += np.abs(commands - requested)[differing].mean(axis=1).sum()
+        result.ticks += int(answered.sum())
+        result.differing += len(differing)
+        for row in differing[: MAX_LISTED - len(result.first)]:
+            where = {"episode": int(episode[row]), "tick": int(tick[row])}
+            both = {"logged": requested[row].tolist(), "policy": commands[row].tolist()}
+            result.first.append(where | both)
+    result.mean_difference = float(total / max(1, result.ticks))
     return result

@@ -82,11 +82,11 @@ class Log:
 
     def columns(self, names: Sequence[str] | None = None) -> Columns:
         """Return whole columns; by default, all of them."""
-        pieces: dict[str, list[Vector]] = {n: [] for n in names or column_names(self.task)}
+        pieces = {name: bytearray() for name in names or column_names(self.task)}
         for batch in self.batches():
             for name, column in pieces.items():
-                column.append(batch[name])
-        return {name: np.concatenate(column or [np.empty(0)]) for name, column in pieces.items()}
+                column += batch[name].data
+        return {name: np.frombuffer(column, _TICK) for name, column in pieces.items()}
 
     def _records(self, names: list[str]) -> Iterator[list[bytes]]:
         self.events, self.summary, self.gaps, self.lost_ticks = [], None, 0, 0

@@ -73,6 +73,7 @@ def by_address(compiled: F, *example: Any) -> F:
 
         overload = cast(Any, compiled).overloads[tuple(map(numba.typeof, example))]
         pointer = numba.types.CompileResultWAP(overload)
+        pointer._numba_type_ = numba.typeof(pointer)  # or else worked out on every call
         return cast(F, pointer) if pointer.address else compiled
     except Exception:
         return compiled

@@ -1,7 +1,9 @@
 """A log's ticks as a recording, for the task that it was made with or for another."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +13,21 @@ from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.interface import same_unit
 from rigloop_protocol.task.schema import Task
 from rigloop_protocol.task.units import conversion, other_temperature
+from rigloop_trainer.data.readers.signatures import bag_files, is_own_log
 from rigloop_trainer.data.recording import Recording
+
+
+def own_log(path: Path, progress: Callable[[int], None] | None = None) -> Log | None:
+    """Return a source that has its task with it: one of rigloop's logs, or a bag made from one."""
+    if is_own_log(path):
+        return Log(path, progress)
+    if files := bag_files(path):
+        from rigloop_trainer.data.readers.bag_files import Bag
+        from rigloop_trainer.data.readers.exported import exported_messages, is_exported
+
+        if is_exported(bag := Bag(path, files)):
+            return Log(path, progress, partial(exported_messages, bag))
+    return None
 
 
 def pieces_of(task: Task, log: Log) -> Iterator[Recording]:

@@ -3,19 +3,17 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rigloop_protocol.common.errors import InputError
-from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.cleaning import cleaned
 from rigloop_trainer.data.duplicates import Repeats
-from rigloop_trainer.data.logs import pieces_of
+from rigloop_trainer.data.logs import own_log, pieces_of
 from rigloop_trainer.data.readers.merged import is_one_topic, merged_by_folder
 from rigloop_trainer.data.readers.opening import open_table
-from rigloop_trainer.data.readers.signatures import bag_files, is_own_log, tables_in
+from rigloop_trainer.data.readers.signatures import bag_files, tables_in
 from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.rereading import recordings_behind
 from rigloop_trainer.data.streaming import transitions_in
@@ -55,7 +53,7 @@ def recordings_of(
         if isinstance(source, Transitions):
             if not repeats.has(source):
                 yield from (iter([each]) for each in recordings_behind(task, source))
-        elif (log := own_log(source)) is not None:
+        elif _is_path(source) and (log := own_log(Path(source))):
             if not repeats.has(source):
                 yield cleaned(task, pieces_of(task, log))
         elif is_one_topic(task, table := open_table(source, task.table, task)) and _is_path(source):
@@ -64,21 +62,6 @@ def recordings_of(
         elif not repeats.has(source):
             yield table_recordings(task, table)
     yield from (table_recordings(task, table) for table in merged_by_folder(task, topics))
-
-
-def own_log(source: Any, progress: Callable[[int], None] | None = None) -> Log | None:
-    """Return a source that has its task with it: one of rigloop's logs, or a bag made from one."""
-    if not _is_path(source):
-        return None
-    if is_own_log(path := Path(source)):
-        return Log(path, progress)
-    if files := bag_files(path):
-        from rigloop_trainer.data.readers.bag_files import Bag
-        from rigloop_trainer.data.readers.exported import exported_messages, is_exported
-
-        if is_exported(bag := Bag(path, files)):
-            return Log(path, progress, partial(exported_messages, bag))
-    return None
 
 
 def _unfolded(source: Any) -> list[Any]:

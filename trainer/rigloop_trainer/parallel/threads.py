@@ -8,14 +8,14 @@ from functools import cache
 from threading import Semaphore
 from typing import Any, TypeVar
 
-import numba
-
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 def thread_count() -> int:
     """Return the cores that this process may use, or NUMBA_NUM_THREADS if that is set."""
+    import numba  # Reading a table needs none of it.
+
     return int(numba.config.NUMBA_NUM_THREADS)
 
 

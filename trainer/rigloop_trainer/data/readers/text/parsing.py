@@ -12,7 +12,7 @@ from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.data.readers.files import TextFile
 from rigloop_trainer.data.readers.text.cells import Cells, trimmed
 from rigloop_trainer.data.readers.text.layout import COMMENT_MARKS, MISSING, Layout
-from rigloop_trainer.data.readers.text.stretches import Stretch, stretches
+from rigloop_trainer.data.readers.text.stretches import Stretch, is_rectangular, stretches
 from rigloop_trainer.data.tables.table import Block, Kind, Table, heading_of
 from rigloop_trainer.parallel.threads import read_ahead
 
@@ -89,7 +89,9 @@ class TextTable(Table):
         texts = {
             i: self._cells.values(trimmed(columns[i]), wanted[i]) for i in wanted.keys() - numeric
         }
-        if any(column.has_nulls() for column in [*(frame[str(i)] for i in edges), *texts.values()]):
+        if any(column.has_nulls() for column in [frame[str(min(wanted))], *texts.values()]):
+            return None
+        if frame[str(self._last_number)].has_nulls() and not is_rectangular(stretch, self._layout):
             return None
         return {i: column.to_numpy() for i, column in (columns | texts).items()}
 

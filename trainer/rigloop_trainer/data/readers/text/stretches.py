@@ -72,6 +72,14 @@ def stretches(path: TextFile, encoding: str, layout: Layout) -> Iterator[Stretch
             yield Stretch(pieces, first_line, line - first_line, plain and not cut, cut, footer)
 
 
+def is_rectangular(stretch: Stretch, layout: Layout) -> bool:
+    """Return whether every line has all of its cells, empty or not, and none is quoted."""
+    others = bytes(set(range(256)) - set(f'{layout.separator}"\n'.encode()))
+    marks = b"".join(piece.translate(None, others) for piece in stretch.pieces)
+    row = f"{layout.separator * (layout.cells - 1)}\n".encode()
+    return layout.separator != " " and marks == row * stretch.lines  # Spaces run together.
+
+
 def _without_footer(text: str, separator: str) -> tuple[str, int]:
     """Return a file's end without the totals or remarks below its rows, and their count of lines.
 

@@ -52,7 +52,7 @@ def command(
     changes: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Learn a policy from logs or tables (CSV, Parquet, NumPy)."""
+    """Learn a policy from logs, ROS bags or tables."""
     import msgspec
 
     from rigloop.cli.summaries import describe_sources, describe_training

@@ -31,6 +31,7 @@ def runnable(page):
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     names = {"__name__": "snippet"}
     for language, text in BLOCK.findall(page.read_text()):
         if named := re.match(r"# ([\w-]+\.(?:toml|py))\n", text):

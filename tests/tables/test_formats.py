@@ -255,6 +255,17 @@ def test_bombs_are_refused_under_a_memory_cap(tmp_path):
         assert "more than 200 times its size" in error
 
 
+def test_a_workbook_may_define_no_xml_entity(tmp_path):
+    """Nested ones let 8 kB take most of a gigabyte."""
+    with zipfile.ZipFile(written(tmp_path, "a.xlsx")) as book:
+        members = {name: book.read(name) for name in book.namelist()}
+    sheet = "xl/worksheets/sheet1.xml"
+    members[sheet] = b'<!DOCTYPE worksheet [<!ENTITY a "1">]>' + members[sheet]
+    (tmp_path / "a.xlsx").write_bytes(zipped(**members))
+    with pytest.raises(rigloop.InputError, match="cannot be read as a workbook"):
+        rigloop.read_logs(TASK, tmp_path / "a.xlsx")
+
+
 def test_text_that_unpacks_without_end_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "ANY_RATIO_BYTES", 1_000_000)
     (tmp_path / "a.gz").write_bytes(

@@ -20,7 +20,7 @@ _HEAD_ROWS = 300
 
 def sheet_as_text(path: Path, name: str | None) -> Converted:
     """Return the sheet of this name, or else the one with the table, as tab-separated UTF-8."""
-    if find_spec("openpyxl") is None:
+    if not (find_spec("openpyxl") and find_spec("defusedxml")):
         raise InputError(f'{path} is a workbook. To read it: pip install "rigloop[excel]"')
     import openpyxl
 

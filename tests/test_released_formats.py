@@ -12,6 +12,7 @@ import rigloop
 from rigloop.tasks import task_to_run
 from rigloop_protocol.log.format import RunHeader
 from rigloop_protocol.log.writer import LogWriter
+from rigloop_trainer.data.logs import own_log
 
 FORMAT_1 = Path(__file__).with_name("fixtures") / "format-1"
 FORMAT_2 = FORMAT_1.with_name("format-2")
@@ -47,6 +48,23 @@ def test_a_task_a_log_and_a_model_of_format_2():
     assert data.actions.sum() == pytest.approx(39.62592187)
     path = rigloop.load_model(FORMAT_2 / "model.json").simulate(np.ones((10, 1)), np.zeros((3, 1)))
     assert path[-1, 0] == pytest.approx(16.841954)
+
+
+def test_a_greedy_policy_of_format_2():
+    policy = rigloop.load_policy(FORMAT_2 / "greedy.json")
+    assert policy.q_values([[0.1, 0.1]])[0] == pytest.approx([0.6169162, 1.3588262, 1.6535189])
+
+
+def test_a_log_that_was_exported_as_a_bag():
+    log = own_log(FORMAT_2 / "bag.mcap")
+    sums = {name: np.nansum(column) for name, column in log.columns().items()}
+    expected = {
+        "reading.angle": -1438.619158,
+        "command.volts": -8.99851,
+        "reference.target": -1850.581033,
+    }
+    assert {name: sums[name] for name in expected} == pytest.approx(expected)
+    assert len(rigloop.read_logs(log.task, log.path)) == 20
 
 
 @pytest.mark.parametrize(

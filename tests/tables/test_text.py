@@ -13,6 +13,7 @@ from helpers import task_of
 from rigloop_protocol.task.schema import TableOptions
 from rigloop_trainer.data.readers.opening import open_table
 from rigloop_trainer.data.readers.text import stretches
+from rigloop_trainer.data.readers.text.packed import NamedValues
 from rigloop_trainer.data.tables.table import Kind
 
 TASK = task_of({"x": {"column": "cart_pos"}, "y": {}}, episode={"time_column": "t"})
@@ -172,6 +173,18 @@ def test_a_list_in_a_cell_gives_a_column_for_each_number(tmp_path, cell):
 def test_a_name_may_have_several_numbers(tmp_path, form):
     task = task_of({"x": {"column": "obs_1"}, "y": {"column": "obs_2"}})
     assert_clean(read(tmp_path, named("t:{} " + form + " u:{}"), task))
+
+
+@pytest.mark.parametrize("form", ["a:{},b:{}", "{} b: {}V", "g: {}, {}", "m 1={} rpm m 2={}"])
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.data())
+def test_named_values_are_read_alike_by_template_and_in_full(form, data):
+    named = NamedValues("", [form.format(1.5, 2.5)] * 3, None)
+    value = st.sampled_from(["0", "1", "-2.5", "1e-05", "1E5", "3,5", "nan", "", "1.2.3", "4-5"])
+    forms = st.sampled_from([form, form + form, "b:{},a:{}", "b:{}", "c:{},a:{}", "{}\t{}"])
+    lines = st.builds(str.format, forms, value, value, value, value)
+    text = data.draw(st.lists(lines, min_size=8, max_size=8))
+    assert named.plain("\n".join(text)).split("\n") == list(map(named._row, text))
 
 
 def test_two_counts_after_a_name_are_not_taken_for_a_decimal_comma(tmp_path):

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -31,6 +32,7 @@ _WRAPPINGS = {
     r"^(?:[(\[]|/\*)([-+ .\d]+,[-+ .,\w]+)(?:[)\]]|\*/)$": r"\1",  # A printed tuple's brackets.
 }
 _N = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
+_PLAIN_NUMBER = re.compile(r"(?<![\w.])(-?\d{1,12}(?:\.\d{1,20})?(?:e[-+]\d\d)?)")
 _SEVERAL = re.compile(rf"(\w{{1,40}}) *[:=] *[(\[]?((?:{_N}(?:, *| +))+{_N})[)\]]?(?![\w.:])")
 _PAIR = re.compile(
     r"(?<![\w.])([^\W\d][^\t,;|:=]{0,40}?) *[:=][ \t]*"
@@ -134,7 +136,23 @@ class NamedValues:
 
     def plain(self, text: str) -> str:
         """Return the lines with tabs between their values. Any that is no row stays as it is."""
-        return "\n".join(map(self._row, text.split("\n")))
+        template, rows = cache(self._template), []
+        for line in text.split("\n"):
+            parts = _PLAIN_NUMBER.split(line)
+            form = template(*parts[::2])
+            rows.append(form.format(*parts[1::2]) if form else self._row(line))
+        return "\n".join(rows)
+
+    def _template(self, *between: str) -> str:
+        """Return the row of any line with these texts between its numbers, if each is a cell.
+
+        Most lines differ only in their numbers, and taking one apart costs ten times as much.
+        """
+        numbers = list(map(str, range(len(between) - 1)))
+        line = "".join(chain(*zip(between, [*numbers, ""], strict=True)))
+        cells = self._row(line).split("\t")
+        whole = sorted(filter(None, cells)) == sorted(numbers)
+        return "\t".join(cell and f"{{{cell}}}" for cell in cells) if whole else ""
 
     def _known(self, key: str) -> str:
         alike = (known for known in self.units if known.lower() == key.lower())

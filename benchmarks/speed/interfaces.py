@@ -1,70 +1,100 @@
 """Each feature through the command line and through Python: small and large, cold and warm."""
 
+import shutil
 import tempfile
+from importlib.util import find_spec
+from pathlib import Path
 
 from logs import pendulum_log
 from measure import duration, megabytes, process, table
 
+PARTS = ("protocol", "simulator", "controller", "trainer")
+
 # The first call pays for imports and for loading the kernels. Later ones do not.
 _SCRIPT = """
 import time, rigloop
-task, log, file = rigloop.load_task("pendulum"), {log!r}, {policy!r}
 {call}
 began = time.perf_counter()
 {call}
 print(time.perf_counter() - began)
 """
 
-_TRAIN = "rigloop.train(task, rigloop.read_logs(task, log), {})"
-_EVALUATE = "rigloop.evaluate(rigloop.load_policy(file), {})"
-
-
-def cases(small, large):
-    """Yield a name, the log to use, the command's arguments and the Python that does the same."""
-    for episodes in (100, 2000):
-        arguments = f"collect pendulum --episodes {episodes} -o {{out}}.mcap"
-        yield (
-            f"collect, {episodes:,} episodes",
-            small,
-            arguments,
-            f"rigloop.collect(task, {episodes})",
+# A name, the command, and the Python that does the same. A name that begins with a dash carries on
+# from the installation of the row above, so it has no cold run. Later rows use earlier rows' files.
+CASES = [
+    ("demo, with 0.5 s of control", "demo --duration 0.5", None),
+    ("collect, 100 episodes", "collect pendulum --episodes 100 -o {new}.mcap", "'pendulum', 100"),
+    ("- 2,000 episodes", "collect pendulum --episodes 2000 -o {new}.mcap", "'pendulum', 2000"),
+    ("- the servo", "collect servo -o servo.mcap", None),
+    ("train, 6,000", "train pendulum {small} -o p.json", "'pendulum', {small!r}"),
+    ("- 1,000,000", "train pendulum {large} -o p.json", None),
+    *(
+        (
+            f"- {method}, {size}",
+            f"train pendulum {{{log}}} --method {method} -o {{new}}.json",
+            f"'pendulum', {{{log}!r}}, {method!r}",
         )
-    for size, log in (("6,000", small), ("1,000,000", large)):
-        for method in ("lspi", "recipe"):
-            arguments = f"train pendulum {{log}} --method {method} -o {{out}}.json"
-            yield f"train, {method}, {size}", log, arguments, _TRAIN.format(repr(method))
-    for episodes in (10, 10_000):
-        arguments = f"evaluate {{policy}} --episodes {episodes}"
-        yield f"evaluate, {episodes:,} episodes", small, arguments, _EVALUATE.format(episodes)
-    learn = "learn pendulum --method lspi --episodes 20 -o {out}.json"
-    yield "learn, 20 episodes", small, learn, "rigloop.learn(task, 'lspi', episodes=20)"
-    yield "export", small, "export {policy} -o {out}.h", None
-    yield "run, one tick", small, "run {policy} --duration 0.1 --no-plot", None
-    for name in ("info {log}", "export {log} -o {out}.csv", "plot {log}", "replay {log} {policy}"):
-        yield f"log {name.split()[0]}, 1,000,000", large, f"log {name}", None
-    yield "--help", small, "--help", None
+        for method in ("lspi", "recipe")
+        for size, log in (("6,000", "small"), ("1,000,000", "large"))
+    ),
+    ("log info, 6,000", "log info {small}", None),
+    ("- 1,000,000", "log info {large}", None),
+    ("log export to CSV, the servo", "log export servo.mcap -o servo.csv --overwrite", None),
+    ("- 1,000,000", "log export {large} -o large.csv", None),
+    ("- log info on that CSV", "log info large.csv", None),
+    ("- log plot, 1,000,000", "log plot {large} -o plot.png", None),
+    ("log replay, 6,000", "log replay {small} p.json", None),
+    ("- 1,000,000", "log replay {large} p.json", None),
+    ("init, the servo's CSV", "init servo.csv", None),
+    ("- 1,000,000", "init large.csv", None),
+    ("identify, the servo's CSV", "identify servo servo.csv", "'servo', 'servo.csv'"),
+    ("- 1,000,000", "identify pendulum {large}", None),
+    ("train, the servo's CSV", "train servo servo.csv -o s.json", None),
+    ("- inspect", "inspect s.json", "'s.json'"),
+    ("tune, 300 steps of the Furuta", "tune furuta --transitions 300 -o {new}.json", None),
+    ("evaluate, 10 episodes", "evaluate p.json --episodes 10", "'p.json', 10"),
+    ("- 10,000 episodes", "evaluate p.json --episodes 10000", "'p.json', 10000"),
+    (
+        "learn, 20 episodes",
+        "learn pendulum --method lspi --episodes 20 -o {new}.json",
+        "'pendulum', 'lspi', episodes=20",
+    ),
+    ("export", "export p.json -o p.h", "'p.json', 'p.h'"),
+    ("- run, one tick", "run p.json --duration 0.1 --no-plot", None),
+    ("--help", "--help", None),
+]
+
+
+def installed(folder):
+    """Return the environment of a copy of rigloop that has neither bytecode nor kernels."""
+    for name in ["rigloop", *(f"rigloop_{part}" for part in PARTS)]:
+        source = Path(find_spec(name).origin).parent
+        shutil.copytree(source, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    return {"PYTHONPATH": folder, "NUMBA_CACHE_DIR": folder, "PYTHONDONTWRITEBYTECODE": ""}
+
+
+def rows(work, **logs):
+    for number, (name, command, given) in enumerate(CASES):
+        words = command.split()
+        if fresh := not name.startswith("- "):
+            place = installed(work / str(number)) | {"cwd": work}
+        *cold, warm = (
+            process("-m", "rigloop", *(w.format(new=new, **logs) for w in words), **place)
+            for new in [f"cold{number}"] * fresh + [f"warm{number}"]
+        )
+        row = [name, duration(cold[0].seconds) if cold else ""]
+        row += [duration(warm.seconds), megabytes(warm.peak_bytes)]
+        if given is None:
+            yield [*row, "", ""]
+            continue
+        call = f"rigloop.{words[0]}({given.format(**logs)})"
+        python = process("-c", _SCRIPT.format(call=call), **place)
+        yield [*row, duration(float(python.output)), megabytes(python.peak_bytes)]
 
 
 def interfaces(options):
-    small, large = (pendulum_log(options.folder, count) for count in (6000, 1_000_000))
-    policy = options.folder / "interfaces.json"
-    process("-m", "rigloop", "train", "pendulum", small, "-o", policy)
-
-    def row(name, log, arguments, call):
-        with tempfile.TemporaryDirectory() as empty:
-
-            def command(run):
-                words = arguments.split()
-                words = [w.format(log=log, policy=policy, out=f"{empty}/{run}") for w in words]
-                return process("-m", "rigloop", *words, NUMBA_CACHE_DIR=f"{empty}/kernels")
-
-            cold, warm = command("cold"), min(command("warm"), command("again"))
-        figures = [name, duration(cold.seconds), duration(warm.seconds), megabytes(warm.peak_bytes)]
-        if call is None:
-            return [*figures, "", ""]
-        python = process("-c", _SCRIPT.format(log=str(log), policy=str(policy), call=call))
-        return [*figures, duration(float(python.output)), megabytes(python.peak_bytes)]
-
+    small, large = (str(pendulum_log(options.folder, n).resolve()) for n in (6000, 1_000_000))
     header = ["", "command, cold", "command, warm", "peak memory", "Python call", "peak memory"]
-    table("Commands and calls", header, (row(*case) for case in cases(small, large)))
+    with tempfile.TemporaryDirectory() as work:
+        table("Commands and calls", header, rows(Path(work), small=small, large=large))
     print(f"\nImporting NumPy takes {duration(process('-c', 'import numpy', repeats=5).seconds)}.")

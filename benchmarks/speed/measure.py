@@ -31,11 +31,12 @@ def fastest(function, seconds=1.0):
     return min(times)
 
 
-def process(*arguments, python=sys.executable, repeats=1, **environment):
+def process(*arguments, python=sys.executable, repeats=1, cwd=None, **environment):
     """Run Python with these arguments, and return the quickest of the runs."""
     command, runs = [sys.executable, "-S", "-c", _LAUNCHER, python, *map(str, arguments)], []
+    environment = os.environ | environment
     for _ in range(repeats):
-        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment)
         if done.returncode:
             sys.exit(done.stderr)
         *output, figures = done.stdout.splitlines()

@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from rigloop_controller.law import Law
 from rigloop_controller.laws.linear import Linear
@@ -119,6 +118,8 @@ def margins_of(response: Matrix) -> Margins:
     """Return the margins of one stable response, shape (ticks, parts, parts)."""
     frequencies, curves = loci(response, 4000)
     if (parts := response.shape[-1]) > 1:  # Follow each eigenvalue from frequency to frequency.
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
         for last, row in zip(curves[:-1, parts:], curves[1:, parts:], strict=True):
             row[:] = row[linear_sum_assignment(np.abs(last[:, None] - row))[1]]
     # The gain 1 + 1/T is critical where T is real. |L| = 1 where Re T = −1/2.

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from rigloop_controller.laws.pid import Loop, Pid
 from rigloop_protocol.common.arrays import Indices, Matrix, Vector
@@ -30,6 +29,8 @@ class Pids:
     @cached_property
     def pairing(self) -> tuple[Indices, Indices, Vector, Vector]:
         """The references, their parts by the relative gain array, and a first kp and kp / ki."""
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
         plant, outputs = self.plant, self.plant.tracked.outputs
         slow, fast = outputs @ plant.response(np.array([1e-3, 1]) * self.crossover)
         scaled = (

@@ -38,6 +38,11 @@ def assert_clean(data):
     assert data.actions.tolist() == [0, 1, 1]
 
 
+def test_a_circuits_input_is_not_in_inches(tmp_path):
+    task = task_of(base=TASK, **{"state.y.column": "V(in)"})
+    assert_clean(read(tmp_path, CLEAN.replace("y,", "V(in),"), task))
+
+
 def named(form):
     return "".join(form.format(*row.split(",")) + "\n" for row in ROWS.split())
 
@@ -77,6 +82,8 @@ ORDINARY = {
     "quoted decimal comma": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(".", ","),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-le, unmarked": CLEAN.encode("utf-16-le"),
+    "utf-16-be, unmarked": CLEAN.encode("utf-16-be"),
     "windows-1252": ("Température\n" + CLEAN.replace("y,", "y (°C),")).encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,7 +32,7 @@ def say(text: str) -> None:
     click.echo(text, sys.stderr)  # Unlike err=True, this lets a progress bar make room.
 
 
-def show_result(as_json: bool, fields: Mapping[str, Any], text: str) -> None:
+def show_result(as_json: bool, fields: object, text: str) -> None:
     """Print a command's result, for a program or for a person."""
     import msgspec
 

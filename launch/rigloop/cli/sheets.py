@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from rigloop_controller.law import Law, law_from
@@ -44,8 +43,7 @@ _KEY = (
 
 def inspection_fields(inspection: Inspection) -> dict[str, Any]:
     fields = {name: x for name, x in vars(inspection).items() if name != "task"}
-    plain = {k: replace(x, curves=None) if isinstance(x, Sheet) else x for k, x in fields.items()}
-    return dict(msgspec.to_builtins(plain))
+    return {k: replace(x, curves=None) if isinstance(x, Sheet) else x for k, x in fields.items()}
 
 
 def describe_inspection(inspection: Inspection) -> str:

@@ -28,7 +28,6 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure a policy in fast closed-loop rollouts."""
-    import msgspec
 
     from rigloop.cli.summaries import FITTED, describe_tracking
     from rigloop.tasks import task_to_run
@@ -41,7 +40,7 @@ def command(
         )
     show_result(
         as_json,
-        msgspec.to_builtins({name: x for name, x in vars(result).items() if name != "each"}),
+        {name: x for name, x in vars(result).items() if name != "each"},
         f"{FITTED}\n"
         * result.fitted_plant
         + f"{result.episodes:,} episodes of {task.name}: {result.success_rate:.1%} succeeded and "

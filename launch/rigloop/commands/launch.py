@@ -27,7 +27,6 @@ def command(
 
     FILE is a TOML file or a built-in one: collect, learn, run, rough-sensors, rough-actuator.
     """
-    import msgspec
 
     from rigloop.cli.summaries import describe_run
     from rigloop.launching.file import launch_path, read_arguments
@@ -39,7 +38,7 @@ def command(
             f"{name}:={'(required)' if a.default is None else a.default}  {a.help}".rstrip()
             for name, a in declared.items()
         ]
-        show_result(as_json, msgspec.to_builtins(declared), "\n".join(lines))
+        show_result(as_json, declared, "\n".join(lines))
         return
     pairs = [text.partition(":=") for text in arguments]
     for name, separator, _ in pairs:
@@ -47,4 +46,4 @@ def command(
             raise click.UsageError(f'"{name}" is not an argument. Write it as NAME:=VALUE.')
     summary = launch(file, {name: value for name, _, value in pairs}, changes, untested).summary
     text = describe_run(summary) if summary.ticks else "The nodes have ended."
-    show_result(as_json, msgspec.to_builtins(summary), text)
+    show_result(as_json, summary, text)

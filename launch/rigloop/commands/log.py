@@ -44,7 +44,7 @@ def info(log: Path, task_name: str | None, changes: dict[str, Any], as_json: boo
             found = overview_of(opened)
         else:
             found = columns_of(_table(log, changes))
-    show_result(as_json, vars(found), found.describe())
+    show_result(as_json, found, found.describe())
 
 
 @command.command("export")
@@ -122,7 +122,7 @@ def replay(log: Path, policy_file: Path, task_name: str | None, as_json: bool) -
         opened, policy = own_log(log, show), rigloop.load_policy(policy_file)
         task = policy.task if task_name is None else rigloop.load_task(task_name)
         result = replay(opened or as_log(task, log, needs_references=True), policy)
-    show_result(as_json, vars(result), result.describe())
+    show_result(as_json, result, result.describe())
 
 
 def _table(path: Path, changes: dict[str, Any]) -> "Table":

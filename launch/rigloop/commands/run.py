@@ -33,7 +33,6 @@ def command(
     **arguments: Any,
 ) -> None:
     """Control a plant in real time, until Ctrl-C or for a duration."""
-    import msgspec
 
     from rigloop.cli.summaries import describe_run
     from rigloop.launching.supervisor import launch
@@ -48,6 +47,6 @@ def command(
     arguments |= {"policy": policy_file, "task": task_name, "reference": pairs}
     summary, interrupted = launch("run", arguments, changes, untested)
     if summary.ticks or not interrupted:
-        show_result(as_json, msgspec.to_builtins(summary), describe_run(summary))
+        show_result(as_json, summary, describe_run(summary))
     if interrupted and (arguments["duration"] or not summary.ticks):
         raise click.Abort

@@ -62,7 +62,6 @@ def command(
     as_json: bool,
 ) -> None:
     """Run a task's plant, and guard its actuator."""
-    import msgspec
 
     from rigloop.cli.summaries import FITTED, describe_run
     from rigloop.tasks import task_to_run
@@ -104,6 +103,6 @@ def command(
     )
 
     def report(summary: "Summary") -> None:
-        show_result(as_json, msgspec.to_builtins(summary), describe_run(summary))
+        show_result(as_json, summary, describe_run(summary))
 
     serve_plant(task, Address(address, keys), plan, seed, lockstep, say, report)

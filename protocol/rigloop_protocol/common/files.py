@@ -67,6 +67,8 @@ def read_text(path: Path, what: str, limit: int) -> str:
 
 def encoding_of(head: bytes) -> str:
     """Return which of the encodings that editors, spreadsheets and PowerShell write this is in."""
+    if unmarked := re.match(rb"(\0)?([^\0]\0){8}", head):  # It would pass for ASCII.
+        return "utf_16_be" if unmarked[1] else "utf_16_le"
     if head.isascii():
         return "utf_8"
     from charset_normalizer import from_bytes

@@ -117,7 +117,8 @@ def heading_of(text: str, unit: str = "") -> Heading:
     """Return a heading. `unit` is from a row of units, if the table has one."""
     text = " ".join(text.split())
     if marked := re.fullmatch(r"(.+?) ?[(\[（]([^()\[\]]*)[)\]）]", text):
-        indexed = marked[2].isdigit()  # As `gyro[0]` is.
+        # `gyro[0]` has an index, and SPICE's `V(in)` a node.
+        indexed = marked[2].isdigit() or text.lower() == "v(in)"
         return Heading(text, marked[1], unit if indexed else marked[2].strip())
     return Heading(text, text, unit.strip(" ()[]-"))
 

@@ -9,7 +9,6 @@ from rigloop.tasks import changed
 from rigloop_controller.report import Estimate
 from rigloop_protocol.task.file import task_from_tables
 from rigloop_trainer.evaluation.assessment import Assessment, Shortcoming
-from rigloop_trainer.synthesis import settings
 from rigloop_trainer.verdict import objection_to_policy
 
 UNKNOWN = """
@@ -38,14 +37,6 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def briefly(monkeypatch):
-    """A heater of one signal needs few candidates."""
-    monkeypatch.setattr(settings, "MAX_GENERATIONS", 10)
-    monkeypatch.setattr(settings, "FEATURES", 20)
-    monkeypatch.setattr(settings, "Q_SAMPLES", 1000)
-
-
 def heater(goal, gain=1.0):
     """Return a task and a log. Full power can hold 30 degrees."""
     tables = {"name": "heater", "period": 1, "discount": 0.9, "state": {"t": {}}}
@@ -68,8 +59,7 @@ def test_the_forecast_comes_true_and_a_reading_is_unchanged(folder):
     truth = rigloop.evaluate(policy, 5, task=rigloop.load_task(folder / "true.toml"))
     assert (truth.success_rate, truth.fitted_plant) == (1, False)
     names = [candidate["name"] for candidate in policy.report.details["candidates"]]
-    assert {"LQR", "LSPI on the log"} <= set(names)
-    for kind in ("by search", "Fourier features", "then LQR"):
+    for kind in ("LQR", "by search", "fitted Q"):
         assert any(kind in name for name in names)
     assert "Forecast" in (folder / "said.txt").read_text()
     assert (folder / "report.png").read_bytes().startswith(b"\x89PNG")
@@ -110,7 +100,7 @@ def test_notes_name_only_a_few_signals(folder):
     assert "x45 (45% of the time) and 40 other signals." in objection
 
 
-def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch, briefly):
+def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch):
     task, data = heater(27)
     heard = []
     policy = rigloop.train(task, data, progress=lambda done, _: heard.append(done))
@@ -133,7 +123,7 @@ def test_a_cluster_gives_the_policy_that_local_cores_give():
     assert remote.law == rigloop.train(*heater(27)).law
 
 
-def test_a_task_that_cannot_be_done_fails_or_gives_a_policy_for_exploring_only(tmp_path, briefly):
+def test_a_task_that_cannot_be_done_fails_or_gives_a_policy_for_exploring_only(tmp_path):
     with pytest.raises(rigloop.RunError, match=r"no candidate does the task.*--explore"):
         rigloop.train(*heater(40))
     policy = rigloop.train(*heater(40), explore=True)

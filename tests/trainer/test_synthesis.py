@@ -137,10 +137,19 @@ def test_a_search_from_no_gain_comes_near_lqr(point):
     assert PLANT.excess_cost(point.problem.policy(point.linear(gain.reshape(2, 4)))) < 1.15
 
 
+def test_a_search_is_given_up_once_it_cannot_catch_its_rival(point):
+    def work(rival):
+        family = Family(point.problem, point.polynomial())
+        return search(family, np.zeros(8), np.ones(8), 1, rival)[0], family.work
+
+    reached, whole = work(None)
+    assert work(reached._replace(value=1e6))[1] < whole / 2
+    assert work(reached._replace(value=2 * reached.value)) == (reached, whole)
+
+
 def test_fitted_q_swings_up_and_lqr_takes_over_to_hold(swing):
-    problem, near = swing.problem, local_regulator(swing)
-    anywhere = np.random.default_rng(0).uniform([-np.pi, -7], [np.pi, 7], (500, 2)).T
-    (far,) = greedy_candidates(problem, [anywhere], width=0.8, round_=0)
+    problem, near = swing.problem, local_regulator(swing, regulators(swing))
+    far = greedy_candidates(swing)[0]
     both = handing_over(swing, far, near).policy
     assert isinstance(both.law, Switch)
     alone, greedy, switched = (

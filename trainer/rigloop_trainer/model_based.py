@@ -26,7 +26,6 @@ from rigloop_trainer.inspection import inspect
 from rigloop_trainer.lspi.fitting import by_method
 from rigloop_trainer.lspi.iteration import Progress
 from rigloop_trainer.synthesis.feedback import observed_spans
-from rigloop_trainer.synthesis.fitted_q import suits_q_table
 from rigloop_trainer.synthesis.problem import Problem
 from rigloop_trainer.synthesis.synthesise import synthesise
 from rigloop_trainer.synthesis.tracking.candidates import following
@@ -135,10 +134,9 @@ def problem_of(task: Task, identified: Identification, data: Transitions, seed: 
 
 def _on_log(task: Task, data: Transitions) -> dict[str, Callable[[], Policy]]:
     """Return the ways of learning a candidate with no model, by name."""
-    if task.basis is None and not suits_q_table(task):
+    if task.basis is None:
         return {}
-    plain = replace(task, basis=task.basis or {"kind": "polynomial", "degree": 2})
-    learn = partial(by_method, plain, data.sample(MAX_ON_LOG)[:])
+    learn = partial(by_method, task, data.sample(MAX_ON_LOG)[:])
     return {name: partial(learn, method) for name, method in ON_LOG.items()}
 
 

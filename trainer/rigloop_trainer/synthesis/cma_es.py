@@ -4,6 +4,8 @@ It needs only a ranking, so it works on the task itself: its failures, its noise
 and every member of the ensemble.
 """
 
+import math
+
 import numpy as np
 
 from rigloop_protocol.common.arrays import Matrix, Vector
@@ -11,26 +13,34 @@ from rigloop_trainer.evaluation.objective import Score, best_of
 from rigloop_trainer.synthesis import settings
 from rigloop_trainer.synthesis.problem import Family
 
-_KEPT = 6  # means along the way, of which the best is returned
 
-
-def search(family: Family, start: Vector, steps: Vector, draw: int) -> tuple[Score, Vector]:
+def search(
+    family: Family, start: Vector, steps: Vector, draw: int, rival: Score | None = None
+) -> tuple[Score, Vector]:
     """Return the best parameters found, with their score.
 
     Args:
         steps: how far to look at first, in each parameter.
+        rival: give up once the pace of the last two laps would not reach this score.
     """
-    strategy, means = CmaEs(len(start), family.problem.scenarios.random(5, draw)), [start]
-    while len(means) <= settings.MIN_GENERATIONS or (
-        family.work < settings.SEARCH_WORK and len(means) <= settings.MAX_GENERATIONS
-    ):
-        tried = start + steps * strategy.ask()
-        scores = family.scores(tried, settings.SEARCH_EPISODES, 1000 * draw + len(means))
-        strategy.tell(sorted(range(len(scores)), key=scores.__getitem__, reverse=True))
-        means.append(start + steps * strategy.mean)
-    kept = np.array([start, *means[:: -max(1, len(means) // (2 * _KEPT))][:_KEPT]])
-    scores = family.scores(kept)
-    return scores[best_of(scores)], kept[best_of(scores)]
+    strategy, best = CmaEs(len(start), family.problem.scenarios.random(5, draw)), start
+    records, laps = family.scores(start[None]), settings.MAX_GENERATIONS // settings.LAP
+    for lap in range(laps):
+        for generation in range(lap * settings.LAP, (lap + 1) * settings.LAP):
+            tried = start + steps * strategy.ask()
+            scores = family.scores(tried, settings.SEARCH_EPISODES, 1000 * draw + generation)
+            strategy.tell(sorted(range(len(scores)), key=scores.__getitem__, reverse=True))
+        parents = [score.value for score in sorted(scores)[len(scores) // 2 :]]
+        mean = start + steps * strategy.mean
+        pair = [records[-1], *family.scores(mean[None])]
+        records.append(pair[best_of(pair)])
+        best = (best, mean)[best_of(pair)]
+        pace = (records[-1].value - records[-3].value) / 2 if lap else math.inf
+        beaten = rival and records[-1].value + pace * (laps - 1 - lap) < rival.value
+        settled = max(parents) - min(parents) < settings.NEGLIGIBLE
+        if beaten or settled or family.work > settings.SEARCH_WORK:
+            break
+    return records[-1], best
 
 
 class CmaEs:

@@ -1,23 +1,23 @@
-"""Learn Q from samples of the model: by fitted Q-iteration, then LSPI, on Fourier features."""
+"""Fitted Q-iteration (Ernst, Geurts & Wehenkel 2005) on samples of the model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
-from msgspec.structs import replace
 
 from rigloop_controller.bases.fourier import Fourier
 from rigloop_controller.basis import Basis
 from rigloop_controller.laws.greedy import Greedy
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.common.validation import kind_table
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import inputs
+from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.evaluation.objective import best_of
-from rigloop_trainer.lspi.batch.equations import Equations
-from rigloop_trainer.lspi.job import Job
-from rigloop_trainer.lspi.lstdq import Sums
 from rigloop_trainer.synthesis import settings
-from rigloop_trainer.synthesis.problem import Candidate, Family, Problem
+from rigloop_trainer.synthesis.feedback import OperatingPoint
+from rigloop_trainer.synthesis.problem import Candidate, Family, Problem, ranked
 from rigloop_trainer.synthesis.sampling import model_samples
 
 
@@ -26,43 +26,35 @@ def suits_q_table(task: Task) -> bool:
     return 0 < len(task.action.values or ()) * settings.MIN_FEATURES <= settings.MAX_WEIGHTS
 
 
-def greedy_candidates(
-    problem: Problem, seen: Sequence[Matrix], width: float, round_: int
-) -> list[Candidate]:
-    """Return the best of every ridge and iterate, unless all of them diverged.
-
-    Args:
-        seen: sets of the model's states, around which to sample.
-    """
-    data = _samples(problem, [states for states in seen if states.size], round_)
-    if not len(data):
+def greedy_candidates(point: OperatingPoint) -> list[Candidate]:
+    """Return a law for each width, best first, unless every sample failed."""
+    problem, found = point.problem, []
+    if not len(data := _samples(point)):
         return []
-    basis = _fourier_basis(problem, data, width, round(100 * width) + round_)
-    task = replace(problem.task, basis=kind_table(basis), discount=settings.Q_DISCOUNT)
-    job = Job(task, basis, data, np.zeros((len(task.action.commands), basis.size(task.observed))))
-    sums = Sums(task, basis, data)
-    iterates = {
-        f"ridge {ridge * len(data):.1g}, {stage}": weights
-        for ridge in settings.RIDGES
-        for stage, weights in _iterates(Equations(job, [sums], ridge * len(data)))
-    }
-    if not iterates:
-        return []
-    family = Family(problem, Greedy(job.start.tolist(), task.basis))
-    scores = family.scores(np.reshape([*iterates.values()], (len(iterates), -1)))
-    stage, weights = list(iterates.items())[best := best_of(scores)]
-    law = Greedy((weights * problem.objective.reward_spread).tolist(), task.basis)
-    name = f"LSPI on Fourier features of width {width}, {stage}"
-    return [Candidate(scores[best], name, problem.policy(law))]
+    for width in settings.WIDTHS:
+        basis = _fourier_basis(problem, data, width)
+        iterates = problem.objective.reward_spread * np.array(
+            [*_iterates(problem.task, basis, data)]
+        )
+        law = Greedy(iterates[0].tolist(), kind_table(basis))
+        scores = Family(problem, law).scores(iterates.reshape(len(iterates), -1))
+        law = Greedy(iterates[best := best_of(scores)].tolist(), law.basis)
+        name = f"fitted Q-iteration, on Fourier features of width {width}"
+        found.append(Candidate(scores[best], name, problem.policy(law)))
+    return ranked(found)
 
 
-def _samples(problem: Problem, seen: Sequence[Matrix], draw: int) -> Transitions:
-    """Return samples from near the states seen so far, and from all of the box that they span.
+def _samples(point: OperatingPoint) -> Transitions:
+    """Return samples from near plausible states, near the equilibrium, and from all of their box.
 
     Each lasts as many ticks as the plant takes to move a little.
     """
-    random, commands = problem.scenarios.random(6, draw), np.array(problem.task.action.commands)
-    count = max(300, settings.Q_SAMPLES // len(commands)) // (len(seen) + 1)
+    problem, seen = (
+        point.problem,
+        [point.problem.scenarios.plausible, point.equilibrium.state[:, None]],
+    )
+    random, commands = problem.scenarios.random(6), np.array(problem.task.action.commands)
+    count = max(300, settings.Q_SAMPLES // len(commands)) // 3
     near = np.hstack([states[:, random.integers(states.shape[1], size=count)] for states in seen])
     low, high = np.quantile(near, [0.002, 0.998], axis=1, keepdims=True)
     low, high = low - 0.1 * (high - low), high + 0.1 * (high - low)
@@ -80,7 +72,7 @@ def _samples(problem: Problem, seen: Sequence[Matrix], draw: int) -> Transitions
     return model_samples(problem, states, commands, ticks, settings.Q_DISCOUNT)
 
 
-def _fourier_basis(problem: Problem, data: Transitions, width: float, seed: int) -> Basis:
+def _fourier_basis(problem: Problem, data: Transitions, width: float) -> Basis:
     task, wraps = problem.task, problem.wraps
     centre, scale = data.states.mean(axis=0), data.states.std(axis=0)
     centre[wraps] = np.angle(np.exp(1j * data.states[:, wraps]).mean(axis=0))
@@ -89,22 +81,29 @@ def _fourier_basis(problem: Problem, data: Transitions, width: float, seed: int)
     return Fourier(
         count=min(settings.FEATURES, settings.MAX_WEIGHTS // len(task.action.commands)),
         width=width * max(1.0, task.reading_size / 2) ** 0.5,
-        seed=seed,
+        seed=round(100 * width),
         centre=dict(zip(task.observed, centre.tolist(), strict=True)),
         scale=dict(zip(task.observed, np.where(scale > 0, scale, 1).tolist(), strict=True)),
         angles=[name for name, angle in zip(task.observed, wraps, strict=True) if angle],
     )
 
 
-def _iterates(equations: Equations) -> Iterator[tuple[str, Matrix]]:
-    weights = equations.job.start
-    limit = 1e6 * (1 + np.abs(equations.job.data.rewards).max())
-    for sweep in range(1, max(settings.SWEEPS) + 1):
-        weights = equations.sweep(weights)
-        if not np.abs(weights).max() < limit:
-            return
-        if sweep in settings.SWEEPS:
-            yield f"sweep {sweep}", weights
-    for iteration in range(1, settings.LSPI_ITERATIONS + 1):
-        weights = equations.lstdq(weights)
-        yield f"iteration {iteration}", weights
+def _iterates(task: Task, basis: Basis, data: Transitions) -> Iterator[Matrix]:
+    """Yield weights, shape (actions, features), as each ridge regresses r + γ max Q(s′, ·) on φ(s).
+
+    Q(s′, ·) is kept within the range of the last targets. Beyond the samples it would run away.
+    """
+    state = inputs(len(task.observed))
+    program = compile_program(state, basis.features(dict(zip(task.observed, state, strict=True))))
+    left, reached = (run_on_columns(program, each.T) for each in (data.states, data.next_states))
+    taken = [np.flatnonzero(data.actions == action) for action in range(len(task.action.commands))]
+    going, features = settings.Q_DISCOUNT * ~data.terminated, [left[:, rows] for rows in taken]
+    for ridge in settings.RIDGES:
+        added, targets = ridge * len(data) * np.eye(len(left)), data.rewards
+        fits = [np.linalg.inv(phi @ phi.T + added) @ phi for phi in features]
+        for sweep in range(1, max(settings.SWEEPS) + 1):
+            weights = np.array([fit @ targets[rows] for fit, rows in zip(fits, taken, strict=True)])
+            if sweep in settings.SWEEPS:
+                yield weights
+            ahead = (weights @ reached).max(axis=0).clip(targets.min(), targets.max())
+            targets = data.rewards + going * ahead

@@ -17,9 +17,9 @@ from rigloop_trainer.synthesis.sampling import model_samples
 _WIDEST_ANGLE = 0.3  # radians of spread, within which a sine is nearly its angle
 
 
-def best_regulator(point: OperatingPoint) -> Matrix:
-    """Return the W of the regulator that scores best, shape (parts, terms of degree 1)."""
-    gains, family = regulators(point), Family(point.problem, point.polynomial())
+def best_regulator(point: OperatingPoint, gains: Matrix) -> Matrix:
+    """Return whichever of the `regulators` scores best, shape (parts, terms of degree 1)."""
+    family = Family(point.problem, point.polynomial())
     episodes = point.problem.scenarios.model.members
     best: Matrix = gains[best_of(family.scores(gains.reshape(len(gains), -1), episodes))]
     return best

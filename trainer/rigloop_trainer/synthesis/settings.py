@@ -2,7 +2,7 @@
 
 # Scoring
 SCORING_ROUNDS = 4  # episodes for each member, when candidates are compared
-FINALISTS = 4  # which then run whole episodes
+FINALISTS = 3  # which then run whole episodes
 HOPELESS = 0.25  # A success rate. If no candidate reaches it, the highest return wins.
 TIE = 1e-3  # of the value, within which a policy on the user's own basis wins
 
@@ -22,16 +22,18 @@ FADE = 0.9998  # a discount on A, so that a drift which no command can stop has 
 POPULATION, SEARCH_EPISODES = 24, 12
 MIN_GENERATIONS, MAX_GENERATIONS = 8, 80
 SEARCH_WORK = 2.2e9  # instructions for one search: about half a second
+LAP = 6  # generations, after each of which a search may be given up
+NEGLIGIBLE = 0.01  # of the reward's spread, over an episode: parents so alike end a search
 MAX_GAINS = 45  # of a polynomial
 
 # Fitted Q-iteration
-Q_SAMPLES = 9000
-FEATURES, MIN_FEATURES, MAX_WEIGHTS = 140, 20, 600
-WIDTHS, LATER_WIDTHS = (0.8, 1.5), (0.5, 0.7, 1.1)
+Q_SAMPLES = 3000
+FEATURES, MIN_FEATURES, MAX_WEIGHTS = 80, 20, 600
+WIDTHS = (0.8, 1.5, 2.5)
 STRIDE = 0.15  # of a signal's spread, in one sample
 Q_DISCOUNT = 0.97  # a sample
 RIDGES = (1e-7, 1e-5)  # a sample
-SWEEPS, LSPI_ITERATIONS = (30, 60), 3
+SWEEPS = (20, 60)
 
 # Switching to LQR
 RADII = (0.15, 0.3, 0.6, 1.2)  # of the log's spread

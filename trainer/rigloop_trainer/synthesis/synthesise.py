@@ -1,10 +1,10 @@
-"""Try every synthesiser, in two rounds of independent jobs, and select the best candidate."""
+"""Try the synthesisers, the cheapest first, and select the best candidate."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from rigloop_protocol.common.errors import InputError, RunError
 from rigloop_protocol.task.schema import Requirements
 from rigloop_trainer.evaluation.assessment import READY
 from rigloop_trainer.evaluation.forecast import trial_of
-from rigloop_trainer.evaluation.objective import best_of
+from rigloop_trainer.evaluation.objective import Score, best_of
 from rigloop_trainer.executor import run_jobs
 from rigloop_trainer.parallel.blas import one_blas_thread
 from rigloop_trainer.synthesis import settings
@@ -24,23 +24,14 @@ from rigloop_trainer.synthesis.equilibrium import equilibrium_of, plausible_stat
 from rigloop_trainer.synthesis.feedback import OperatingPoint, operating_point
 from rigloop_trainer.synthesis.fitted_q import greedy_candidates, suits_q_table
 from rigloop_trainer.synthesis.handover import handing_over, local_regulator
-from rigloop_trainer.synthesis.lqr import best_regulator
+from rigloop_trainer.synthesis.lqr import best_regulator, regulators
 from rigloop_trainer.synthesis.optimisation.ascent import network_in
 from rigloop_trainer.synthesis.optimisation.candidates import does_the_task, network_candidate
+from rigloop_trainer.synthesis.optimisation.settings import RELIABLE
 from rigloop_trainer.synthesis.problem import Candidate, Family, Problem, ranked
 from rigloop_trainer.synthesis.tracking.regulator import regulator, wants_observer
 
-LOCAL_LQR = "LQR, chosen close to the set point"
-
-
-class Found(NamedTuple):
-    """A candidate and, if it is feedback of degree 1, the W for a later search to start from."""
-
-    candidate: Candidate
-    gain: Matrix | None = None
-
-
-Synthesiser: TypeAlias = Callable[[], list[Found]]
+T = TypeVar("T")
 
 
 class Synthesis(NamedTuple):
@@ -70,9 +61,8 @@ def synthesise(
         given: candidates that were found in another way. Each is a finalist.
     """
 
-    def run_all(synthesisers: list[Synthesiser]) -> list[Found]:
-        results = run_jobs(_run, synthesisers, cluster, lambda _: progress())
-        return [each for found in results for each in found]
+    def run_all(jobs: list[Callable[[], T]]) -> list[T]:
+        return run_jobs(_run, jobs, cluster, lambda _: progress())
 
     equilibrium = equilibrium_of(problem.scenarios, problem.objective)
     plausible = plausible_states(problem.scenarios, equilibrium)
@@ -80,7 +70,7 @@ def synthesise(
         problem.scenarios, plausible=plausible, goal=equilibrium.state[:, None]
     )
     problem = dataclasses.replace(problem, scenarios=scenarios)
-    point, tabular = operating_point(problem, equilibrium), suits_q_table(problem.task)
+    point = operating_point(problem, equilibrium)
 
     if wants_observer(problem):
         given = [*given, lqg := regulator(problem, equilibrium)]
@@ -89,28 +79,29 @@ def synthesise(
             if usual.score.success_rate >= READY:
                 return Synthesis(problem, lqg, list(given))
 
-    seen = [plausible, equilibrium.state[:, None]]
+    gains, arrives = regulators(point), problem.task.episode.succeeds_when is not None
+    gain, holders = best_regulator(point, gains), [] if arrives else [local_regulator(point, gains)]
+    jobs = [partial(_greedy, point, holders)] * suits_q_table(problem.task)
+    jobs += [partial(_from_log, problem, name, train) for name, train in on_log.items()]
+    candidates = [problem.candidate("LQR", problem.policy(point.linear(gain)))]
+    candidates += [each for found in run_all([*jobs]) for each in found]
+
     earlier = None if start is None else network_in(start)
     listed = problem.task.action.values is not None
-    searching = listed or earlier is None  # Over a range, a network has outdone the searches.
-    first: list[Synthesiser] = [partial(_from_lqr, point, searching)]
-    first += [partial(_from_zero, point)] * searching
-    first += [partial(_greedy, point, seen, width, 0, []) for width in settings.WIDTHS * tabular]
-    first += [partial(_from_log, problem, name, train) for name, train in on_log.items()]
-    first += [partial(_local, point)] * (problem.task.episode.succeeds_when is None)
-    found = run_all(first)
+    if listed or earlier is None:  # Over a range, a network has outdone the searches.
+        searched = partial(_searched, point, ranked(candidates)[0].score)
+        starts = {"LQR, refined by search": gain}
+        if arrives:  # Then the equilibrium, and so its LQR, may be beside the point.
+            starts["linear feedback, by search"] = 0 * gain
+        linear = run_all([partial(searched, *each, 1) for each in starts.items()])
+        candidates += [each for each, _ in linear]
+        gain = linear[best_of([each.score for each, _ in linear])][1]
+    few = [d for d in (2, 3) if len(point.polynomial(d).parameters()) <= settings.MAX_GAINS]
+    if listed and few:
+        name, leader = f"feedback of degree {few[-1]}, by search", ranked(candidates)[0]
+        candidates.append(_searched(point, leader.score, name, gain, few[-1])[0])
 
-    leader = ranked([each.candidate for each in found])[0]
-    seen = [*seen, scenarios.visited(leader.policy, widely=True)]
-    holders = [each.candidate.policy.law for each in found if each.candidate.name == LOCAL_LQR]
-    linear = [(each.candidate.score, each.gain) for each in found if each.gain is not None]
-    gain = linear[best_of([score for score, _ in linear])][1]
-    second: list[Synthesiser] = [
-        partial(_greedy, point, seen, width, 1, holders)
-        for width in settings.LATER_WIDTHS * tabular
-    ]
-    second += [partial(_of_higher_degree, point, gain, degree) for degree in (2, 3) * listed]
-    candidates = ranked([each.candidate for each in found + run_all(second)])
+    candidates = ranked(candidates)
     leader = ranked([candidates[0], *given])[0]
     if earlier is not None or not does_the_task(point, leader.score):
         candidates = ranked([*candidates, network_candidate(point, holders, earlier, progress)])
@@ -137,62 +128,33 @@ def _selected(
 
 
 @one_blas_thread()
-def _run(synthesiser: Synthesiser) -> list[Found]:
-    return synthesiser()
-
-
-def _from_lqr(point: OperatingPoint, searching: bool) -> list[Found]:
-    problem, gain = point.problem, best_regulator(point)
-    lqr = problem.candidate("LQR", problem.policy(point.linear(gain)))
-    if not searching:
-        return [Found(lqr, gain)]
-    return [Found(lqr, gain), _searched(point, gain, _steps(gain), 1, "LQR, refined by search", 1)]
-
-
-def _local(point: OperatingPoint) -> list[Found]:
-    return [Found(point.problem.candidate(LOCAL_LQR, point.problem.policy(local_regulator(point))))]
-
-
-def _from_zero(point: OperatingPoint) -> list[Found]:
-    zeros = np.array(point.polynomial().gain)
-    return [_searched(point, zeros, zeros + 1, 1, "linear feedback, by search", 2)]
-
-
-def _of_higher_degree(point: OperatingPoint, gain: Matrix, degree: int) -> list[Found]:
-    """Search on from the best linear feedback: with products of its terms, if those are few."""
-    name, draw = f"feedback of degree {degree}, by search", 1 + degree
-    if len(point.polynomial(degree).parameters()) > settings.MAX_GAINS:
-        name, degree = f"linear feedback, by further search {degree - 1}", 1
-    added = ((0, 0), (0, len(point.polynomial(degree).monomials) - gain.shape[1]))
-    steps = np.pad(_steps(gain), added, constant_values=0.5 * np.median(_steps(gain)))
-    return [_searched(point, np.pad(gain, added), steps, degree, name, draw)]
-
-
-def _steps(gain: Matrix) -> Matrix:
-    typical = math.sqrt(np.mean(gain[:, 1:] ** 2))
-    return 0.3 * np.abs(gain) + 0.1 * typical + 0.02
+def _run(job: Callable[[], T]) -> T:
+    return job()
 
 
 def _searched(
-    point: OperatingPoint, start: Matrix, steps: Matrix, degree: int, name: str, draw: int
-) -> Found:
-    family = Family(point.problem, point.polynomial(degree))
-    score, best = search(family, start.ravel(), steps.ravel(), draw)
-    gain = best.reshape(start.shape)
-    candidate = Candidate(score, name, point.problem.policy(point.law(gain, degree)))
-    return Found(candidate, gain if degree == 1 else None)
+    point: OperatingPoint, leader: Score, name: str, gain: Matrix, degree: int
+) -> tuple[Candidate, Matrix]:
+    """Search on from linear feedback W, with products of its terms. Return the new W too."""
+    family = Family(point.problem, law := point.polynomial(degree))
+    steps = 0.3 * np.abs(gain) + 0.1 * math.sqrt(np.mean(gain[:, 1:] ** 2)) + 0.02
+    steps = steps if gain.any() else gain + 1
+    added = ((0, 0), (0, len(law.monomials) - gain.shape[1]))
+    steps = np.pad(steps, added, constant_values=0.5 * np.median(steps))
+    rival = leader if leader.success_rate >= RELIABLE else None
+    draw = 2 * degree + bool(gain.any())
+    score, best = search(family, np.pad(gain, added).ravel(), steps.ravel(), draw, rival)
+    best = best.reshape(steps.shape)
+    return Candidate(score, name, point.problem.policy(point.law(best, degree))), best
 
 
-def _greedy(
-    point: OperatingPoint, seen: list[Matrix], width: float, round_: int, holders: list[Law]
-) -> list[Found]:
-    found = greedy_candidates(point.problem, seen, width, round_)
-    found += [handing_over(point, far, near) for far in found for near in holders]
-    return list(map(Found, found))
+def _greedy(point: OperatingPoint, holders: list[Law]) -> list[Candidate]:
+    found = greedy_candidates(point)
+    return found + [handing_over(point, far, near) for far in found[:1] for near in holders]
 
 
-def _from_log(problem: Problem, name: str, train: Callable[[], Policy]) -> list[Found]:
+def _from_log(problem: Problem, name: str, train: Callable[[], Policy]) -> list[Candidate]:
     try:
-        return [Found(problem.candidate(name, train()))]
+        return [problem.candidate(name, train())]
     except (InputError, RunError):  # The log alone does not suit that method.
         return []

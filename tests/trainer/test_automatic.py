@@ -104,7 +104,7 @@ def test_a_smooth_policy_rests_at_its_set_point_whatever_the_cores(monkeypatch):
     task, data = heater(27)
     heard = []
     policy = rigloop.train(task, data, progress=lambda done, _: heard.append(done))
-    assert heard == list(range(1, 13))
+    assert heard == [1, 2, 3]
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
     assert rigloop.train(task, data).law == policy.law
     t = 20.0

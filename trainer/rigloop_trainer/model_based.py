@@ -98,7 +98,7 @@ def synthesised(
     else:
         earlier, on_log = start.law if start else None, _on_log(task, data)
         problem, chosen, candidates = synthesise(
-            problem, on_log, task.basis is not None, cluster, count_one, earlier, candidates
+            problem, on_log, cluster, count_one, earlier, candidates
         )
     tried = [
         {"name": name, "success_rate": score.success_rate, "mean_return": score.mean_return}

@@ -45,7 +45,6 @@ class Synthesis(NamedTuple):
 def synthesise(
     problem: Problem,
     on_log: Mapping[str, Callable[[], Policy]],
-    prefer_log: bool = False,
     cluster: str | None = None,
     progress: Callable[[], None] = lambda: None,
     start: Law | None = None,
@@ -54,8 +53,8 @@ def synthesise(
     """Return the policy that does best in the model.
 
     Args:
-        on_log: ways of learning a policy that need no model, by name.
-        prefer_log: let one of those win a near tie, for it leans on no guess of the model's.
+        on_log: ways of learning a policy that need no model, by name. They win a near tie, for
+            they lean on no guess of the model's.
         progress: called as each synthesiser is done, and on each iteration of a network's training.
         start: an earlier law, whose network is trained further.
         given: candidates that were found in another way. Each is a finalist.
@@ -98,14 +97,15 @@ def synthesise(
         gain = linear[best_of([each.score for each, _ in linear])][1]
     few = [d for d in (2, 3) if len(point.polynomial(d).parameters()) <= settings.MAX_GAINS]
     if listed and few:
-        name, leader = f"feedback of degree {few[-1]}, by search", ranked(candidates)[0]
-        candidates.append(_searched(point, leader.score, name, gain, few[-1])[0])
+        name, best = f"feedback of degree {few[-1]}, by search", ranked(candidates)[0].score
+        ((curved, _),) = run_all([partial(_searched, point, best, name, gain, few[-1])])
+        candidates.append(curved)
 
     candidates = ranked(candidates)
     leader = ranked([candidates[0], *given])[0]
     if earlier is not None or not does_the_task(point, leader.score):
         candidates = ranked([*candidates, network_candidate(point, holders, earlier, progress)])
-    favoured = [each for each in candidates if prefer_log and each.name in on_log]
+    favoured = [each for each in candidates if each.name in on_log]
     chosen = _selected(problem, [*candidates[: settings.FINALISTS], *given], favoured, cluster)
     if max(each.score.success_rate for each in [*candidates, *given]) < settings.HOPELESS:
         # It is only for exploring, and one that never fails because it never tries teaches nothing.

@@ -26,10 +26,10 @@ def export_log(log: Log, path: Path) -> int:
     if kind not in KINDS:
         raise InputError(f"cannot tell which format {path} is. {choices(kind, KINDS)}")
     headings, rows = _headings(log.task), 0
+    # Only text can be written a piece at a time. Its header comes with a piece of no rows.
+    text = chain([dict.fromkeys(headings, np.empty(0))], log.batches())
     with replacing(path) as draft, draft.open("wb") as file:
-        # Only text can be written a piece at a time. With no ticks, it still has its header.
-        pieces = log.batches() if kind == ".csv" else [log.columns(list(headings))]
-        for piece in chain(pieces, [dict.fromkeys(headings, np.empty(0))] * (kind == ".csv")):
+        for piece in text if kind == ".csv" else [log.columns(list(headings))]:
             rows += len(piece["tick"])
             _write(_titled(piece, headings), kind, file)
     return rows

@@ -64,7 +64,9 @@ def _simplest_good(structures: list[Structure], errors: Matrix) -> int:
         (max(s.orders) > 1) + len(s.sent) / parts + 0.5 * any(source.lag for source in s.sent)
         for s in structures
     ]
-    costs = (errors.mean(axis=1) + NEGLIGIBLE) * WORTHWHILE ** np.array(sizes)
+    # Far outside the rest of a log every fit is useless, and how useless is mere chance.
+    costs = (errors.clip(max=max(1, errors[:, 0].min())).mean(axis=1) + NEGLIGIBLE)
+    costs *= WORTHWHILE ** np.array(sizes)
     linear = np.array([structure.linear for structure in structures])
     straight = np.argmin(np.where(linear, costs, np.inf))
     # Curves must prove themselves where they were not fitted, unless the log is plainly curved.

@@ -221,6 +221,23 @@ def test_a_mode_has_the_frequency_and_damping_of_its_plant():
     assert (mode.frequency, mode.damping) == pytest.approx((0.5, 0.4), rel=0.02)
 
 
+@pytest.mark.parametrize("substeps", [1, 50])
+def test_an_angle_that_turns_far_in_a_tick_is_taken_midway_unless_the_plant_is_eulers(substeps):
+    pushes, states = commands(400, hold=4), [np.zeros(3)]
+    for push in pushes[:-1]:
+        angle, rate, speed = states[-1]
+        for _ in range(substeps):  # A pole on a cart.
+            s, c = np.sin(angle), np.cos(angle)
+            cart = (10 * push - speed + 0.12 * rate**2 * s + 3.7 * s * c) / (1 - 0.375 * c * c)
+            slope = np.array([rate, -29 * s - 3 * c * cart - 0.3 * rate, cart])
+            angle, rate, speed = [angle, rate, speed] + 0.05 / substeps * slope
+        states.append([angle, rate, speed])
+    task = task_with(state={"angle": {"wrap": True}, "rate": {}, "speed": {}}, period=0.05)
+    angle, rate, speed = np.transpose(states) + noise((3, 400), 0.01)
+    found = identified(task, angle=angle, rate=rate, speed=speed, action=pushes)
+    assert ("sin(angle[k+½])" in repr(found)) == (substeps > 1)
+
+
 def test_a_hidden_vibration_mode_is_found():
     poles, pushes = [0.95, 0.97 * np.exp(0.6j), 0.97 * np.exp(-0.6j)], commands(1500, hold=3)
     x = lfilter([0, 0.02], np.poly(poles).real, pushes) + noise(1500, 0.01)

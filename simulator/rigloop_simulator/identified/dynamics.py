@@ -86,8 +86,13 @@ class Dynamics:
         shape, source = factor
         if shape == "raw":
             return self._raw(source)
-        if shape in ("sign", "sin", "cos"):
-            return {"sign": sign, "sin": sin, "cos": cos}[shape](self.factor(Factor("raw", source)))
+        if shape == "sign":
+            return sign(self.factor(Factor("raw", source)))
+        if shape in ("sin", "cos"):
+            angle = self.factor(Factor("raw", source))
+            if midway := self._sensors[source.place].midway:
+                angle += self._values[Source("signal", midway[0])] * midway[1]
+            return (sin if shape == "sin" else cos)(angle)
         if shape == "excess":
             return self.factor(Factor("raw", source)) - self._values[Source("lagged", source.place)]
         scale = self._scales[source.scaled_as]

@@ -133,6 +133,8 @@ class Sensor(Settings, frozen=True):
         lowest, highest: end stops.
         halted_by: the place of a signal whose stops bring this one to 0, as a wall does a speed.
         partner: the place of the signal that, with this one, is an angle's sine and cosine.
+        midway: the place of this angle's rate, and half a tick in that rate's units. Its `sin` and
+            `cos` are then of angle + half · rate, as in the midpoint rule.
     """
 
     name: str
@@ -142,6 +144,7 @@ class Sensor(Settings, frozen=True):
     highest: Number | None = None
     halted_by: Place | None = None
     partner: Place | None = None
+    midway: tuple[Place, Number] | None = None
 
 
 class Variable(NamedTuple):

@@ -81,6 +81,8 @@ class _Writer:
             return f"{source.role}({name})" if signal else name, scale, -offset / scale
         if shape == "excess":
             return f"({name} − {self._model.variable(Source('lagged', source.place)).name})", 1, 0
+        if shape in ("sin", "cos") and self._model.sensors[source.place].midway:
+            name += "[k+½]"
         if shape not in ("linear", "clipped", "abs"):
             return f"{shape}({name})", 1, 0
         _, centre, spread, _, _ = self._model.scale_of[source.scaled_as]

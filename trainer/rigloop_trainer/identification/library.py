@@ -24,17 +24,19 @@ Product: TypeAlias = tuple[Factor, ...]
 MAX_PRODUCTS = 340
 MAX_DEGREE = 5
 SAME = 0.97  # a correlation
+FAR = 0.03  # radians
 MARGIN = 0.1  # of the logged range, at each end
 
 
 class Structure(NamedTuple):
     """The order of each signal's difference equation, and the command's parts and lags that act,
-    either directly or `lagged`."""
+    either directly or `lagged`. With `midway`, angles are taken halfway through a tick."""
 
     orders: tuple[int, ...]
     sent: tuple[Source, ...]
     linear: bool = True
     lagged: tuple[Source, ...] = ()
+    midway: bool = False
 
 
 class Library(NamedTuple):
@@ -87,14 +89,29 @@ def reverses(scale: Scale) -> bool:
     return not scale.centre and scale.low + slack < 0 < scale.high - slack
 
 
-def has_measured_rate(series: Series, signal: int) -> bool:
-    """Return whether another signal of the state is this one's rate."""
-    ticks = np.flatnonzero(series.usable(1, []))
-    size = series.task.reading_size
-    others = series.values[[place for place in range(size) if place != signal]]
-    rows = np.vstack([series.changes[signal, ticks + 1], others[:, ticks] + others[:, ticks + 1]])
+def measured_rate(series: Series, signal: int) -> tuple[int, float] | None:
+    """Return which other signal r of the state is this one's rate, and h in Δ = h (r + r′)."""
+    ticks, size = np.flatnonzero(series.usable(1, [])), series.task.reading_size
+    change = series.changes[signal, ticks + 1]
+    sums = series.values[:size, ticks] + series.values[:size, ticks + 1]
+    sums -= sums.mean(axis=1, keepdims=True)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return len(rows) > 1 and bool((np.abs(np.corrcoef(rows)[0, 1:]) > SAME).any())
+        slopes = sums @ change / (len(ticks) * sums.var(axis=1))
+        correlations = np.nan_to_num(np.abs(slopes) * sums.std(axis=1) / change.std())
+    rate = int(np.argmax(correlations * (np.arange(size) != signal)))
+    return (rate, float(slopes[rate])) if rate != signal and correlations[rate] > SAME else None
+
+
+def with_midway_angles(series: Series, blank: Model) -> Model:
+    """Return the model with each angle that turns far in a tick taken halfway through it.
+
+    A mechanism's change is then nearly a tick times its acceleration, which few terms describe.
+    """
+    sensors = list(blank.sensors)
+    for place, signal in enumerate(series.task.measured.values()):
+        if (is_angle(signal) or sensors[place].wraps) and series.changes[place].std() > FAR:
+            sensors[place] = replace(sensors[place], midway=measured_rate(series, place))
+    return replace(blank, sensors=sensors)
 
 
 def library_for(
@@ -118,7 +135,7 @@ def library_for(
         if not source.lag:
             factors.append(clipped)
             # Dry friction and drag act on speeds. On a position they would only fake a curve.
-            position = source.role == "signal" and has_measured_rate(series, source.place)
+            position = source.role == "signal" and measured_rate(series, source.place)
             if reverses(blank.scale_of[source.scaled_as]) and not position:
                 speeds.append(clipped)
                 curved.update({(Factor("sign", source),): 3, (clipped, Factor("abs", source)): 3})

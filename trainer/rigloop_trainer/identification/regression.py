@@ -11,10 +11,7 @@ from rigloop_protocol.common.arrays import Matrix, Vector
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Factor, Source, Term
 from rigloop_trainer.identification.design_matrix import Design
-from rigloop_trainer.identification.library import (
-    Structure,
-    speed_of,
-)
+from rigloop_trainer.identification.library import Structure, speed_of, with_midway_angles
 from rigloop_trainer.identification.noise import (
     Noise,
     process_noise,
@@ -91,6 +88,7 @@ class Regressed:
 
 def regress(series: Series, blank: Model, structure: Structure) -> Regressed:
     """Fit every signal that moves."""
+    blank = with_midway_angles(series, blank) if structure.midway else blank
     shared, size = Design.of(series, blank, structure), series.task.reading_size
     equations = {
         i: _equation(shared if i < size else Design.of(series, blank, structure, i), i)

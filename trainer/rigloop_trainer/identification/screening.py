@@ -7,7 +7,7 @@ import numpy as np
 from rigloop_protocol.common.arrays import Flags, Indices, Matrix
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Source
-from rigloop_trainer.identification.library import Structure
+from rigloop_trainer.identification.library import Structure, with_midway_angles
 from rigloop_trainer.identification.prediction import a_few, errors_of, horizon_of, origins_in
 from rigloop_trainer.identification.regression import Regressed, regress
 from rigloop_trainer.identification.series import Series
@@ -25,7 +25,8 @@ def best_structure(series: Series, blank: Model, held: Flags) -> Structure:
     """Fit each structure to some of what is not held out, and return the simplest good one."""
     known = series.only(~held)
     structures = plausible_structures(known, blank)
-    fits = in_threads(partial(regress, known.sample(MAX_ROWS, pieces=6), blank), structures)
+    fitted = partial(regress, known.sample(MAX_ROWS, pieces=6), blank)
+    fits = in_threads(fitted, structures)
     sent = sorted({source for fit in fits for source in fit.model.sent})
     horizon, unseen = held_out_origins(series, held, sent)
     seen = a_few(origins_in(series, ~held, horizon, sent), horizon)
@@ -38,9 +39,17 @@ def best_structure(series: Series, blank: Model, held: Flags) -> Structure:
     # Near an unstable equilibrium even the right model runs away, so none may be told apart.
     errors = np.array(in_threads(partial(judged, horizon), fits))
     if errors.mean(axis=1).min() > TELLING and horizon >= 8:
-        sooner = np.array(in_threads(partial(judged, min(horizon // 4, 8)), fits))
-        errors = sooner if sooner.mean(axis=1).min() < TELLING else errors
-    return structures[_simplest_good(structures, errors)]
+        sooner = np.array(in_threads(partial(judged, shorter := min(horizon // 4, 8)), fits))
+        if sooner.mean(axis=1).min() < TELLING:
+            horizon, errors = shorter, sooner
+    best = structures[_simplest_good(structures, errors)]
+    if best.linear or with_midway_angles(known, blank) == blank:
+        return best
+    # A real plant wants it, and a simulator that takes one Euler step does not.
+    plain = structures[0]._replace(linear=False)
+    more = [each._replace(midway=True) for each in dict.fromkeys([plain, best])]
+    errors = np.vstack([errors, in_threads(lambda each: judged(horizon, fitted(each)), more)])
+    return [*structures, *more][_simplest_good([*structures, *more], errors)]
 
 
 def held_out_origins(series: Series, held: Flags, sent: list[Source]) -> tuple[int, Indices]:
@@ -65,7 +74,7 @@ def _simplest_good(structures: list[Structure], errors: Matrix) -> int:
         for s in structures
     ]
     # Far outside the rest of a log every fit is useless, and how useless is mere chance.
-    costs = (errors.clip(max=max(1, errors[:, 0].min())).mean(axis=1) + NEGLIGIBLE)
+    costs = errors.clip(max=max(1, errors[:, 0].min())).mean(axis=1) + NEGLIGIBLE
     costs *= WORTHWHILE ** np.array(sizes)
     linear = np.array([structure.linear for structure in structures])
     straight = np.argmin(np.where(linear, costs, np.inf))

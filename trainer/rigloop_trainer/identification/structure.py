@@ -14,7 +14,7 @@ from rigloop_protocol.common.arrays import Indices, Matrix
 from rigloop_simulator.identified.model import Model
 from rigloop_simulator.identified.terms import Source
 from rigloop_trainer.identification.design_matrix import Design, integrator_taps
-from rigloop_trainer.identification.library import Structure, has_measured_rate
+from rigloop_trainer.identification.library import Structure, measured_rate
 from rigloop_trainer.identification.noise import Noise, squared_error, whitened
 from rigloop_trainer.identification.series import MIN_ROWS, Series
 from rigloop_trainer.parallel.threads import in_threads
@@ -147,7 +147,7 @@ def _order(series: Series, blank: Model, probe: Structure, signal: int) -> int:
 
 def may_have_inertia(series: Series, signal: int) -> bool:
     """Return whether a signal of the state moves, and no other one there is its rate."""
-    return signal in _of_state(series) and not has_measured_rate(series, signal)
+    return signal in _of_state(series) and not measured_rate(series, signal)
 
 
 def _likely_lags(scans: list[_Scan], pool: Sent, widest: int = MAX_SPREAD) -> list[Sent]:

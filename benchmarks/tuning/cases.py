@@ -12,6 +12,7 @@ import rigloop
 from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.runner import Runner
+from rigloop_protocol.task.expressions import condition
 from rigloop_simulator.plant import plant_of
 from rigloop_simulator.simulation.tick import pick_row
 
@@ -69,22 +70,32 @@ class Case(NamedTuple):
         return rigloop.load_task(HERE / "tasks" / f"{self.name}.toml", changes)
 
     def score(self, policy, seed=0):
-        """Return the mean over whole episodes in the true plant, which only the plant may end."""
+        """Return the mean over whole episodes in the true plant, which only the plant may end.
+
+        Once `succeeds_when` has held, the plant gets the safe command, as it would from a node.
+        """
         task, scores = self.task, []
         plant = plant_of(task).open(task)
         given = inputs(len(plant.columns))
         row = pick_row(task, dict(zip(plant.columns, given, strict=True)))
         reading = Runner(compile_program(given, row[: task.reading_size]))
+        done = condition(
+            task.episode.succeeds_when or "0", dict(zip(task.state, row, strict=False))
+        )
+        succeeded = Runner(compile_program(given, [done]))
         for episode in range(self.episodes):
             policy.reset()
-            rows, values = [], plant.reset(10**6 + 1000 * seed + episode)
+            plant.finished = False
+            rows, over, values = [], False, plant.reset(10**6 + 1000 * seed + episode)
             for tick in range(task.episode.max_steps + 1):
                 columns = dict(zip(plant.columns, values, strict=True))
                 reference = self.reference(task, columns, tick)
                 rows.append(columns | dict(zip(task.reference, reference, strict=True)))
                 if plant.finished:
                     break
-                values = plant.step(np.ravel(policy.act(reading(*values), reference or None)))
+                command = np.ravel(policy.act(reading(*values), reference or None))
+                over = over or succeeded(*values)[0]
+                values = plant.step(task.action.safe_command if over else command)
             scores.append(self.judge({key: np.array([r[key] for r in rows]) for key in rows[0]}))
         plant.close()
         return float(np.mean(scores))

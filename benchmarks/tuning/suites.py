@@ -53,7 +53,6 @@ class Gymnasium(rigloop.Plant):
         self.columns = [*columns, "reward", "crashed", "landed"]
 
     def reset(self, seed):
-        self.finished = False
         return [*self.environment.reset(seed=seed)[0], 0.0, 0.0, 0.0]
 
     def step(self, command):

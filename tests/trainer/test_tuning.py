@@ -9,7 +9,6 @@ import rigloop
 from helpers import in_process, write_log
 from rigloop_controller.coordinates import Coordinate
 from rigloop_controller.laws.linear import Linear
-from rigloop_controller.report import Report
 from rigloop_controller.theirs import controller_from
 from rigloop_protocol.log.reader import Log
 from rigloop_simulator.node.plan import Quota
@@ -89,6 +88,46 @@ def test_with_no_goal_a_policy_must_beat_random_commands_in_the_plant(
     assert progress.is_fit(progress.best) == fit
 
 
+@pytest.mark.parametrize(("episodes", "fit", "in_doubt"), [(1, True, True), (3, False, False)])
+def test_a_lucky_start_is_tried_again_and_then_counts_for_nothing(
+    tmp_path, monkeypatch, episodes, fit, in_doubt
+):
+    monkeypatch.chdir(write_rig(tmp_path))
+    changes = {"plant.hardware": False, "reference": None, "episode.reward": "x > 9"}
+    changes |= {"episode.fails_when": None}
+    journal = Journal.at(tmp_path / "rounds", "", 999)
+    lucky = RIG.replace("seed), 0.0,", "seed), 1e9,")
+    (tmp_path / "lucky.py").write_text(lucky)
+    kinds = [Kind.POKE, Kind.TRIAL, Kind.TRIAL, *[Kind.AGAIN] * (episodes - 1)]
+    for number, (kind, follows) in enumerate(zip(kinds, [None, 2, 3, 2, 2], strict=False), 1):
+        task = rigloop.load_task("lag.toml", changes, plant="lucky.py" if number == 2 else "lag.py")
+        rigloop.Policy(task, Linear({"x": Coordinate()}, [0], [[0]])).save(journal.policy(number))
+        journal.enter(round_ := Round(number, kind, 0, 60, Quota(60), follows))
+        policy = follows and journal.policy(follows)
+        bench.in_process(task, None, round_, policy, journal.log(number))
+    progress = Progress(task, journal)
+    assert progress.best.first.number == 2
+    assert (progress.is_fit(progress.best), progress.is_in_doubt) == (fit, in_doubt)
+
+
+def test_commands_that_a_dead_zone_swallows_grow_before_any_policy_is_tried(
+    tmp_path, monkeypatch, hasty
+):
+    monkeypatch.chdir(write_rig(tmp_path))
+    # It sinks to its limit, which keeps the commands small, unless they are strong enough.
+    sinking = RIG.replace("(command[0] - self.x)", "(command[0] * (abs(command[0]) > 1.5) - 0.9)")
+    (tmp_path / "lag.py").write_text(sinking)
+    task = rigloop.load_task("lag.toml", {"plant.hardware": False}, plant="lag.py")
+
+    def until_a_policy(line):
+        if "in the model" in line:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rigloop.tune(task, 2000, progress=until_a_policy)
+    assert np.abs(np.loadtxt("steps")).max() > 1.5
+
+
 def test_a_policy_that_has_only_failed_is_not_run_again(tmp_path, monkeypatch, hasty):
     monkeypatch.chdir(write_rig(tmp_path))
     changes = {"plant.hardware": False, "episode.fails_when": "abs(x) > 3"}
@@ -122,10 +161,12 @@ def test_it_says_why_a_plant_teaches_nothing(tmp_path, monkeypatch, hasty):
 
 
 @pytest.mark.parametrize(("earned", "verdict"), [(-99.5, "no better"), (-90, "better")])
-def test_a_policy_beats_their_controller_only_by_a_margin(tmp_path, earned, verdict):
-    journal, report = Journal.at(tmp_path, "", 100), Report("lspi")
+def test_a_policy_beats_their_controller_only_by_a_margin(
+    tmp_path, pendulum_policy, earned, verdict
+):
+    journal = Journal.at(tmp_path, "", 100)
     ours, theirs = record(1, [earned]), record(2, [-100])
-    report = words.reported(report, journal, words.Outcome.MET, ours, theirs, fit=True)
+    report = words.reported(pendulum_policy, journal, words.Outcome.MET, ours, theirs, fit=True)
     assert f"it did {verdict} than" in report.details["tuning"]["summary"]
 
 

@@ -39,6 +39,7 @@ class Round(msgspec.Struct, frozen=True):
         excitation: keys of the task's `[collect]` table.
         guard: the nearness to a limit at which the user's controller takes over from the policy.
         expected, spread: the mean return a tick in the model, and its deviation between episodes.
+        by_critic: whether it was planned for the actor-critic.
     """
 
     number: int
@@ -51,6 +52,7 @@ class Round(msgspec.Struct, frozen=True):
     guard: float | None = None
     expected: float = 0.0
     spread: float = 0.0
+    by_critic: bool = False
     transitions: int = 0
     episodes: int = 0
     successes: int = 0

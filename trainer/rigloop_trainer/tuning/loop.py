@@ -18,9 +18,10 @@ from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.evaluation.assessment import READY, has_goal
 from rigloop_trainer.identification import Cause, Identification, identify
 from rigloop_trainer.parallel.blas import one_blas_thread
+from rigloop_trainer.synthesis.dyna.learner import Learner
 from rigloop_trainer.synthesis.optimisation.ascent import network_in
 from rigloop_trainer.training import train
-from rigloop_trainer.tuning import words
+from rigloop_trainer.tuning import contacts, words
 from rigloop_trainer.tuning.bench import Bench
 from rigloop_trainer.tuning.design import planned_dither, planned_trial
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
@@ -53,6 +54,7 @@ class Tuning:
     say: Callable[[str], None]
     _objection: str = ""  # to the newest model or policy
     _dither_is_small: bool = False
+    _learner: Learner | None = None
 
     def __post_init__(self) -> None:
         self._progress = Progress(self.task, self.journal)
@@ -87,7 +89,7 @@ class Tuning:
         """Return why to stop, if it is time to."""
         if self._progress.has_met_task:
             return Outcome.MET
-        if self._progress.has_levelled_off:
+        if self._progress.has_levelled_off and not self._progress.is_in_doubt:
             return Outcome.LEVEL
         shortest = min(self._size, self.task.episode.max_steps) / 2
         return Outcome.SPENT if self._left < shortest else None
@@ -97,8 +99,10 @@ class Tuning:
         # An interruption may have left a first round with too little to train on.
         if self.journal.spent < min(self._size, LEAST_NEW) / 2 and not self.earlier:
             return self._excitation()
-        if has_goal(self.task) and best and self._is_promising(best):
+        if best and (self._is_promising(best) or self._progress.has_levelled_off):
             return self._confirmation(best)
+        if not self.supervised and contacts.is_called_for(self.journal, self._progress, self._left):
+            return self._by_critic()
         if rounds and (more := self._top_up()):
             return more
         if self.supervised and rounds and rounds[-1].policy and self._left >= 2 * self._size:
@@ -122,16 +126,19 @@ class Tuning:
             round_ = replace(again, excitation=safest.excitation)
         return replace(round_, quota=round_.quota._replace(wanted=missing))
 
-    def _excitation(self) -> Round:
-        """Return a round of random commands, alone or as a dither. Each starts bolder."""
+    def _amplitudes(self) -> tuple[float, float]:
+        """Return what random commands start at next, which is ever bolder, and may grow to."""
         least, most = amplitudes(self.task, open_loop=not self.supervised)
         if self._dither_is_small and self.task.collect.amplitude is None:
             most *= 2
-        least = min(least * 2 ** sum(each.collecting for each in self.journal.rounds), most)
+        return min(least * 2 ** sum(each.collecting for each in self.journal.rounds), most), most
+
+    def _excitation(self) -> Round:
+        """Return a round of random commands, alone or as a dither."""
         steps = min(self.task.collect.max_steps or self.task.episode.max_steps, self._size)
         round_ = self._round(Kind.DITHER if self.supervised else Kind.POKE, steps)
         quota = round_.quota._replace(most=round_.quota.wanted)
-        return replace(round_, quota=quota, excitation={"amplitude": [least, most]})
+        return replace(round_, quota=quota, excitation={"amplitude": [*self._amplitudes()]})
 
     def _with_new_policy(self) -> Round | None:
         """Train, and return the policy's first round, unless it is not worth one."""
@@ -167,6 +174,21 @@ class Tuning:
             return replace(round_, kind=Kind.EXPLORE, excitation=dither)
         return round_
 
+    def _by_critic(self) -> Round:
+        """Train with no identified model, and return the policy's first round."""
+        if not any(each.by_critic for each in self.journal.rounds):
+            self.say(words.NO_SMOOTH_MODEL)
+            return contacts.poking(self._excitation(), self.task)
+        self.say("Training on every round so far.")
+        logs = [self.journal.log(each.number) for each in self.journal.rounds]
+        self._learner = self._learner or Learner(self.task, self.seed)
+        with one_blas_thread():
+            policy = self._learner.trained(self.earlier, logs)
+        policy.save(self.journal.policy(number := len(self.journal.rounds) + 1))
+        self.say(words.forecast_of(policy))
+        round_ = self._round(Kind.TRIAL, self.task.episode.max_steps, number)
+        return contacts.planned(round_, policy, self.budget)
+
     def _trained(self, data: Transitions) -> tuple[Policy, Identification] | None:
         with one_blas_thread():
             model = identify(self.task, data, self.seed)
@@ -175,6 +197,10 @@ class Tuning:
         fatal = [f"  The model is no guide: {each.words}" for each in model.findings if each.fatal]
         for finding in (*small, *fatal[:1]):
             self.say(finding)
+        unheard = [f.words for f in model.findings if f.cause in (Cause.NO_EFFECT, Cause.IDLE_PART)]
+        if unheard and self._may_be_bolder():  # A dead zone may have swallowed the commands.
+            self._objection = "a command has shown no effect."
+            return None
         try:
             policy = train(
                 self.task,
@@ -193,6 +219,12 @@ class Tuning:
             return None
         return policy, model
 
+    def _may_be_bolder(self) -> bool:
+        """Return whether there is room for larger random commands than any so far."""
+        pokes = [each for each in self.journal.rounds if each.kind is Kind.POKE]
+        least, most = pokes[-1].excitation["amplitude"] if pokes else (1, 1)
+        return self.task.action.values is None and least < most and self._left >= 2 * self._size
+
     def _is_stalled(self) -> bool:
         """Return whether the last two rounds were trials that taught the model too little."""
         last = self.journal.rounds[-2:]
@@ -202,7 +234,7 @@ class Tuning:
     def _is_promising(self, best: Record) -> bool:
         """Return whether to confirm it. If its success was a surprise, a last round trains anew."""
         last = self._left < 2 * best.steps and self._progress.policy_of(best).exploration_only
-        return best.success_rate >= READY and not last
+        return has_goal(self.task) and best.success_rate >= READY and not last
 
     def _confirmation(self, best: Record) -> Round:
         """Return one more episode, so that the first to fall short is the last."""
@@ -243,6 +275,6 @@ class Tuning:
         ) is None:
             raise RunError(words.no_policy(self.journal, self._objection))
         fit = best is not None and progress.is_fit(best)
-        report = words.reported(policy.report, self.journal, outcome, best, progress.theirs, fit)
+        report = words.reported(policy, self.journal, outcome, best, progress.theirs, fit)
         task = replace(policy.task, plant=self.task.plant)  # No file keeps the name of its code.
         return Policy(task, policy.law, report, not fit, policy.fitted_plant)

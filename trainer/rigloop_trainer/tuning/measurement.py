@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -62,9 +63,19 @@ class Record:
         ticks = sum(len(each.earned) - 1 for each in self.episodes)
         return sum(float(each.earned[-1]) for each in self.episodes) / max(1, ticks)
 
+    @property
+    def usual_reward(self) -> float:
+        """The mean over the ticks of the median episode, which a lucky start does not raise."""
+        return median_low(float(e.earned[-1]) / max(1, len(e.earned) - 1) for e in self.episodes)
+
     def mean_return(self, steps: int) -> float:
         """Return the mean over the first `steps` ticks of each episode."""
         return float(np.mean([each.earned[: steps + 1][-1] for each in self.episodes]))
+
+
+def reward_spread(records: Iterable[Record]) -> float:
+    """Return the standard deviation over all of their ticks."""
+    return float(np.concatenate([np.diff(e.earned) for r in records for e in r.episodes]).std())
 
 
 def read_round(round_: Round, path: Path, hardware: bool) -> tuple[int, list[Episode]]:

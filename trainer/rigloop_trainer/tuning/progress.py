@@ -10,9 +10,17 @@ from rigloop_protocol.task.schema import Task
 from rigloop_simulator.plant import plant_of
 from rigloop_trainer.evaluation.assessment import READY, has_goal
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
-from rigloop_trainer.tuning.measurement import Episode, Record, Standing, read_round, standing_of
+from rigloop_trainer.tuning.measurement import (
+    Episode,
+    Record,
+    Standing,
+    read_round,
+    reward_spread,
+    standing_of,
+)
 
 CONFIRMING = 3  # episodes in all, before the task counts as met
+MARGIN = 0.5  # of the reward's deviation, by which a policy must beat random commands
 PATIENCE = 2  # policies in a row that are no better
 OVERPROMISE = 0.1  # of a return. While the model is further out, there is more to learn.
 
@@ -71,14 +79,30 @@ class Progress:
         if has_goal(self._task) or (standing := self._standing()) is None:
             return False
         last = [each for each in self._journal.rounds if each.untried][-1]
-        promised = (last.expected - last.spread) * last.steps
-        kept = last.mean_return >= promised - OVERPROMISE * abs(promised)
-        return standing.stale >= PATIENCE * (1 if kept else 2) and self.is_fit(standing.best)
+        patience = PATIENCE * (1 if _kept_promise(last) else 2)
+        return standing.stale >= patience and self.is_fit(standing.best)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the best policy may have been lucky: it had few episodes, and later ones fell
+        short of it."""
+        best, newest = self.best, self._records()[-1:]
+        alone = best is not None and best.first.number != newest[0].first.number
+        return best is not None and alone and len(best.episodes) < CONFIRMING
+
+    def is_let_down(self, count: int) -> bool:
+        """Return whether none of the last policies reached the goal, or did well as forecast."""
+        if len(last := self._records()[-count:]) < count:
+            return False
+        if has_goal(self._task):
+            return not any(each.success_rate for each in last)
+        return not any(_kept_promise(each.first) and self.is_fit(each) for each in last)
 
     def is_fit(self, record: Record) -> bool:
         """One trial that reaches the goal settles a forecast's doubt, and several overrule it.
 
-        With no goal, every episode that lasts succeeds, so it must beat random commands too.
+        With no goal, every episode that lasts succeeds, so it must beat random commands too: by
+        a margin that a rare reward lacks, and not by the luck of a start or two.
         """
         policy = self.policy_of(record)
         forecast, fit = policy.report.forecast, not policy.exploration_only
@@ -86,8 +110,12 @@ class Progress:
             fit |= len(record.episodes) > 1 or forecast.success_rate.high >= READY
         poked = self._record([each for each in self._journal.rounds if each.kind is Kind.POKE])
         if not has_goal(self._task) and poked is not None:
-            fit &= record.reliability > poked.reliability or record.mean_reward > poked.mean_reward
-        return fit and record.is_ready
+            earned = record.usual_reward
+            if forecast is not None and len(record.episodes) < CONFIRMING:
+                earned = min(earned, forecast.mean_return.high / forecast.steps)
+            gained = earned - poked.mean_reward > MARGIN * reward_spread([poked, record])
+            fit &= record.reliability > poked.reliability or gained
+        return bool(fit and record.is_ready)
 
     def policy_of(self, record: Record) -> Policy:
         return load_policy(self._journal.policy(record.first.policy or 0))
@@ -108,7 +136,20 @@ class Progress:
         episodes = [episode for each in judged for episode in self._episodes[each.number]]
         return Record(rounds[0], episodes, min(each.steps for each in judged), judged[0].dithered)
 
-    def _standing(self) -> Standing | None:
+    def _records(self) -> list[Record]:
         firsts = (each for each in self._journal.rounds if each.untried)
         records = (self._record(self._rounds_of(each.policy)) for each in firsts)
-        return standing_of(record for record in records if record is not None)
+        return [record for record in records if record is not None]
+
+    def _standing(self) -> Standing | None:
+        """The actor-critic's trials outrank the policies before them, unless those are proven."""
+        records = self._records()
+        if trials := [each for each in records if each.first.by_critic and not each.dithered]:
+            tested = (r for r in records if not r.first.by_critic and len(r.episodes) >= CONFIRMING)
+            records = [*filter(self.is_fit, tested), *trials]
+        return standing_of(records)
+
+
+def _kept_promise(round_: Round) -> bool:
+    promised = (round_.expected - round_.spread) * round_.steps
+    return round_.mean_return >= promised - OVERPROMISE * abs(promised)

@@ -9,6 +9,7 @@ import msgspec
 from rigloop_controller.policy import Policy
 from rigloop_controller.report import Report
 from rigloop_protocol.task.schema import Task
+from rigloop_trainer.evaluation.assessment import has_goal
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import NOTICEABLE, Record
 
@@ -21,6 +22,10 @@ _DOING = {
     Kind.AGAIN: "the policy of round {policy} again",
     Kind.BASELINE: "your controller alone, for comparison",
 }
+NO_SMOOTH_MODEL = (
+    "The model does not predict this plant, which may have contacts. From here, a network is "
+    "fitted in its place. That needs more data, and may take the rest of the budget."
+)
 
 
 class Outcome(Enum):
@@ -46,7 +51,7 @@ def ending(round_: Round, task: Task, spent: int, budget: int) -> str:
     result = f"{round_.failures} {failed}"
     if round_.episodes and not round_.collecting:
         result = (
-            f"{round_.successes} of {round_.episodes} succeeded, {result}, mean return "
+            f"{round_.successes} of {round_.episodes} {_passed(task)}, {result}, mean return "
             f"{round_.mean_return:,.5g}"
         )
     return f"  {round_.transitions * task.period:,.1f} s: {result}. Spent {spent:,} of {budget:,}."
@@ -55,10 +60,12 @@ def ending(round_: Round, task: Task, spent: int, budget: int) -> str:
 def forecast_of(policy: Policy) -> str:
     if (forecast := policy.report.forecast) is None:
         return "  The policy is untested: no model can be fitted."
+    expected = f"{forecast.success_rate.mean:.0%} of episodes succeed"
+    if not has_goal(policy.task):
+        expected = f"whole episodes earn {forecast.mean_return.mean:,.4g}"
     return (
         f"  {policy.report.details.get('chosen', policy.report.method)}: in the model, "
-        f"{forecast.success_rate.mean:.0%} of episodes succeed and "
-        f"{forecast.failure_rate.mean:.0%} fail."
+        f"{expected} and {forecast.failure_rate.mean:.0%} fail."
     )
 
 
@@ -75,7 +82,7 @@ def no_transitions(journal: Journal) -> str:
 
 
 def reported(
-    report: Report,
+    policy: Policy,
     journal: Journal,
     outcome: Outcome,
     best: Record | None,
@@ -83,7 +90,7 @@ def reported(
     fit: bool,
 ) -> Report:
     """Return a policy's report, with the account of its tuning in `details`."""
-    rounds = msgspec.to_builtins(journal.rounds)
+    task, report, rounds = policy.task, policy.report, msgspec.to_builtins(journal.rounds)
     account: dict[str, Any] = {
         "transitions": journal.spent,
         "rounds": len(rounds),
@@ -98,12 +105,13 @@ def reported(
     else:
         steps = min(best.steps, (theirs or best).steps)
         account["best"] = {"round": best.first.policy, **_figures(best, steps)}
-        lines.append(f"The best policy is that of round {best.first.policy}: {_told(best, steps)}")
+        told = _told(best, steps, task)
+        lines.append(f"The best policy is that of round {best.first.policy}: {told}")
         if theirs is not None:
             paired = dataclasses.replace(best, episodes=best.episodes[: len(theirs.episodes)])
             earned = paired.mean_return(steps)
             account["controller"] = _figures(theirs, steps) | {"new_mean_return": earned}
-            lines.append(f"Your controller: {_told(theirs, steps)}")
+            lines.append(f"Your controller: {_told(theirs, steps, task)}")
             lines.append(f"In as many episodes, the new policy earned {earned:,.5g}.")
             gain = best.reliability - theirs.reliability
             gain = gain or earned - (own := theirs.mean_return(steps)) - NOTICEABLE * abs(own)
@@ -129,10 +137,15 @@ def _figures(record: Record, steps: int) -> dict[str, float]:
     }
 
 
-def _told(record: Record, steps: int) -> str:
+def _passed(task: Task) -> str:
+    """With no goal, all that an episode can do is not to fail."""
+    return "succeeded" if has_goal(task) else "lasted"
+
+
+def _told(record: Record, steps: int, task: Task) -> str:
     successes = sum(each.succeeded for each in record.episodes)
     how = " under a dither" * record.dithered
     return (
-        f"{successes} of {len(record.episodes)} episodes succeeded{how}, with a mean return of "
-        f"{record.mean_return(steps):,.5g} over {steps:,} ticks."
+        f"{successes} of {len(record.episodes)} episodes {_passed(task)}{how}, with a mean return "
+        f"of {record.mean_return(steps):,.5g} over {steps:,} ticks."
     )

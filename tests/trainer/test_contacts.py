@@ -1,0 +1,89 @@
+"""The actor-critic for plants with contacts, and when a tuning turns to it."""
+
+import numpy as np
+import pytest
+
+import rigloop
+from rigloop_trainer.synthesis.dyna.learner import METHOD, Learner
+from rigloop_trainer.synthesis.dyna.perceptron import Perceptron
+from rigloop_trainer.tuning import contacts, words
+
+TASK = """
+period = 0.1
+state = { bat = {}, ball = {}, speed = {} }
+action = { column = "u", range = [-2, 2], safe = 0 }
+episode = { reward = "speed > 0.25", max_steps = 100 }
+"""
+# The ball rolls back to the bat, and leaves it as fast as it was struck.
+RIG = """
+import random
+
+import rigloop
+
+
+class Bat(rigloop.Plant):
+    def reset(self, seed):
+        self.bat, self.ball, self.speed = 0.0, random.Random(seed).uniform(0, 0.5), 0.0
+        return [self.bat, self.ball, self.speed]
+
+    def step(self, command):
+        move = 0.5 * (command[0] / 2 - self.bat)
+        self.bat, self.speed = self.bat + move, 0.9 * self.speed - 0.05
+        self.ball += self.speed
+        if self.ball < self.bat:
+            self.ball, self.speed = self.bat, max(move, 0)
+        return [self.bat, self.ball, self.speed]
+"""
+
+
+@pytest.fixture
+def bat(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("rigloop_trainer.synthesis.dyna.dynamics.HIDDEN", (32, 32))
+    (tmp_path / "bat.toml").write_text(TASK)
+    (tmp_path / "bat.py").write_text(RIG)
+    return rigloop.load_task("bat.toml", plant="bat.py")
+
+
+@pytest.mark.parametrize("bounded", [False, True])
+def test_a_perceptrons_adjoint_is_its_finite_difference(bounded):
+    random = np.random.default_rng(0)
+    network = Perceptron([4, 8, 8, 2], random, bounded)
+    x, weights = (random.normal(size=(5, n)).astype(np.float32) for n in (4, 2))
+    steps = 0.01 * np.eye(4, dtype=np.float32)
+    slopes = [((network(x + h) - network(x - h)) * weights).sum(axis=1) / 0.02 for h in steps]
+    network(x)
+    np.testing.assert_allclose(network.back(weights), np.transpose(slopes), atol=2e-4)
+
+
+def test_the_actor_learns_to_strike_a_ball_and_its_file_does_the_same(bat):
+    log = rigloop.collect(bat, 15)
+    Learner(bat, 0).trained([log], []).save("bat.json")
+    policy = rigloop.load_policy("bat.json")
+    earned = rigloop.evaluate(policy, 5, task=bat).mean_return
+    assert earned > 1.5 * log.rewards.sum() / 15
+    assert policy.report.forecast.mean_return.mean == pytest.approx(earned, rel=0.35)
+    assert not policy.exploration_only
+
+
+def test_a_tuning_that_its_model_lets_down_turns_to_the_critic_and_carries_on_there(
+    bat, monkeypatch
+):
+    small = {"LEAST_TRIED": 300, "LEAST_LEFT": 600, "POKING": 400, "SIZE": 200, "LET_DOWN": 1}
+    for name, value in small.items():
+        monkeypatch.setattr(contacts, name, value)
+    monkeypatch.setattr("rigloop_trainer.synthesis.optimisation.settings.MAX_ITERATIONS", 5)
+    task, news = rigloop.load_task(bat, {"episode.reward": "speed > 99"}), []
+
+    def interrupt(line):
+        news.append(line)
+        if METHOD in line:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rigloop.tune(task, 1500, folder="rounds", progress=interrupt)
+    rigloop.tune(task, 1500, folder="rounds", progress=news.append).save("bat.json")
+    policy = rigloop.load_policy("bat.json")
+    assert news.count(words.NO_SMOOTH_MODEL) == 1
+    assert (policy.report.method, policy.report.transitions) == (METHOD, 1500)
+    assert policy.exploration_only  # It earned nothing.

@@ -1,0 +1,81 @@
+"""What logged and imagined transitions are worth to the critic."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rigloop_controller.coordinates import from_unit_range
+from rigloop_protocol.common.arrays import Flags, Matrix
+from rigloop_protocol.program.compiler import compile_program, needed_by
+from rigloop_protocol.program.graph import Op, Value, inputs
+from rigloop_protocol.program.maths import sqrt
+from rigloop_protocol.program.runner import run_on_columns
+from rigloop_protocol.task.expressions import condition
+from rigloop_protocol.task.outcome import Ending, judge
+from rigloop_protocol.task.schema import Task
+from rigloop_trainer.synthesis.dyna.dynamics import Steps
+from rigloop_trainer.synthesis.optimisation.relaxation import softened
+
+WIDTH = 0.3  # of a comparison, as a share of the usual distance between its sides
+WIDE_SHARE = 0.25  # of it is as wide as that distance, to show the way from afar
+GOAL = 0.5  # usual rewards, for a tick at the goal
+
+
+class Judged(NamedTuple):
+    """The `value` for learning, then the task's own outcome."""
+
+    value: Matrix
+    reward: Matrix
+    ending: Matrix
+    holding: Matrix
+
+    @property
+    def reached(self) -> Flags:
+        """For rollouts, of shape (ticks, rollouts): whether none before it has ended its own."""
+        ended = self.ending != Ending.NONE
+        reached: Flags = np.cumsum(ended, axis=0) == ended
+        return reached
+
+
+class Rewards:
+    """The reward with its comparisons softened, over its root mean square in the log.
+
+    Success also earns 1 for ever, and failure costs as much. Endings stay sharp: a soft one would
+    pay for hovering near the goal.
+    """
+
+    def __init__(self, task: Task, log: Steps, discount: float) -> None:
+        left, reached = (
+            dict(zip(task.signals, inputs(len(task.signals)), strict=True)) for _ in "ab"
+        )
+        unit, episode = inputs(len(task.action.names)), task.episode
+        given, command = [*left.values(), *unit, *reached.values()], from_unit_range(task, unit)
+
+        def sizes(values: list[Value]) -> list[float]:
+            found = run_on_columns(compile_program(given, values), np.hstack(log).T)
+            roots = np.sqrt(np.mean(np.nan_to_num(found, posinf=0, neginf=0) ** 2, axis=1))
+            return [root or 1.0 for root in roots.tolist()]
+
+        def soft(value: Value) -> Value:
+            compared = [v for v in needed_by([value]) if v.op in (Op.LESS, Op.LESS_EQUAL)]
+            margins = sizes([each.arguments[1] - each.arguments[0] for each in compared])
+            return softened(value, dict(zip(compared, margins, strict=True)), _step)
+
+        outcome = judge(task, left, command, reached)
+        endless = replace(task, episode=replace(episode, fails_when=None, succeeds_when=None))
+        running = judge(endless, left, command, reached).reward
+        value = (soft(running) + outcome.reward - running) * (1 / sizes([soft(running)])[0])
+        value += GOAL * soft(condition(episode.holds_when or episode.succeeds_when or "0", reached))
+        value += (outcome.ending > 0) * (2 * outcome.ending - 3) * (1 / (1 - discount))
+        self._program = compile_program(given, [value, *outcome])
+
+    def __call__(self, steps: Steps) -> Judged:
+        given = np.concatenate(steps, axis=-1)
+        found = run_on_columns(self._program, given.reshape(-1, given.shape[-1]).T)
+        return Judged(*np.nan_to_num(found, posinf=0, neginf=0).reshape(-1, *given.shape[:-1]))
+
+
+def _step(x: Value) -> Value:
+    narrow, wide = (x / sqrt(width**2 + x * x) for width in (WIDTH, 1))
+    return 0.5 + 0.5 * (narrow + WIDE_SHARE * (wide - narrow))

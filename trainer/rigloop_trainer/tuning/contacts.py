@@ -1,0 +1,68 @@
+"""When a tuning gives up on the identified model for an actor-critic, and its rounds from then."""
+
+from msgspec.structs import replace
+
+from rigloop_controller.policy import Policy
+from rigloop_protocol.task.schema import Task, parts
+from rigloop_simulator.quota import Quota
+from rigloop_trainer.evaluation.assessment import has_goal
+from rigloop_trainer.synthesis.dyna.learner import suits
+from rigloop_trainer.tuning.journal import Journal, Kind, Round
+from rigloop_trainer.tuning.progress import Progress
+
+LET_DOWN = 3  # policies in a row
+LEAST_TRIED, LEAST_LEFT = (
+    1500,
+    6000,
+)  # ticks: a fair try for the model's policies, and for a network
+UNEXPLAINED = 0.5  # of the error of guessing no change
+SIZE, ROUNDS = 500, 30  # A round has so many ticks, or this share of the budget if that is more.
+DITHER, HOLD = 0.6, 8  # of half the range, falling with the budget; and ticks
+POKING, EPISODE = 2000, 200  # ticks
+PLAIN = 4  # rounds at the end have no dither
+
+
+def is_called_for(journal: Journal, progress: Progress, left: int) -> bool:
+    """Return whether the model keeps letting the plant down, and does not predict its log."""
+    if any(each.by_critic for each in journal.rounds):
+        return True
+    tried = sum(each.transitions for each in journal.rounds if each.policy)
+    if tried < LEAST_TRIED or left < LEAST_LEFT or not progress.is_let_down(LET_DOWN):
+        return False
+    policy = next(progress.policies())
+    predictions = policy.report.forecast.predictions.values() if policy.report.forecast else []
+    return suits(policy.task) and any(p.error > UNEXPLAINED * p.unchanged for p in predictions)
+
+
+def poking(round_: Round, task: Task) -> Round:
+    """Return a round of random commands with many starts, and quick enough to cause impacts."""
+    excitation = round_.excitation | {"hold": task.collect.hold or HOLD}
+    quota = Quota(POKING, POKING, POKING / 4)
+    return replace(round_, steps=_short(task), quota=quota, excitation=excitation, by_critic=True)
+
+
+def _short(task: Task) -> int:
+    """Return the ticks of an episode that is cut short, unless it may need longer to succeed."""
+    whole = task.episode.max_steps
+    return whole if task.episode.succeeds_when else min(EPISODE, whole)
+
+
+def planned(round_: Round, policy: Policy, budget: int) -> Round:
+    """Return a new policy's trial, cut into short episodes, for most is learned from their starts.
+
+    It has a dither until the policy is expected to reach the goal, or the budget is nearly spent.
+    """
+    task, forecast, left = policy.task, policy.report.forecast, int(round_.quota.most)
+    assert forecast is not None
+    size = max(SIZE, budget // ROUNDS)
+    promising = has_goal(task) and not policy.exploration_only
+    if not (promising or left < PLAIN * size):
+        amplitude = min(DITHER * left / budget, parts(task.collect.amplitude or 1.0)[-1])
+        dither = {"amplitude": [amplitude] * 2, "hold": task.collect.hold or 4 * HOLD}
+        round_ = replace(round_, kind=Kind.EXPLORE, excitation=dither)
+    steps = min(left, task.episode.max_steps if promising else _short(task))
+    mean, low, high = (each / forecast.steps for each in forecast.mean_return)
+    quota = Quota(left, left if left < 1.5 * size else size, size / 2)
+    return replace(
+        round_, steps=steps, quota=quota, expected=mean, spread=(high - low) / 2, by_critic=True
+    )

@@ -143,6 +143,10 @@ CASES = {
         Balancing("balancer", "../rigs/balancer.py", 5, 6000, 5, controller="pid.py"),
         Case("ball-in-cup", "suites.py", 800, 15_000),
         Case("finger", "suites.py", 800, 15_000, episodes=3),
-        Case("lander", "suites.py", 200, 15_000, episodes=20),
+        Case("lander", "suites.py", 200, 15_000, episodes=50),
+        # Held out: nothing in rigloop was chosen with these in view.
+        Case("reacher-hard", "suites.py", 800, 2500),
+        Case("point-mass", "suites.py", 800, 2500),
+        Case("inverted-pendulum", "suites.py", 950, 1500),
     ]
 }

@@ -54,10 +54,10 @@ class Inspection:
 def inspect(policy: Policy) -> Inspection:
     """Return a policy's step responses and stability margins, in the model that it holds."""
     if policy.fitted_plant is None:
-        raise InputError(
-            "the policy holds no model to inspect it in, since it is untested. Train it again with "
-            "no --method."
-        )
+        why = "it is untested. Train it again with no --method."
+        if policy.report.forecast is not None:
+            why = "no smooth model fits its plant. Measure it with `rigloop evaluate`."
+        raise InputError(f"the policy holds no model to inspect it in, since {why}")
     task = on_fitted_plant(policy.task, policy.fitted_plant)
     tracked, details = Tracked(task, model_of(policy.fitted_plant)), policy.report.details
     pid, length = None, LENGTH

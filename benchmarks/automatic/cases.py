@@ -48,18 +48,18 @@ class Case:
         last = (~recording.starts).nonzero()[0][wanted - 1]
         return transitions_from(self.task, recording[: last + 1])
 
-    def train(self, seed, task=None):
+    def train(self, seed):
         """Collect and train in rounds. Return the last policy, and the most CPU seconds."""
         logs, policy, longest = [], None, 0.0
         for round_ in range(self.rounds):
             logs.append(self.log(seed + 1000 * round_, self.transitions // self.rounds, policy))
             data, began = rigloop.Transitions.joined(logs), time.process_time()
-            policy = rigloop.train(task or self.task, data, auto=True, explore=True, seed=seed)
+            policy = rigloop.train(self.task, data, auto=True, explore=True, seed=seed)
             longest = max(longest, time.process_time() - began)
         return policy, longest
 
-    def judge(self, policy, seed, record=False):
-        return rigloop.evaluate(policy, self.episodes, 10**6 + seed, task=self.true, record=record)
+    def judge(self, policy, seed):
+        return rigloop.evaluate(policy, self.episodes, 10**6 + seed, task=self.true)
 
     def result(self, evaluation):
         """Return the figure that the mark is for. The paper counts steps."""
@@ -107,11 +107,6 @@ def recipes():
         )
         for task, n, logs in sizes
     }
-
-
-def bicycles():
-    task = rigloop.load_task("bicycle")
-    return {f"bicycle-{n}": Case(task, first_seed=120, logged_episodes=n) for n in (50, 500)}
 
 
 def heading(*titles):

@@ -4,7 +4,6 @@ import cases
 import click
 import numpy as np
 from cases import heading, row
-from msgspec.structs import replace
 
 import rigloop
 from rigloop_trainer.evaluation.assessment import READY
@@ -108,39 +107,6 @@ def forecasts(tallies):
             f"{np.median([100 * (high - low) for low, high, _ in rates]):.0f} points",
             sum(low <= truth <= high for low, high, truth in returns),
         )
-
-
-@command(cases.bicycles(), 5)
-def bicycle(chosen):
-    """The share of rides that arrive, against the default recipe on the same logs."""
-    heading("Episodes logged", "Automatic", "Default recipe")
-    for case, seeds in chosen:
-        shares = []
-        for seed in seeds:
-            policies = (
-                case.train(seed)[0],
-                rigloop.train(case.task, case.log(seed), "recipe", check=False),
-            )
-            shares.append([case.judge(policy, seed).success_rate for policy in policies])
-        row(case.logged_episodes, *(f"{share:.0%}" for share in np.mean(shares, axis=0)))
-
-
-@command(cases.classics() | cases.suite(), 10, usual=("swing-up", "tank"))
-def smooth(chosen):
-    """The change of command per tick in an episode's last quarter, and the return."""
-
-    def figures(case, seed, is_smooth):
-        task = replace(case.task, action=replace(case.task.action, smooth=is_smooth))
-        truth = case.judge(case.train(seed, task)[0], seed, record=True)
-        commands = truth.each.recording.commands[0].reshape(case.episodes, -1)[:, :-1]
-        late = commands[:, commands.shape[1] * 3 // 4 :]
-        return np.abs(np.diff(late)).mean() / np.ptp(task.action.ranges[0]), truth.mean_return
-
-    heading("Plant", "Change per tick", "Smooth", "Return", "Smooth")
-    for case, seeds in chosen:
-        both = [[figures(case, seed, is_smooth) for is_smooth in (False, True)] for seed in seeds]
-        changes, returns = np.mean(both, axis=0).T
-        row(case.label, *(f"{c:.1%}" for c in changes), *(f"{r:.3g}" for r in returns))
 
 
 if __name__ == "__main__":

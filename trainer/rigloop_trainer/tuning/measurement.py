@@ -140,7 +140,7 @@ def standing_of(records: Iterable[Record]) -> Standing | None:
     """Return how the policies stand, given in the order in which they were trained.
 
     A later policy has learned from more, so it takes the place of the best unless it is less
-    reliable, or earns noticeably less, by over a standard error. Picking the highest of a few noisy
+    reliable, or earns noticeably less, by two standard errors. Picking the highest of a few noisy
     returns would often pick the luckiest start.
     """
     standing = None
@@ -152,7 +152,7 @@ def standing_of(records: Iterable[Record]) -> Standing | None:
         steps = min(new.steps, best.steps)
         ours, theirs = new.mean_return(steps), best.mean_return(steps)
         spread = steps * min(new.first.spread, best.first.spread)
-        error = spread * math.sqrt(1 / len(new.episodes) + 1 / len(best.episodes))
+        error = 2 * spread * math.sqrt(1 / len(new.episodes) + 1 / len(best.episodes))
         error = max(error, NOTICEABLE * abs(theirs))
         if new.reliability < best.reliability or ours < theirs - error:
             standing = Standing(best, stale + 1)

@@ -137,7 +137,7 @@ CASES = {
         Case("pendulum", "suites.py", 800, 2500, episodes=20),
         Case("reacher", "suites.py", 800, 2500),
         Case("double-pendulum", "suites.py", 9100, 1500),
-        Case("reacher-v5", "suites.py", -3.75, 1500, episodes=200),
+        Case("reacher-v5", "suites.py", -3.75, 1500, episodes=1000),
         Case("quadrotor", "rigs.py", -0.02, 2000, 2, closeness),
         Case("quadrotor-references", "rigs.py", -0.02, 2000, 2, closeness_by_reference, circle),
         Balancing("balancer", "../rigs/balancer.py", 5, 6000, 5, controller="pid.py"),

@@ -23,6 +23,7 @@ from rigloop_trainer.identification import identify
 from rigloop_trainer.synthesis.equilibrium import equilibrium_of
 from rigloop_trainer.synthesis.feedback import operating_point
 from rigloop_trainer.synthesis.optimisation import ascent, settings
+from rigloop_trainer.synthesis.optimisation.candidates import network_candidate
 from rigloop_trainer.synthesis.optimisation.gradients import OpenLoop, PolicyGradient
 from rigloop_trainer.synthesis.optimisation.relaxation import Samples, softened
 from rigloop_trainer.synthesis.optimisation.soap import Soap
@@ -142,6 +143,17 @@ def test_a_network_costs_what_lqr_does_on_a_linear_plant_and_one_seed_gives_one_
     law = ascent.optimised(point)
     assert PLANT.excess_cost(point.problem.policy(law)) < 1.05
     assert ascent.optimised(point, law, 3) == ascent.optimised(point, law, 3)
+
+
+def test_a_network_that_training_cannot_improve_gives_way_to_a_new_one(model, monkeypatch):
+    monkeypatch.setattr(settings, "MAX_ITERATIONS", 150)
+    point = point_of(PLANT.task(), model)
+    stuck = ascent.optimised(point, iterations=0)
+    stuck = replace(
+        stuck, layers=[*stuck.layers[:-1], [[*row[:-1], 1e6] for row in stuck.layers[-1]]]
+    )
+    found = network_candidate(point, [], stuck, lambda: None)
+    assert PLANT.excess_cost(found.policy) < 1.5
 
 
 def test_a_warm_start_is_the_same_function_in_other_coordinates():

@@ -41,6 +41,8 @@ def optimised(
     gradient_of = PolicyGradient(open_loop, coordinates, samples, ticks, 1 - 2 / horizon)
 
     layers = _fresh(point, coordinates) if start is None else _carried_over(start, coordinates)
+    if iterations == 0:
+        return Network(coordinates, [layer.tolist() for layer in layers])
     optimisers = [Soap(*layer.shape) for layer in layers]
     iterations = iterations or min(settings.TICKS // ticks, settings.MAX_ITERATIONS)
     draw = _scenarios(point, iterations * settings.ROLLOUTS, _TRAINING)
@@ -105,7 +107,8 @@ def _coordinates(point: OperatingPoint, samples: Mapping[str, Matrix]) -> dict[s
 
 def _fresh(point: OperatingPoint, coordinates: Mapping[str, Coordinate]) -> list[Matrix]:
     """Return random layers whose commands lie about the equilibrium's."""
-    random, command = point.problem.scenarios.random(_WEIGHTS), point.equilibrium.command
+    scenarios, command = point.problem.scenarios, point.equilibrium.command
+    random = scenarios.random(_WEIGHTS, len(scenarios.model.starts))  # New in each round.
     sizes = [embedding_size(coordinates), *settings.HIDDEN, len(command)]
     layers = [random.normal(0, (n + 1) ** -0.5, (m, n + 1)) for n, m in pairwise(sizes)]
     layers[-1][:, -1] = np.arctanh(np.clip(point.normalised(command), -0.5, 0.5))

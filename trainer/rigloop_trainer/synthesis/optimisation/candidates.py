@@ -16,7 +16,7 @@ from rigloop_trainer.synthesis.feedback import OperatingPoint
 from rigloop_trainer.synthesis.handover import handing_over
 from rigloop_trainer.synthesis.optimisation import settings
 from rigloop_trainer.synthesis.optimisation.ascent import optimised
-from rigloop_trainer.synthesis.problem import Candidate
+from rigloop_trainer.synthesis.problem import Candidate, ranked
 from rigloop_trainer.synthesis.settings import TIE
 
 NAME = "a network, by policy optimisation"
@@ -30,13 +30,33 @@ def network_candidate(
 ) -> Candidate:
     """Return a network. It hands over to a law that holds the equilibrium, unless that is worse."""
     problem = point.problem
-    alone = problem.candidate(NAME, problem.policy(optimised(point, start, progress=progress)))
+    alone = _best_network(point, start, progress)
     if problem.task.reference:  # Then there is no one equilibrium.
         return alone
     # A linear law wins a tie, for it is exact and has margins.
     handicap = alone.score._replace(value=alone.score.value - TIE * abs(alone.score.value))
     switched = [handing_over(point, alone, holder) for holder in holders]
     return [alone, *switched][best_of([handicap, *(each.score for each in switched)])]
+
+
+def _best_network(
+    point: OperatingPoint, start: Network | None, progress: Callable[[], None]
+) -> Candidate:
+    """Train on from `start`. If that gains little, it may be a local optimum: so start anew too."""
+    problem = point.problem
+
+    def trained(start: Network | None, iterations: int | None = None) -> Candidate:
+        return problem.candidate(
+            NAME, problem.policy(optimised(point, start, iterations, progress))
+        )
+
+    found = trained(start)
+    if start is None or does_the_task(point, found.score):
+        return found
+    gain = found.score.value - trained(start, 0).score.value
+    if gain > settings.SMALL_GAIN * problem.scenarios.horizon:
+        return found
+    return ranked([found, trained(None)])[0]
 
 
 def does_the_task(point: OperatingPoint, score: Score) -> bool:

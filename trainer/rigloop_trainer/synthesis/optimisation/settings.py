@@ -1,6 +1,7 @@
 """The tuned numbers of policy optimisation. A pair runs from the first iteration to the last."""
 
 RELIABLE, SMALL_REGRET = 0.9, 0.05  # A simple law will do: its success rate, and spreads a tick.
+SMALL_GAIN = 0.02  # spreads a tick. If more training gains less, a new network is tried too.
 
 HIDDEN = (31, 31)  # With the unit that carries the biases, each fills two vectors of 16.
 ROLLOUTS = 32

@@ -3,7 +3,6 @@
 # Scoring
 SCORING_ROUNDS = 4  # episodes for each member, when candidates are compared
 FINALISTS = 3  # which then run whole episodes
-HOPELESS = 0.25  # A success rate. If no candidate reaches it, the highest return wins.
 TIE = 1e-3  # of the value, within which a policy on the user's own basis wins
 
 # The equilibrium

@@ -107,9 +107,6 @@ def synthesise(
         candidates = ranked([*candidates, network_candidate(point, holders, earlier, progress)])
     favoured = [each for each in candidates if each.name in on_log]
     chosen = _selected(problem, [*candidates[: settings.FINALISTS], *given], favoured, cluster)
-    if max(each.score.success_rate for each in [*candidates, *given]) < settings.HOPELESS:
-        # It is only for exploring, and one that never fails because it never tries teaches nothing.
-        chosen = max([*candidates, *given], key=lambda each: each.score.mean_return)
     return Synthesis(problem, chosen, [*candidates, *given])
 
 

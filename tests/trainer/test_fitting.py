@@ -1,5 +1,6 @@
 """Identification, one stage at a time, each against an answer that was reached another way."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -15,6 +16,7 @@ from rigloop_simulator.plants.fitted import on_fitted_plant, table_of
 from rigloop_trainer.identification import Cause, identify
 from rigloop_trainer.identification.diagnosis import diagnose, without_runaways
 from rigloop_trainer.identification.ensemble import Uncertainty
+from rigloop_trainer.identification.fitting import held_out
 from rigloop_trainer.identification.kalman import KalmanFilter
 from rigloop_trainer.identification.library import Structure, blank_model
 from rigloop_trainer.identification.noise import Noise
@@ -236,6 +238,14 @@ def test_an_angle_that_turns_far_in_a_tick_is_taken_midway_unless_the_plant_is_e
     angle, rate, speed = np.transpose(states) + noise((3, 400), 0.01)
     found = identified(task, angle=angle, rate=rate, speed=speed, action=pushes)
     assert ("sin(angle[k+½])" in repr(found)) == (substeps > 1)
+
+
+def test_what_is_held_out_of_many_short_episodes_comes_from_all_over_the_log():
+    series = series_with(x=lag(commands(400)), action=commands(400))
+    assert np.flatnonzero(held_out(series)).tolist() == [*range(320, 400)]
+    since = np.append(np.arange(200) % 10, np.arange(200))  # A long episode stays whole.
+    held = held_out(dataclasses.replace(series, since=since, starts=since == 0))
+    assert held.reshape(8, 50).sum(axis=1).tolist() == [10] * 4 + [0] * 4
 
 
 def test_a_hidden_vibration_mode_is_found():

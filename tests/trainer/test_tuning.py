@@ -178,6 +178,14 @@ def test_a_task_with_only_a_reward_stops_when_rounds_no_longer_improve():
     assert [each["kind"] for each in account["history"]] == ["trial"] * 3
 
 
+def test_with_no_goal_trials_begin_a_few_falls_long_and_double_while_none_fails():
+    task = rigloop.load_task("pendulum", {"collect.max_steps": None})
+    poke, *trials = rigloop.tune(task, 3000).report.details["tuning"]["history"]
+    assert [each["failures"] for each in trials[:3]] == [0, 0, 0]
+    assert trials[0]["steps"] == pytest.approx(5 * poke["transitions"] / poke["episodes"], rel=0.3)
+    assert [each["steps"] // trials[0]["steps"] for each in trials[:3]] == [1, 2, 4]
+
+
 def test_a_policy_that_is_not_fit_replaces_nothing(tmp_path, pendulum_policy, capsys):
     write_rig(tmp_path)
     pendulum_policy.save(good := tmp_path / "good.json")

@@ -27,7 +27,7 @@ from rigloop_trainer.identification.simulation_error import fit_runs, runs_in
 from rigloop_trainer.identification.stepwise import ITERATIONS
 
 Estimator: TypeAlias = Callable[[Series, bool], Matrix]
-HELD_OUT = 0.2
+HELD_OUT, MANY_EPISODES = 0.2, 10
 MAX_ROWS = 8000  # More would cost time, and hardly sharpen a regression.
 WORTH_REFINING = 8.0  # rows, times the share of the motion that is left unexplained
 WORTH_SHOOTING = 600  # rows
@@ -52,6 +52,15 @@ class Fitted(NamedTuple):
 
 
 def held_out(series: Series) -> Flags:
+    """Return every fifth of many short episodes, or else the last fifth of the ticks.
+
+    Where logs differ, the last alone would favour whichever model best guesses what it never saw.
+    """
+    episodes = np.cumsum(series.since == 0)
+    lengths = np.bincount(episodes)
+    short = np.flatnonzero((lengths > 0) & (lengths < HELD_OUT * len(series)))
+    if len(short) >= MANY_EPISODES:
+        return np.isin(episodes, short[:: -round(1 / HELD_OUT)])
     return np.arange(len(series)) >= (1 - HELD_OUT) * len(series)
 
 

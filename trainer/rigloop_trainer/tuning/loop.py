@@ -142,7 +142,7 @@ class Tuning:
 
     def _with_new_policy(self) -> Round | None:
         """Train, and return the policy's first round, unless it is not worth one."""
-        # The end of the data is held out to choose a model, and a calm trial would tell none apart.
+        # The end of the data may be held out to choose a model, and a calm trial tells none apart.
         rounds = sorted(self.journal.rounds, key=lambda each: (each.collecting, -each.number))
         logs = [*(self.journal.log(each.number) for each in rounds), *self.earlier]
         data, number = read_logs(self.task, logs), len(self.journal.rounds) + 1
@@ -160,6 +160,8 @@ class Tuning:
         most = min(self.task.episode.max_steps, self._left)
         # What would be too little for another round goes to this one.
         least = most if self._left < 1.5 * self._size else min(self._size, most)
+        if not has_goal(self.task):
+            least = int(min(least, self._progress.telling_length))
         trial = planned_trial(policy, model, least, most, self.seed)
         round_ = self._round(Kind.TRIAL, trial.steps, number)
         quota = round_.quota._replace(enough=0)  # One failure says what several would.

@@ -1,6 +1,8 @@
 """How far a tuning has come: what its rounds' logs say, and what follows from that."""
 
+import math
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,6 +23,7 @@ from rigloop_trainer.tuning.measurement import (
 
 CONFIRMING = 3  # episodes in all, before the task counts as met
 MARGIN = 0.5  # of the reward's deviation, by which a policy must beat random commands
+LIVES = 5  # times the usual length of an episode that failed
 PATIENCE = 2  # policies in a row that are no better
 OVERPROMISE = 0.1  # of a return. While the model is further out, there is more to learn.
 
@@ -89,6 +92,16 @@ class Progress:
         best, newest = self.best, self._records()[-1:]
         alone = best is not None and best.first.number != newest[0].first.number
         return best is not None and alone and len(best.episodes) < CONFIRMING
+
+    @property
+    def telling_length(self) -> float:
+        """Ticks in which a policy would mostly fail, if at all, doubled for each that has not.
+
+        Short episodes try more starts, and the model learns little from a plant at rest.
+        """
+        lives = [len(e.earned) for each in self._episodes.values() for e in each if e.failed]
+        clean = takewhile(lambda record: record.success_rate == 1, reversed(self._records()))
+        return LIVES * float(np.median(lives)) * 2.0 ** len([*clean][:20]) if lives else math.inf
 
     def is_let_down(self, count: int) -> bool:
         """Return whether none of the last policies reached the goal, or did well as forecast."""

@@ -124,8 +124,8 @@ class Policy:
         """Refuse to put a policy in charge of a plant if it is for exploration only."""
         if self.exploration_only:
             raise InputError(
-                "the policy is for exploration only: it did not do its task in rehearsal. Log with "
-                "it (`rigloop collect --policy`), and train again on all the logs."
+                "the policy is for exploration only: it did not do its task in rehearsal. Tune "
+                "for longer, or log with it (`rigloop collect --policy`) and train on all the logs."
             )
 
     def task_on(self, other: Task) -> Task:

@@ -82,6 +82,8 @@ def tune(
             check_tested(theirs, task)
     given = read_logs(task, earlier).states.tobytes() if earlier else b""
     known_by = theirs.law if isinstance(theirs, Policy) else type(controller).__name__
+    code = [(task.plant or {}).get("file"), None if isinstance(theirs, Policy) else controller]
+    given += b"".join(Path(each).read_bytes() for each in code if isinstance(each, str | Path))
     identity = msgspec.json.encode([task_tables(task), seed, known_by]) + given
 
     listeners = [] if progress is None else [progress]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rigloop
+from rigloop_controller.report import Prediction
 from rigloop_trainer.synthesis.dyna.learner import METHOD, Learner
 from rigloop_trainer.synthesis.dyna.perceptron import Perceptron
 from rigloop_trainer.tuning import contacts, words
@@ -69,11 +70,12 @@ def test_the_actor_learns_to_strike_a_ball_and_its_file_does_the_same(bat):
 def test_a_tuning_that_its_model_lets_down_turns_to_the_critic_and_carries_on_there(
     bat, monkeypatch
 ):
-    small = {"LEAST_TRIED": 300, "LEAST_LEFT": 600, "POKING": 400, "SIZE": 200, "LET_DOWN": 1}
+    small = {"LEAST_SPENT": 300, "LEAST_LEFT": 600, "POKING": 400, "SIZE": 200, "LET_DOWN": 1}
     for name, value in small.items():
         monkeypatch.setattr(contacts, name, value)
     monkeypatch.setattr("rigloop_trainer.synthesis.optimisation.settings.MAX_ITERATIONS", 5)
-    task, news = rigloop.load_task(bat, {"episode.reward": "speed > 99"}), []
+    changes = {"episode.reward": "speed > 99", "state.swing": {"rate_of": "bat"}}
+    task, news = rigloop.load_task(bat, changes), []
 
     def interrupt(line):
         news.append(line)
@@ -87,3 +89,29 @@ def test_a_tuning_that_its_model_lets_down_turns_to_the_critic_and_carries_on_th
     assert news.count(words.NO_SMOOTH_MODEL) == 1
     assert (policy.report.method, policy.report.transitions) == (METHOD, 1500)
     assert policy.exploration_only  # It earned nothing.
+
+
+def test_the_forecast_sees_a_limit_that_the_log_kept_clear_of(bat):
+    pushes, ticks = np.random.default_rng(0).uniform(-2, 2, (60, 10)), np.arange(600)
+    x = 0.01 * (pushes.cumsum(axis=1) - pushes).ravel()
+    log = {"bat": x, "ball": 0 * x, "speed": 0 * x, "u": pushes.ravel(), "episode": ticks // 10}
+    limit = float(2 * np.abs(x).max())
+    episode = {
+        "reward": "1",
+        "fails_when": f"abs(bat) > {limit}",
+        "holds_when": "bat > 9",
+    }
+    task = rigloop.load_task(bat, {"episode": episode})
+    learner = Learner(task, 0)
+    learner.trained([log], [])
+    agent = learner._agent
+    pushed = agent.dynamics.rollouts(np.zeros((4, 3)), lambda z: np.ones((4, 1), np.float32), 100)
+    assert agent.rewards(pushed).ending.any(axis=0).all()
+
+
+def test_neither_noise_nor_a_task_with_no_speeds_calls_for_the_critic(bat):
+    noise = np.random.default_rng(0).normal(size=400)
+    assert not contacts._is_unexplained(Prediction(0.7, 1, noise.tolist(), []))
+    assert contacts._is_unexplained(Prediction(0.7, 1, noise.cumsum().tolist(), []))
+    log = {"bat": noise.cumsum(), "ball": noise[::-1].cumsum(), "speed": noise**2, "u": 0 * noise}
+    assert "speeds" in contacts.obstacle(bat, rigloop.read_logs(bat, log))

@@ -240,6 +240,22 @@ def test_an_angle_that_turns_far_in_a_tick_is_taken_midway_unless_the_plant_is_e
     assert ("sin(angle[k+½])" in repr(found)) == (substeps > 1)
 
 
+def test_a_bumper_that_gives_is_a_stop_and_does_not_spoil_the_fit_of_the_free_motion():
+    pushes, states = commands(400, hold=8), [(0.0, 0.0)]
+    for push in pushes[:-1]:
+        x, speed = states[-1]
+        for _ in range(100):
+            squeeze = x - np.clip(x, -0.5, 0.5)
+            speed += 0.001 * (push - 0.5 * speed - 4000 * squeeze - 100 * speed * bool(squeeze))
+            x += 0.001 * speed
+        states.append((x, speed))
+    x, speed = np.transpose(states) + noise((2, 400), 2e-4)
+    model = identified(x=x, speed=speed, action=pushes).model
+    a, b, *_ = model.smooth().linearize(np.array([0.4, 0]), [0], 0)
+    np.testing.assert_allclose([*a[1], *b[1]], [0, np.exp(-0.05), 0.0975], atol=0.002)
+    assert model.sensors[0].highest == pytest.approx(0.5, abs=0.01)
+
+
 def test_what_is_held_out_of_many_short_episodes_comes_from_all_over_the_log():
     series = series_with(x=lag(commands(400)), action=commands(400))
     assert np.flatnonzero(held_out(series)).tolist() == [*range(320, 400)]

@@ -53,6 +53,21 @@ def test_it_counts_every_step_and_an_interruption_changes_nothing(tmp_path, monk
     assert rigloop.load_policy("whole.json").report.forecast  # So hardware takes it.
 
 
+def test_a_plant_whose_code_has_changed_is_tuned_afresh(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_rig(tmp_path))
+
+    def until_training(line):
+        if line.startswith("Training"):
+            raise KeyboardInterrupt
+
+    for code in (RIG, RIG, RIG.replace("0.2 *", "-0.2 *")):
+        (tmp_path / "lag.py").write_text(code)
+        task = rigloop.load_task("lag.toml", {"plant.hardware": False}, plant="lag.py")
+        with pytest.raises(KeyboardInterrupt):
+            rigloop.tune(task, 400, folder="rounds", progress=until_training)
+    assert sorted(each.name for each in tmp_path.glob("rounds*")) == ["rounds", "rounds-2"]
+
+
 @pytest.mark.parametrize("fatal", [1, 80])
 def test_a_round_that_breaks_off_is_counted_and_not_judged(tmp_path, monkeypatch, hasty, fatal):
     monkeypatch.chdir(write_rig(tmp_path))
@@ -195,7 +210,8 @@ def test_a_policy_that_is_not_fit_replaces_nothing(tmp_path, pendulum_policy, ca
     with pytest.raises(rigloop.RunError, match="gave no policy"):
         in_process("tune", "lag.toml", "-o", good, "--transitions", 12, *options, cwd=tmp_path)
     assert steps_taken(tmp_path) <= 12
-    in_process("tune", "lag.toml", "-o", good, "--transitions", 48, *options, cwd=tmp_path)
+    with pytest.raises(rigloop.RunError, match="is not fit to run"):
+        in_process("tune", "lag.toml", "-o", good, "--transitions", 48, *options, cwd=tmp_path)
     account = json.loads(capsys.readouterr().out)
     assert account["transitions"] == steps_taken(tmp_path) <= 48
     assert (account["outcome"], account["fit"]) == ("spent", False)
@@ -244,8 +260,8 @@ def test_successes_under_a_dither_do_not_meet_the_task(tmp_path, pendulum_policy
     assert met == [False, True]
 
 
-def record(number, returns, spread=0.0, succeeded=True, steps=10):
-    first = Round(number, Kind.TRIAL, 0, steps, Quota(), number, spread=spread)
+def record(number, returns, spread=0.0, succeeded=True, steps=10, expected=0.0):
+    first = Round(number, Kind.TRIAL, 0, steps, Quota(), number, expected=expected, spread=spread)
     episodes = [Episode(np.linspace(0, each, steps + 1), succeeded, False) for each in returns]
     return Record(first, episodes, steps)
 
@@ -256,6 +272,8 @@ def record(number, returns, spread=0.0, succeeded=True, steps=10):
         (record(2, [9]), 2, 0),
         (record(2, [7]), 1, 1),
         (record(2, [7], spread=0.1), 2, 1),  # Its start may have been a worse one.
+        (record(2, [6], spread=0.1), 2, 1),
+        (record(2, [6], spread=0.1, expected=-1), 1, 1),  # Its model thinks less of it too.
         (record(2, [99], succeeded=False), 1, 1),
         (record(2, [12], steps=20), 1, 1),  # It earned 6 in the first ten ticks.
     ],

@@ -8,6 +8,7 @@ import click
 import rigloop
 from rigloop.cli import options
 from rigloop.cli.console import say, show_result
+from rigloop_protocol.common.errors import RunError
 from rigloop_protocol.common.files import check_output, kind_of, unused
 
 
@@ -71,3 +72,5 @@ def command(
         output = unused(output)
     policy.save(output)
     show_result(as_json, account | {"output": str(output)}, f"{text}\nSaved {output}.")
+    if policy.exploration_only:
+        raise RunError(f"{output} is not fit to run.")

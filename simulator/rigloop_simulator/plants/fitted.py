@@ -27,7 +27,7 @@ def on_fitted_plant(task: Task, table: dict[str, Any] | None) -> Task:
     That plant gives each signal under its own name, and has the defects of the one it replaces.
     """
     if table is None:
-        raise InputError("the policy holds no fitted plant. Train it with --auto.")
+        raise InputError("the policy holds no fitted plant. Name a plant, or train it with --auto.")
 
     def by_name(signals: Mapping[str, Signal]) -> dict[str, Signal]:
         return {name: replace(s, column=None, expression=None) for name, s in signals.items()}

@@ -17,6 +17,7 @@ from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.rereading import for_task
 from rigloop_trainer.data.transitions import Transitions
 from rigloop_trainer.identification import fitting
+from rigloop_trainer.identification.bumpers import with_hard_stops
 from rigloop_trainer.identification.diagnosis import diagnose, without_runaways
 from rigloop_trainer.identification.ensemble import ensemble_of
 from rigloop_trainer.identification.findings import EXCITE, Cause, Finding
@@ -45,7 +46,7 @@ def identify(task: Task, data: Transitions, seed: int = 0) -> Identification:
     if reason := _why_too_few(task, recordings):
         return _unfitted(task, Cause.TOO_FEW_ROWS, reason)
     logged = series_of(task, recordings)
-    whole = logged.sample(MAX_ROWS, pieces=50)
+    whole = with_hard_stops(logged.sample(MAX_ROWS, pieces=50))
     now = [Source("command", part) for part in range(len(whole.sent))]
     if (usable := whole.usable(1, now)).sum() < 1.5 * MIN_ROWS:
         words = f"{usable.sum()} transitions are too few to fit a plant to. Log a few hundred."

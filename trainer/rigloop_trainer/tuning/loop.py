@@ -102,7 +102,10 @@ class Tuning:
         if best and (self._is_promising(best) or self._progress.has_levelled_off):
             return self._confirmation(best)
         if not self.supervised and contacts.is_called_for(self.journal, self._progress, self._left):
-            return self._by_critic()
+            turned = any(each.by_critic for each in rounds)
+            if turned or not (obstacle := contacts.obstacle(self.task, self._data())):
+                return self._by_critic()
+            self.say(words.no_critic(obstacle))
         if rounds and (more := self._top_up()):
             return more
         if self.supervised and rounds and rounds[-1].policy and self._left >= 2 * self._size:
@@ -140,12 +143,14 @@ class Tuning:
         quota = round_.quota._replace(most=round_.quota.wanted)
         return replace(round_, quota=quota, excitation={"amplitude": [*self._amplitudes()]})
 
-    def _with_new_policy(self) -> Round | None:
-        """Train, and return the policy's first round, unless it is not worth one."""
+    def _data(self) -> Transitions:
         # The end of the data may be held out to choose a model, and a calm trial tells none apart.
         rounds = sorted(self.journal.rounds, key=lambda each: (each.collecting, -each.number))
-        logs = [*(self.journal.log(each.number) for each in rounds), *self.earlier]
-        data, number = read_logs(self.task, logs), len(self.journal.rounds) + 1
+        return read_logs(self.task, [*(self.journal.log(r.number) for r in rounds), *self.earlier])
+
+    def _with_new_policy(self) -> Round | None:
+        """Train, and return the policy's first round, unless it is not worth one."""
+        data, number = self._data(), len(self.journal.rounds) + 1
         if not len(data):
             raise RunError(words.no_transitions(self.journal))
         self.say(f"Training on {len(data):,} transitions.")
@@ -194,15 +199,15 @@ class Tuning:
     def _trained(self, data: Transitions) -> tuple[Policy, Identification] | None:
         with one_blas_thread():
             model = identify(self.task, data, self.seed)
+        unheard = [f.words for f in model.findings if f.cause in (Cause.NO_EFFECT, Cause.IDLE_PART)]
+        if unheard and self._may_be_bolder():  # A dead zone may have swallowed the commands.
+            self._objection = "a command has shown no effect."
+            return None
         small = [each.words for each in model.findings if each.cause is Cause.SMALL_DITHER]
         self._dither_is_small = bool(small)
         fatal = [f"  The model is no guide: {each.words}" for each in model.findings if each.fatal]
         for finding in (*small, *fatal[:1]):
             self.say(finding)
-        unheard = [f.words for f in model.findings if f.cause in (Cause.NO_EFFECT, Cause.IDLE_PART)]
-        if unheard and self._may_be_bolder():  # A dead zone may have swallowed the commands.
-            self._objection = "a command has shown no effect."
-            return None
         try:
             policy = train(
                 self.task,

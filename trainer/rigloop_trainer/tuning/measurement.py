@@ -25,6 +25,7 @@ from rigloop_trainer.evaluation.rollouts import Episodes
 from rigloop_trainer.tuning.journal import Round
 
 NOTICEABLE = 0.01  # of a return
+LOWER = 0.25  # of the spread between episodes. A forecast of a few dozen is no more exact.
 
 
 class Episode(NamedTuple):
@@ -140,8 +141,8 @@ def standing_of(records: Iterable[Record]) -> Standing | None:
     """Return how the policies stand, given in the order in which they were trained.
 
     A later policy has learned from more, so it takes the place of the best unless it is less
-    reliable, or earns noticeably less, by two standard errors. Picking the highest of a few noisy
-    returns would often pick the luckiest start.
+    reliable, or earns less: by a standard error if its forecast was lower too, and else by two.
+    Picking the highest of a few noisy returns would often pick the luckiest start.
     """
     standing = None
     for new in records:
@@ -152,8 +153,9 @@ def standing_of(records: Iterable[Record]) -> Standing | None:
         steps = min(new.steps, best.steps)
         ours, theirs = new.mean_return(steps), best.mean_return(steps)
         spread = steps * min(new.first.spread, best.first.spread)
-        error = 2 * spread * math.sqrt(1 / len(new.episodes) + 1 / len(best.episodes))
-        error = max(error, NOTICEABLE * abs(theirs))
+        error = spread * math.sqrt(1 / len(new.episodes) + 1 / len(best.episodes))
+        if steps * (best.first.expected - new.first.expected) <= LOWER * spread:
+            error = max(2 * error, NOTICEABLE * abs(theirs))
         if new.reliability < best.reliability or ours < theirs - error:
             standing = Standing(best, stale + 1)
         else:

@@ -105,11 +105,14 @@ class Progress:
 
     def is_let_down(self, count: int) -> bool:
         """Return whether none of the last policies reached the goal, or did well as forecast."""
-        if len(last := self._records()[-count:]) < count:
-            return False
+        numbers = [
+            r.number for r in self._journal.rounds if self._journal.policy(r.number).exists()
+        ]
+        last = filter(None, (self._record(self._rounds_of(each)) for each in numbers[-count:]))
         if has_goal(self._task):
-            return not any(each.success_rate for each in last)
-        return not any(_kept_promise(each.first) and self.is_fit(each) for each in last)
+            return len(numbers) >= count and not any(each.success_rate for each in last)
+        borne_out = (_kept_promise(each.first) and self.is_fit(each) for each in last)
+        return len(numbers) >= count and not any(borne_out)
 
     def is_fit(self, record: Record) -> bool:
         """One trial that reaches the goal settles a forecast's doubt, and several overrule it.

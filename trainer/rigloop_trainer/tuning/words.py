@@ -34,6 +34,13 @@ class Outcome(Enum):
     SPENT = "The budget is spent"
 
 
+def no_critic(obstacle: str) -> str:
+    return (
+        "The model does not predict this plant, which may have contacts. An actor-critic could "
+        f"take its place, but the task {obstacle}."
+    )
+
+
 def carrying_on(journal: Journal) -> str:
     return (
         f"Carrying on after round {len(journal.rounds)} in {journal.folder}, with "

@@ -7,6 +7,7 @@ import numpy as np
 
 from rigloop_controller.coordinates import Coordinate, embedding_size
 from rigloop_protocol.common.arrays import Matrix, wrapped
+from rigloop_protocol.task.expressions import names_in
 from rigloop_protocol.task.observation import wraps
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.synthesis.dyna.perceptron import Perceptron, beside
@@ -33,6 +34,8 @@ class Dynamics:
 
     def __init__(self, task: Task, log: Steps, random: np.random.Generator) -> None:
         self._angles = np.array([wraps(task, name) for name in task.signals])
+        limited = names_in(task.episode.fails_when or "0")
+        self._limited = np.array([name in limited for name in task.signals])
         self._centres = np.where(self._angles, 0, log.reached.mean(axis=0))
         self._scales = np.where(self._angles, 0.7, _spreads(log.reached))
         each = zip(
@@ -72,21 +75,23 @@ class Dynamics:
         low, high = log.reached.min(axis=0), log.reached.max(axis=0)
         self._bounds = low - SLACK * (high - low), high + SLACK * (high - low)
 
-    def advance(self, x: Matrix, features: Singles, commands: Matrix, noisy: bool) -> Matrix:
+    def advance(self, x: Matrix, commands: Matrix, noisy: bool) -> Matrix:
+        """Signals stay near their logged range, unless they have a limit to run into."""
+        features = self.features(x.clip(*self._bounds))
         change, log_scale = np.hsplit(self._network(beside(features, commands)), 2)
         if noisy:
             noise = self._random.standard_normal(x.shape, np.float32)
             change = change + np.exp(log_scale.clip(LEAST_LOG_SCALE, 0)) * noise
         x = x + change * self._changes
         x[:, self._angles] = wrapped(x[:, self._angles])
-        return x.clip(*self._bounds)
+        return np.where(self._limited, x, x.clip(*self._bounds))
 
     def rollouts(self, x: Matrix, act: Callable[[Singles], Singles], ticks: int) -> Steps:
         """Return shapes (ticks, rollouts, ·). They carry on past any ending."""
         states, commands = [x], []
         for _ in range(ticks):
-            commands.append(act(features := self.features(states[-1])).astype(float))
-            states.append(self.advance(states[-1], features, commands[-1], noisy=True))
+            commands.append(act(self.features(states[-1])).astype(float))
+            states.append(self.advance(states[-1], commands[-1], noisy=True))
         path = np.array(states)
         return Steps(path[:-1], np.array(commands), path[1:])
 

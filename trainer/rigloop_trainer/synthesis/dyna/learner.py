@@ -13,9 +13,10 @@ from rigloop_controller.report import Forecast, Prediction, Report
 from rigloop_protocol.common.arrays import Matrix
 from rigloop_protocol.log.reader import Log
 from rigloop_protocol.task.outcome import Ending
-from rigloop_protocol.task.schema import Requirements, Task
+from rigloop_protocol.task.schema import Task
 from rigloop_trainer.data.conversion import observed_signals
 from rigloop_trainer.data.logs import pieces_of
+from rigloop_trainer.data.recording import Recording
 from rigloop_trainer.data.sources import recordings_of
 from rigloop_trainer.data.streaming import transitions_in
 from rigloop_trainer.evaluation.assessment import has_goal, is_reliable
@@ -30,12 +31,6 @@ FITS, UPDATES = 1, 3  # steps of the dynamics and of the critic, for each new tr
 MOST_NEW, MOST_KEPT = 15_000, 200_000  # transitions
 HELD_OUT = 300
 EPISODES, MOST_STEPS = 64, 2000  # of a forecast
-
-
-def suits(task: Task) -> bool:
-    """Return whether a task asks for nothing that this learner would leave out."""
-    limited = task.reference or task.action.max_rate or task.require != Requirements()
-    return task.action.values is None and not limited
 
 
 class Learner:
@@ -63,8 +58,8 @@ class Learner:
         agent.learn(log, UPDATES * new)
         self._known = len(data)
 
-        starts = np.vstack([observed_signals(whole, r)[:-1, r.starts].T for r in data.recordings])
-        starts = self._random.permutation(starts[np.isfinite(starts).all(axis=1)])[:EPISODES]
+        starts = np.vstack([_starts(whole, each) for each in data.recordings])
+        starts = self._random.permutation(starts)[:EPISODES]
         each, members = self._episodes(agent, agent.act, starts), np.zeros(EPISODES, np.int64)
         succeeded = each.succeeded(task)
         forecast = Forecast(
@@ -96,7 +91,7 @@ class Learner:
 
     def _predictions(self, agent: ActorCritic, unseen: Steps) -> dict[str, Prediction]:
         model, (left, commands, reached) = agent.dynamics, unseen
-        predicted = model.advance(left, model.features(left), commands, noisy=False)
+        predicted = model.advance(left, commands, noisy=False)
         errors = [np.sqrt(np.mean(model.difference(x, reached) ** 2, 0)) for x in (predicted, left)]
         columns = zip(*(each.T.tolist() for each in (*errors, reached, predicted)), strict=True)
         found = dict(zip(self._task.signals, columns, strict=True))
@@ -114,3 +109,11 @@ class Learner:
         returns = (judged.reward * counted).sum(axis=0)
         endings[endings == Ending.NONE] = Ending.TRUNCATED
         return Episodes(counted.sum(axis=0), returns, endings, lapses.max(axis=0))
+
+
+def _starts(task: Task, recording: Recording) -> Matrix:
+    """Return the first tick of each episode on which every signal has a reading, one a row."""
+    signals = observed_signals(task, recording)[:-1].T
+    sound = np.isfinite(signals).all(axis=1)
+    firsts = np.unique(np.cumsum(recording.starts)[sound], return_index=True)[1]
+    return np.asarray(signals[sound][firsts])

@@ -41,8 +41,7 @@ class Judged(NamedTuple):
 class Rewards:
     """The reward with its comparisons softened, over its root mean square in the log.
 
-    Success also earns 1 for ever, and failure costs as much. Endings stay sharp: a soft one would
-    pay for hovering near the goal.
+    Failure also costs 1 for ever.
     """
 
     def __init__(self, task: Task, log: Steps, discount: float) -> None:
@@ -63,11 +62,11 @@ class Rewards:
             return softened(value, dict(zip(compared, margins, strict=True)), _step)
 
         outcome = judge(task, left, command, reached)
-        endless = replace(task, episode=replace(episode, fails_when=None, succeeds_when=None))
+        endless = replace(task, episode=replace(episode, fails_when=None))
         running = judge(endless, left, command, reached).reward
         value = (soft(running) + outcome.reward - running) * (1 / sizes([soft(running)])[0])
-        value += GOAL * soft(condition(episode.holds_when or episode.succeeds_when or "0", reached))
-        value += (outcome.ending > 0) * (2 * outcome.ending - 3) * (1 / (1 - discount))
+        value += GOAL * soft(condition(episode.holds_when or "0", reached))
+        value -= (outcome.ending > 0) * (1 / (1 - discount))
         self._program = compile_program(given, [value, *outcome])
 
     def __call__(self, steps: Steps) -> Judged:

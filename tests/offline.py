@@ -10,6 +10,7 @@ import io
 import json
 import os
 import re
+import shutil
 import signal
 import sys
 import warnings
@@ -90,6 +91,7 @@ def take_posix_away():
     for module, names in lacking.items():
         for name in filter(re.compile(names).fullmatch, dir(module)):
             delattr(module, name)
+    shutil._rmtree_impl = shutil._rmtree_unsafe  # As on Windows: the other one needs O_NONBLOCK.
     sys.addaudithook(spare_open_files)
 
 

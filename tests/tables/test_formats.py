@@ -12,6 +12,7 @@ import sys
 import zipfile
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -181,7 +182,7 @@ REFUSED = {
     r"Feather": FRAME.write_ipc(None).getvalue(),
     r"JSON array.*jq": json.dumps(FRAME.to_dicts()).encode(),
     r"line 2 is not one JSON object": b'{"x": 1}\n{"x": \n{"x": 2}\n',
-    r"line 2 is not one JSON object \(max": b'{"x": 1}\n{"x": ' + b"[" * 100_000 + b"\n",
+    r"line 2 is not one JSON object \((max|Stack)": b'{"x": 1}\n{"x": ' + b"[" * 100_000 + b"\n",
     r'row 2, column "x": "\?" is not a number': lines(
         {"t": n / 10, "x": x, "u": 1} for n, x in enumerate([1, "?", 3])
     ),
@@ -246,7 +247,9 @@ def test_bombs_are_refused_under_a_memory_cap(tmp_path):
     (tmp_path / "a.db3.zstd").write_bytes(frames)
     write_sqlite(tmp_path / "a.db3", [number("/angle", 0, 0)], lambda _: frames)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(zstandard, "compress", lambda *_, **__: frames)
+        packer = SimpleNamespace(compress=lambda *_, **__: frames)
+        patch.setattr(zstandard, "compress", packer.compress)  # Releases of mcap use either.
+        patch.setattr(zstandard, "ZstdCompressor", lambda: packer)
         write_mcap(tmp_path / "a.mcap", [number("/angle", 0, 0)])
     names = sorted(path.name for path in tmp_path.iterdir())
     errors = subprocess.check_output([sys.executable, "-c", READ_EACH, *names], cwd=tmp_path)

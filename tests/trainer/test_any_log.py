@@ -106,7 +106,7 @@ def briefly():
         yield
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::hypothesis.errors.HypothesisWarning")
 @settings(max_examples=EXAMPLES or 20, derandomize=not EXAMPLES, phases=[Phase.generate])
 @given(tasks(), st.data())
 def test_training_ends_in_a_policy_or_a_clear_error(tmp_path_factory, tables, data):

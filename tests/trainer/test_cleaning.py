@@ -51,7 +51,7 @@ def pole_log(limit=25):
             u = random.choice([-1, 1])
             left, v = (x, v, u), v + 0.1 * (u + 2 * x)
             x += 0.1 * v
-            rows.append((*left, abs(x) > 0.3, tick == limit))
+            rows.append((*left, bool(abs(x) > 0.3), tick == limit))
             if abs(x) > 0.3:
                 break
     return pl.DataFrame(rows, ["x", "v", "u", "terminated", "truncated"], orient="row")

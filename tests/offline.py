@@ -91,7 +91,8 @@ def take_posix_away():
     for module, names in lacking.items():
         for name in filter(re.compile(names).fullmatch, dir(module)):
             delattr(module, name)
-    shutil._rmtree_impl = shutil._rmtree_unsafe  # As on Windows: the other one needs O_NONBLOCK.
+    # The standard library chose between its two ways to do these while it still had POSIX.
+    shutil._rmtree_impl, os.process_cpu_count = shutil._rmtree_unsafe, os.cpu_count
     sys.addaudithook(spare_open_files)
 
 

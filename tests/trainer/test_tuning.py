@@ -1,6 +1,7 @@
 """The tuning loop, in one process."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from rigloop_controller.laws.linear import Linear
 from rigloop_controller.theirs import controller_from
 from rigloop_protocol.log.reader import Log
 from rigloop_simulator.node.plan import Quota
-from rigloop_trainer.tuning import bench, words
+from rigloop_trainer.identification import Cause, Finding, identify
+from rigloop_trainer.tuning import bench, loop, words
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
+from rigloop_trainer.tuning.loop import Tuning
 from rigloop_trainer.tuning.measurement import Episode, Record, read_round, standing_of
 from rigloop_trainer.tuning.progress import Progress
 from tuned import RIG, write_rig
@@ -141,6 +144,25 @@ def test_commands_that_a_dead_zone_swallows_grow_before_any_policy_is_tried(
     with pytest.raises(KeyboardInterrupt):
         rigloop.tune(task, 2000, progress=until_a_policy)
     assert np.abs(np.loadtxt("steps")).max() > 1.5
+
+
+def test_random_commands_stay_in_range_when_a_dither_has_been_too_small(
+    tmp_path, monkeypatch, hasty
+):
+    monkeypatch.chdir(write_rig(tmp_path))
+    task = rigloop.load_task("lag.toml", {"plant.hardware": False}, plant="lag.py")
+    x, u = [0.0], []
+    for push, jolt in np.random.default_rng(0).normal(0, [0.002, 0.05], (300, 2)):
+        u.append(push - 2 * x[-1])
+        x.append(x[-1] + 0.2 * (u[-1] - x[-1]) + jolt)
+    journal, log = Journal.at(tmp_path / "rounds", "", 999), {"x": x[:-1], "u": u}
+    tuning = Tuning(task, None, journal, 999, 0, [log], False, print)
+    findings = [Finding(Cause.SMALL_DITHER, "")]
+    monkeypatch.setattr(
+        loop, "identify", lambda *given: replace(identify(*given), findings=findings)
+    )
+    tuning._with_new_policy()
+    assert tuning._excitation().excitation["amplitude"][-1] == 1
 
 
 def test_a_policy_that_has_only_failed_is_not_run_again(tmp_path, monkeypatch, hasty):

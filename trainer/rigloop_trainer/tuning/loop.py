@@ -204,6 +204,7 @@ class Tuning:
             self._objection = "a command has shown no effect."
             return None
         small = [each.words for each in model.findings if each.cause is Cause.SMALL_DITHER]
+        small *= self.supervised  # Our own policies' dithers are chosen by rehearsal.
         self._dither_is_small = bool(small)
         fatal = [f"  The model is no guide: {each.words}" for each in model.findings if each.fatal]
         for finding in (*small, *fatal[:1]):

@@ -1,6 +1,6 @@
 """How the whole loop holds up: its rate, its deadlines and its memory. Run it on a quiet machine.
 
-python benchmarks/loop.py [demo] [lockstep] [real-time] [kilohertz] [swap] [memory]
+python benchmarks/loop.py [lockstep] [real-time] [kilohertz] [swap] [memory]
 """
 
 import json
@@ -36,20 +36,6 @@ def saved_policy(name: str, **changes: float) -> str:
 
 def missed(run: dict[str, Any]) -> str:
     return f"{run['missed_deadlines']:,} of {run['ticks']:,}"
-
-
-def demo() -> tuple[str, str]:
-    environment = os.environ | {"NUMBA_CACHE_DIR": "numba", "MPLCONFIGDIR": str(Path.cwd())}
-
-    def seconds() -> float:
-        began, command = time.monotonic(), [*RIGLOOP, "demo", "--duration=0.1"]
-        subprocess.run(command, env=environment, capture_output=True, check=True)
-        return time.monotonic() - began
-
-    return (
-        "The whole pendulum demo, with one tick of control",
-        f"{seconds():.1f} s with nothing compiled, then {seconds():.1f} s",
-    )
 
 
 def lockstep() -> tuple[str, str]:
@@ -114,7 +100,7 @@ def memory() -> tuple[str, str]:
 
 
 if __name__ == "__main__":
-    timed = (demo, lockstep, real_time, kilohertz, swap, memory)
+    timed = (lockstep, real_time, kilohertz, swap, memory)
     parts = {part.__name__.replace("_", "-"): part for part in timed}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)

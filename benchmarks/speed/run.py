@@ -13,9 +13,9 @@ from types import SimpleNamespace
 import click
 from acting import act, rollouts
 from interfaces import interfaces
-from training import fit, read, scale
+from training import fit, scale
 
-TABLES = {table.__name__: table for table in (fit, read, scale, rollouts, act, interfaces)}
+TABLES = {table.__name__: table for table in (fit, scale, rollouts, act, interfaces)}
 
 
 @click.command()

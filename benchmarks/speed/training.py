@@ -93,26 +93,6 @@ def train_command(options, log, *more, repeats):
     return process("-m", "rigloop", "train", "pendulum", log, *output, *more, repeats=repeats)
 
 
-def read(options):
-    task, log = rigloop.load_task("pendulum"), pendulum_log(options.folder, MILLION)
-    data = rigloop.read_logs(task, log)
-    reading = fastest(lambda: rigloop.read_logs(task, log))
-    policy = rigloop.train(task, data, "lspi")
-    fitting = numpy_fit(task, baseline.pendulum_features, data, policy)[1]
-    importing = process("-c", "import numba", repeats=3).seconds
-    rows = [
-        ("NumPy's fit alone", fitting),
-        ("`read_logs`", reading),
-        ('`python -c "import numba"`', importing),
-        (
-            "`rigloop train --method lspi`",
-            train_command(options, log, "--method=lspi", repeats=3)[0],
-        ),
-        ("`rigloop train`", train_command(options, log, repeats=3).seconds),
-    ]
-    table("A log of a million transitions", ["", "time"], ([n, duration(t)] for n, t in rows))
-
-
 def scale(options):
     task = rigloop.load_task("pendulum")
     million = samples(task, MILLION)

@@ -25,8 +25,6 @@ PLAIN = 4  # rounds at the end have no dither
 
 def is_called_for(journal: Journal, progress: Progress, left: int) -> bool:
     """Return whether the model keeps letting the plant down, and does not predict its log."""
-    if any(each.by_critic for each in journal.rounds):
-        return True
     if journal.spent < LEAST_SPENT or left < LEAST_LEFT or not progress.is_let_down(LET_DOWN):
         return False
     policy = next(progress.policies())

@@ -119,6 +119,11 @@ class Journal:
     def spent(self) -> int:
         return sum(each.transitions for each in self.rounds)
 
+    @property
+    def by_critic(self) -> bool:
+        """Whether the tuning has turned to the actor-critic, which it does for good."""
+        return any(each.by_critic for each in self.rounds)
+
     def log(self, number: int) -> Path:
         return self.folder / f"round-{number}.mcap"
 

@@ -101,10 +101,12 @@ class Tuning:
             return self._excitation()
         if best and (self._is_promising(best) or self._progress.has_levelled_off):
             return self._confirmation(best)
+        if self.journal.by_critic:
+            return self._by_critic()
         if not self.supervised and contacts.is_called_for(self.journal, self._progress, self._left):
-            turned = any(each.by_critic for each in rounds)
-            if turned or not (obstacle := contacts.obstacle(self.task, self._data())):
-                return self._by_critic()
+            if not (obstacle := contacts.obstacle(self.task, self._data())):
+                self.say(words.NO_SMOOTH_MODEL)
+                return contacts.poking(self._excitation(), self.task)
             self.say(words.no_critic(obstacle))
         if rounds and (more := self._top_up()):
             return more
@@ -183,9 +185,6 @@ class Tuning:
 
     def _by_critic(self) -> Round:
         """Train with no identified model, and return the policy's first round."""
-        if not any(each.by_critic for each in self.journal.rounds):
-            self.say(words.NO_SMOOTH_MODEL)
-            return contacts.poking(self._excitation(), self.task)
         self.say("Training on every round so far.")
         logs = [self.journal.log(each.number) for each in self.journal.rounds]
         self._learner = self._learner or Learner(self.task, self.seed)

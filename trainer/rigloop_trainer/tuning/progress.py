@@ -89,9 +89,9 @@ class Progress:
     def is_in_doubt(self) -> bool:
         """Whether the best policy may have been lucky: it had few episodes, and later ones fell
         short of it."""
-        best, newest = self.best, self._records()[-1:]
-        alone = best is not None and best.first.number != newest[0].first.number
-        return best is not None and alone and len(best.episodes) < CONFIRMING
+        if (best := self.best) is None or len(best.episodes) >= CONFIRMING:
+            return False
+        return best.first.number != self._records()[-1].first.number
 
     @property
     def telling_length(self) -> float:

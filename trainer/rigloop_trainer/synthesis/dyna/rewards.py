@@ -64,7 +64,8 @@ class Rewards:
         outcome = judge(task, left, command, reached)
         endless = replace(task, episode=replace(episode, fails_when=None))
         running = judge(endless, left, command, reached).reward
-        value = (soft(running) + outcome.reward - running) * (1 / sizes([soft(running)])[0])
+        smooth = soft(running)
+        value = (smooth + outcome.reward - running) * (1 / sizes([smooth])[0])
         value += GOAL * soft(condition(episode.holds_when or "0", reached))
         value -= (outcome.ending > 0) * (1 / (1 - discount))
         self._program = compile_program(given, [value, *outcome])

@@ -11,7 +11,7 @@ from rigloop_protocol.program.kernels import kernel
 from rigloop_trainer.synthesis.optimisation.kernel import Singles
 from rigloop_trainer.synthesis.optimisation.soap import Soap
 
-WEIGHT_DECAY = 0.01
+WEIGHT_DECAY = 0.05
 
 
 class Perceptron:
@@ -30,7 +30,7 @@ class Perceptron:
             for n, m in pairwise(sizes)
         ]
         self.weights[-1] *= 0.1
-        self._optimisers = [Soap(n, m, 0.9, 0.99, 40, np.float32) for n, m in pairwise(sizes)]
+        self._optimisers = [Soap(n, m, 0.9, 0.99, 80, np.float32) for n, m in pairwise(sizes)]
         self._bounded = bounded
 
     def __call__(self, x: Singles, weights: Sequence[Singles] = ()) -> Singles:

@@ -11,9 +11,9 @@ from helpers import task_of
 from linear_plants import LinearPlant
 from rigloop_controller.coordinates import Coordinate
 from rigloop_controller.laws.network import Network
-from rigloop_protocol.program.compiler import compile_program, needed_by
+from rigloop_protocol.program.compiler import compile_program
 from rigloop_protocol.program.derivatives import gradient
-from rigloop_protocol.program.graph import Op, inputs
+from rigloop_protocol.program.graph import inputs
 from rigloop_protocol.program.maths import floor, wrap
 from rigloop_protocol.program.runner import Runner
 from rigloop_protocol.task.expressions import condition, evaluate
@@ -25,7 +25,7 @@ from rigloop_trainer.synthesis.feedback import operating_point
 from rigloop_trainer.synthesis.optimisation import ascent, settings
 from rigloop_trainer.synthesis.optimisation.candidates import network_candidate
 from rigloop_trainer.synthesis.optimisation.gradients import OpenLoop, PolicyGradient
-from rigloop_trainer.synthesis.optimisation.relaxation import Samples, softened
+from rigloop_trainer.synthesis.optimisation.relaxation import Samples, relaxed, softened
 from rigloop_trainer.synthesis.optimisation.soap import Soap
 from rigloop_trainer.synthesis.optimisation.unrolling import through_quantisers
 
@@ -123,9 +123,17 @@ def test_an_encoder_passes_a_gradient_and_a_wrapped_angle_keeps_its_own():
 def test_softened_logic_is_fuzzy(read, text, expected):
     given = inputs(2)
     value = read(text, dict(zip("xy", given, strict=True)))
-    sizes = {each: 1.0 for each in needed_by([value]) if each.op is Op.LESS}
-    soft = softened(value, sizes, lambda margin: 0.5 + margin)
+    soft = softened(value, list, lambda margin, _: 0.5 + margin)
     assert Runner(compile_program(given, [soft]))(0.1, -0.2) == pytest.approx([expected])
+
+
+def test_a_limit_stays_a_hazard_within_the_room_that_usual_states_leave(model):
+    objective = point_of(PLANT.task(episode={"fails_when": "x0 > 10"}), model).problem.objective
+    usual, given = np.random.default_rng(0).normal(size=(8, 500)), inputs(9)
+    stage = relaxed(objective, ["x0", "x1", "x2"], given[:8], Samples(usual, usual), given[8], 0.99)
+    survival = Runner(compile_program(given, [stage.survival]))
+    near, far = (survival(0, 0, 0, x, 0, 0, 0, 0, settings.WIDTHS[1])[0] for x in (8.5, 0))
+    assert near < 0.9 and far > 0.9999
 
 
 def test_soap_solves_least_squares_with_inputs_that_are_nearly_alike():

@@ -1,14 +1,15 @@
 """The equilibrium: the best state in which the model can rest, and the cost of straying from it."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from rigloop_protocol.common.arrays import Matrix, Vector
-from rigloop_protocol.program.compiler import Program, compile_program, needed_by
-from rigloop_protocol.program.graph import Op, Value, as_value, inputs
-from rigloop_protocol.program.maths import sqrt, wrap
+from rigloop_protocol.program.compiler import Program, compile_program
+from rigloop_protocol.program.graph import Value, as_value, inputs
+from rigloop_protocol.program.maths import wrap
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.expressions import Scope
 from rigloop_protocol.task.outcome import fails, judge
@@ -17,7 +18,7 @@ from rigloop_trainer.evaluation.objective import Objective
 from rigloop_trainer.evaluation.scenarios import Scenarios, steady_signals
 from rigloop_trainer.synthesis import settings
 from rigloop_trainer.synthesis.differences import quadratic_model
-from rigloop_trainer.synthesis.optimisation.relaxation import softened
+from rigloop_trainer.synthesis.optimisation.relaxation import gradual, softened
 
 _DIFFERENCE = 1e-4  # of a spread, for the Jacobian
 _TIE_BREAK = 0.01
@@ -135,8 +136,7 @@ def _depth(objective: Objective, signals: Scope, command: list[Value]) -> Value:
     task = objective.task
     going = replace(task, episode=replace(task.episode, fails_when=None, succeeds_when=None))
     reward = judge(going, signals, command, signals).reward
-    sizes = {each: 1.0 for each in needed_by([reward]) if each.op in (Op.LESS, Op.LESS_EQUAL)}
-    soft = softened(reward, sizes, lambda x: 0.5 + 0.5 * x / sqrt(1 + x * x))
+    soft = softened(reward, lambda margins: np.ones((len(margins), 1)), partial(gradual, 1.0))
     return (soft - reward) * (_TIE_BREAK / objective.reward_spread)
 
 

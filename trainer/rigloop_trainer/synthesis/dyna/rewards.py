@@ -1,5 +1,7 @@
 """What logged and imagined transitions are worth to the critic."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,18 +9,16 @@ from msgspec.structs import replace
 
 from rigloop_controller.coordinates import from_unit_range
 from rigloop_protocol.common.arrays import Flags, Matrix
-from rigloop_protocol.program.compiler import compile_program, needed_by
-from rigloop_protocol.program.graph import Op, Value, inputs
-from rigloop_protocol.program.maths import sqrt
+from rigloop_protocol.program.compiler import compile_program
+from rigloop_protocol.program.graph import Value, inputs
 from rigloop_protocol.program.runner import run_on_columns
 from rigloop_protocol.task.expressions import condition
 from rigloop_protocol.task.outcome import Ending, judge
 from rigloop_protocol.task.schema import Task
 from rigloop_trainer.synthesis.dyna.dynamics import Steps
-from rigloop_trainer.synthesis.optimisation.relaxation import softened
+from rigloop_trainer.synthesis.optimisation.relaxation import gradual, size_of, softened
 
-WIDTH = 0.3  # of a comparison, as a share of the usual distance between its sides
-WIDE_SHARE = 0.25  # of it is as wide as that distance, to show the way from afar
+WIDTH = 0.15  # of a comparison, as a share of the usual distance between its sides
 GOAL = 0.5  # usual rewards, for a tick at the goal
 
 
@@ -51,21 +51,16 @@ class Rewards:
         unit, episode = inputs(len(task.action.names)), task.episode
         given, command = [*left.values(), *unit, *reached.values()], from_unit_range(task, unit)
 
-        def sizes(values: list[Value]) -> list[float]:
+        def sampled(values: Sequence[Value]) -> Matrix:
             found = run_on_columns(compile_program(given, values), np.hstack(log).T)
-            roots = np.sqrt(np.mean(np.nan_to_num(found, posinf=0, neginf=0) ** 2, axis=1))
-            return [root or 1.0 for root in roots.tolist()]
+            return np.nan_to_num(found, posinf=0, neginf=0)
 
-        def soft(value: Value) -> Value:
-            compared = [v for v in needed_by([value]) if v.op in (Op.LESS, Op.LESS_EQUAL)]
-            margins = sizes([each.arguments[1] - each.arguments[0] for each in compared])
-            return softened(value, dict(zip(compared, margins, strict=True)), _step)
-
+        soft = partial(softened, sampled=sampled, step=partial(gradual, WIDTH))
         outcome = judge(task, left, command, reached)
         endless = replace(task, episode=replace(episode, fails_when=None))
         running = judge(endless, left, command, reached).reward
         smooth = soft(running)
-        value = (smooth + outcome.reward - running) * (1 / sizes([smooth])[0])
+        value = (smooth + outcome.reward - running) * (1 / size_of(sampled([smooth])[0]))
         value += GOAL * soft(condition(episode.holds_when or "0", reached))
         value -= (outcome.ending > 0) * (1 / (1 - discount))
         self._program = compile_program(given, [value, *outcome])
@@ -74,8 +69,3 @@ class Rewards:
         given = np.concatenate(steps, axis=-1)
         found = run_on_columns(self._program, given.reshape(-1, given.shape[-1]).T)
         return Judged(*np.nan_to_num(found, posinf=0, neginf=0).reshape(-1, *given.shape[:-1]))
-
-
-def _step(x: Value) -> Value:
-    narrow, wide = (x / sqrt(width**2 + x * x) for width in (WIDTH, 1))
-    return 0.5 + 0.5 * (narrow + WIDE_SHARE * (wide - narrow))

@@ -212,7 +212,23 @@ def test_a_task_with_only_a_reward_stops_when_rounds_no_longer_improve():
     earlier = iter([rigloop.collect(task, 300)])
     account = rigloop.tune(task, 10**6, logs=earlier).report.details["tuning"]
     assert (account["outcome"], account["fit"]) == ("level", True)
-    assert [each["kind"] for each in account["history"]] == ["trial"] * 3
+    # The best policy has had one start, which may have been a lucky one.
+    assert [each["kind"] for each in account["history"]] == ["trial"] * 3 + ["again"] * 2
+
+
+@pytest.mark.parametrize(
+    ("logged", "budget", "policies"), [(50, 999, 2), (300, 999, 1), (50, 200, 1)]
+)
+def test_a_policy_whose_trials_double_the_data_is_trained_anew_if_there_is_room(
+    tmp_path, monkeypatch, hasty, logged, budget, policies
+):
+    monkeypatch.chdir(write_rig(tmp_path))
+    task = rigloop.load_task("lag.toml", {"plant.hardware": False}, plant="lag.py")
+    poke = Round(1, Kind.POKE, 0, 50, Quota(logged, logged, logged))
+    bench.in_process(task, None, poke, None, earlier := tmp_path / "old.mcap")
+    account = rigloop.tune(task, budget, logs=earlier).report.details["tuning"]
+    kinds = [each["kind"] for each in account["history"]]
+    assert (account["outcome"], kinds.count("trial")) == ("met", policies)
 
 
 def test_with_no_goal_trials_begin_a_few_falls_long_and_double_while_none_fails():

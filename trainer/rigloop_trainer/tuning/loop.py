@@ -26,7 +26,7 @@ from rigloop_trainer.tuning.bench import Bench
 from rigloop_trainer.tuning.design import planned_dither, planned_trial
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.measurement import Record
-from rigloop_trainer.tuning.progress import Progress
+from rigloop_trainer.tuning.progress import CONFIRMING, Progress
 from rigloop_trainer.tuning.words import Outcome
 
 ROUNDS = 6  # A round takes this share of a tight budget, or more if it would be tiny.
@@ -239,9 +239,22 @@ class Tuning:
         return failing == [True, True]
 
     def _is_promising(self, best: Record) -> bool:
-        """Return whether to confirm it. If its success was a surprise, a last round trains anew."""
-        last = self._left < 2 * best.steps and self._progress.policy_of(best).exploration_only
-        return has_goal(self.task) and best.success_rate >= READY and not last
+        """Return whether to confirm it, rather than train anew.
+
+        A few good episodes say little of other starts. So a policy is outgrown when its trials have
+        more than doubled the data, if there is room to confirm another. And if its success was a
+        surprise, a last round is better spent on a new one.
+        """
+        policy = self._progress.policy_of(best)
+        last = self._left < 2 * best.steps and policy.exploration_only
+        since = self.journal.rounds[best.first.number - 1 :]
+        outgrown = (
+            all(each.policy == best.first.policy for each in since)
+            and sum(r.transitions for r in since)
+            > sum(s.transitions for s in policy.report.sources)
+            and self._left >= CONFIRMING * self.task.episode.max_steps
+        )
+        return has_goal(self.task) and best.success_rate >= READY and not (last or outgrown)
 
     def _confirmation(self, best: Record) -> Round:
         """Return one more episode, so that the first to fall short is the last."""

@@ -87,11 +87,8 @@ class Progress:
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether the best policy may have been lucky: it had few episodes, and later ones fell
-        short of it."""
-        if (best := self.best) is None or len(best.episodes) >= CONFIRMING:
-            return False
-        return best.first.number != self._records()[-1].first.number
+        """Whether the best policy has had so few episodes that their starts may have been lucky."""
+        return (best := self.best) is not None and len(best.episodes) < CONFIRMING
 
     @property
     def telling_length(self) -> float:

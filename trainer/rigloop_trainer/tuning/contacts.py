@@ -14,13 +14,13 @@ from rigloop_trainer.identification.series import recordings_of, series_of
 from rigloop_trainer.tuning.journal import Journal, Kind, Round
 from rigloop_trainer.tuning.progress import Progress
 
-LET_DOWN = 3  # policies in a row
+LET_DOWN = 2  # policies in a row
 LEAST_SPENT, LEAST_LEFT = 2000, 6000  # ticks: a fair try for the model, and for a network
 UNEXPLAINED = 0.5  # of the error of guessing no change
-SIZE, ROUNDS = 500, 30  # A round has so many ticks, or this share of the budget if that is more.
+SIZE, ROUNDS = 200, 75  # A round has so many ticks, or this share of the budget if that is more.
 DITHER, HOLD = 0.6, 8  # of half the range, falling with the budget; and ticks
-POKING, EPISODE = 2000, 200  # ticks
-PLAIN = 4  # rounds at the end have no dither
+POKING, EPISODE = 1000, 200  # ticks
+PLAIN = 8  # rounds at the end have no dither
 
 
 def is_called_for(journal: Journal, progress: Progress, left: int) -> bool:

@@ -9,7 +9,7 @@ from rigloop_trainer.synthesis.dyna.perceptron import Perceptron, beside
 from rigloop_trainer.synthesis.dyna.rewards import Rewards
 from rigloop_trainer.synthesis.optimisation.kernel import Singles
 
-ACTOR, CRITIC = (32, 32), (64, 64)
+ACTOR, CRITIC = (64, 64), (64, 64)
 ACTOR_RATE, CRITIC_RATE, TARGET_RATE = 0.002, 0.003, 0.1
 LOGGED = BATCH // 4  # The rest of a batch is imagined.
 ROLLOUTS, TICKS, UPDATES = 1000, 10, 100  # So many rollouts, so long, serve so many updates.

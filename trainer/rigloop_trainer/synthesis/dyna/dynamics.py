@@ -1,6 +1,7 @@
-"""A network that gives the next signals, and how unsure they are."""
+"""An ensemble of networks that give the next signals, and how unsure they are."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from rigloop_protocol.task.schema import Task
 from rigloop_trainer.synthesis.dyna.perceptron import Perceptron, beside
 from rigloop_trainer.synthesis.optimisation.kernel import Singles
 
-HIDDEN, BATCH, RATES = (128, 128, 128), 256, (0.01, 0.0003)
+MEMBERS, HIDDEN = 3, (32,) * 6  # Impacts want depth more than width.
+BATCH, RATES = 256, (0.02, 0.0003)
 LEAST_LOG_SCALE = -4.5
 SLACK = 0.1  # of a signal's logged range, by which a rollout may pass it
 
@@ -30,6 +32,7 @@ class Dynamics:
     """x′ = x + d (μ + σε), where a network gives μ and log σ, and d is the usual change in a tick.
 
     σ grows where an impact may or may not happen, so that the fit elsewhere does not suffer by it.
+    Each tick of a rollout takes a member at random, so that no policy can lean on one's errors.
     """
 
     def __init__(self, task: Task, log: Steps, random: np.random.Generator) -> None:
@@ -44,7 +47,8 @@ class Dynamics:
         self.coordinates = {n: Coordinate(*c) for n, c in zip(task.signals, each, strict=True)}
         self._changes, self._random = _spreads(self.difference(log.reached, log.left)), random
         inputs = embedding_size(self.coordinates) + 1 + log.commands.shape[1]
-        self._network = Perceptron([inputs, *HIDDEN, 2 * len(task.signals)], random, bounded=False)
+        sizes = [inputs, *HIDDEN, 2 * len(task.signals)]
+        self._members = [Perceptron(sizes, random, bounded=False) for _ in range(MEMBERS)]
 
     def features(self, x: Matrix) -> Singles:
         """Return the `embedding` of signals in the `coordinates`, and then 1."""
@@ -63,28 +67,31 @@ class Dynamics:
         """
         inputs = beside(self.features(log.left), log.commands)
         targets = beside(self.difference(log.reached, log.left) / self._changes)
-        for rate in np.linspace(*RATES, iterations).tolist():
+        for network, rate in product(self._members, np.linspace(*RATES, iterations).tolist()):
             rows = self._random.integers(len(inputs), size=BATCH)
-            mean, log_scale = np.hsplit(self._network(inputs[rows]), 2)
+            mean, log_scale = np.hsplit(network(inputs[rows]), 2)
             scale = np.exp(log_scale.clip(LEAST_LOG_SCALE, 10))
             error, weight = (targets[rows] - mean) / scale, np.sqrt(scale) / BATCH
             pull = error / np.sqrt(1 + error * error)
             widening = error * pull - 0.6
             widening *= (log_scale > LEAST_LOG_SCALE) | (widening > 0)
-            self._network.back(beside(pull * weight / scale, widening * weight), rate)
+            network.back(beside(pull * weight / scale, widening * weight), rate)
         low, high = log.reached.min(axis=0), log.reached.max(axis=0)
         self._bounds = low - SLACK * (high - low), high + SLACK * (high - low)
 
     def advance(self, x: Matrix, commands: Matrix, noisy: bool) -> Matrix:
         """Signals stay near their logged range, unless they have a limit to run into."""
-        features = self.features(x.clip(*self._bounds))
-        change, log_scale = np.hsplit(self._network(beside(features, commands)), 2)
+        inputs = beside(self.features(x.clip(*self._bounds)), commands)
+        outputs = np.empty((len(x), 2 * x.shape[1]), np.float32)
+        for place, network in enumerate(self._random.permutation(np.array(self._members))):
+            outputs[place::MEMBERS] = network(inputs[place::MEMBERS])
+        change, log_scale = np.hsplit(outputs, 2)
         if noisy:
             noise = self._random.standard_normal(x.shape, np.float32)
             change = change + np.exp(log_scale.clip(LEAST_LOG_SCALE, 0)) * noise
         x = x + change * self._changes
         x[:, self._angles] = wrapped(x[:, self._angles])
-        return np.where(self._limited, x, x.clip(*self._bounds))
+        return np.asarray(np.where(self._limited, x, x.clip(*self._bounds)))
 
     def rollouts(self, x: Matrix, act: Callable[[Singles], Singles], ticks: int) -> Steps:
         """Return shapes (ticks, rollouts, ·). They carry on past any ending."""

@@ -27,9 +27,9 @@ from rigloop_trainer.synthesis.dyna.dynamics import Steps
 from rigloop_trainer.synthesis.optimisation.kernel import Singles
 
 METHOD = "a network, by actor-critic"
-FITS, UPDATES = 1, 3  # steps of the dynamics and of the critic, for each new transition
+FITS, UPDATES = 2, 10  # steps of the dynamics and of the critic, for each new transition
 MOST_NEW, MOST_KEPT = 15_000, 200_000  # transitions
-HELD_OUT = 300
+HELD_OUT = 200
 EPISODES, MOST_STEPS = 64, 2000  # of a forecast
 
 

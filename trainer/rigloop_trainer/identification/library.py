@@ -89,8 +89,12 @@ def reverses(scale: Scale) -> bool:
     return not scale.centre and scale.low + slack < 0 < scale.high - slack
 
 
-def measured_rate(series: Series, signal: int) -> tuple[int, float] | None:
-    """Return which other signal r of the state is this one's rate, and h in Δ = h (r + r′)."""
+def measured_rate(series: Series, signal: int, least: float = SAME) -> tuple[int, float] | None:
+    """Return which other signal r of the state is this one's rate, and h in Δ = h (r + r′).
+
+    Args:
+        least: the correlation of the two sides that is asked for.
+    """
     ticks, size = np.flatnonzero(series.usable(1, [])), series.task.reading_size
     change = series.changes[signal, ticks + 1]
     sums = series.values[:size, ticks] + series.values[:size, ticks + 1]
@@ -99,7 +103,7 @@ def measured_rate(series: Series, signal: int) -> tuple[int, float] | None:
         slopes = sums @ change / (len(ticks) * sums.var(axis=1))
         correlations = np.nan_to_num(np.abs(slopes) * sums.std(axis=1) / change.std())
     rate = int(np.argmax(correlations * (np.arange(size) != signal)))
-    return (rate, float(slopes[rate])) if rate != signal and correlations[rate] > SAME else None
+    return (rate, float(slopes[rate])) if rate != signal and correlations[rate] > least else None
 
 
 def with_midway_angles(series: Series, blank: Model) -> Model:

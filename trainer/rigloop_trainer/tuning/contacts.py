@@ -17,6 +17,7 @@ from rigloop_trainer.tuning.progress import Progress
 LET_DOWN = 2  # policies in a row
 LEAST_SPENT, LEAST_LEFT = 2000, 6000  # ticks: a fair try for the model, and for a network
 UNEXPLAINED = 0.5  # of the error of guessing no change
+BLURRED = 0.8  # A speed correlates so well with its position's change, for all the impacts.
 SIZE, ROUNDS = 200, 75  # A round has so many ticks, or this share of the budget if that is more.
 DITHER, HOLD = 0.6, 8  # of half the range, falling with the budget; and ticks
 POKING, EPISODE = 1000, 200  # ticks
@@ -36,7 +37,7 @@ def obstacle(task: Task, data: Transitions) -> str:
     """Return what keeps the actor-critic from a task, if anything does."""
     series = series_of(task, recordings_of(task, data))
     speeds = any(each.rate_of for each in task.state.values())
-    speeds = speeds or any(measured_rate(series, place) for place in range(task.reading_size))
+    speeds = speeds or any(measured_rate(series, n, BLURRED) for n in range(task.reading_size))
     found = {
         "has no speeds in [state]": not speeds,
         "has action.values": task.action.values is not None,

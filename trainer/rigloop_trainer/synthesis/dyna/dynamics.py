@@ -64,11 +64,15 @@ class Dynamics:
         """Lower √(1 + e²) + 0.6 log σ, for errors of e σ, weighted by a fixed √σ.
 
         With no weight, what is hard to predict would be left unlearned (Seitzer et al. 2022).
+        Impacts are rare, so half of the rows are drawn in proportion to their errors.
         """
         inputs = beside(self.features(log.left), log.commands)
         targets = beside(self.difference(log.reached, log.left) / self._changes)
+        misses = [np.abs(targets - np.hsplit(each(inputs), 2)[0]) for each in self._members]
+        errors = np.mean(misses, axis=(0, 2), dtype=float)
+        odds = np.cumsum(errors + errors.mean())
         for network, rate in product(self._members, np.linspace(*RATES, iterations).tolist()):
-            rows = self._random.integers(len(inputs), size=BATCH)
+            rows = odds.searchsorted(self._random.uniform(0, odds[-1], BATCH))
             mean, log_scale = np.hsplit(network(inputs[rows]), 2)
             scale = np.exp(log_scale.clip(LEAST_LOG_SCALE, 10))
             error, weight = (targets[rows] - mean) / scale, np.sqrt(scale) / BATCH
@@ -104,5 +108,6 @@ class Dynamics:
 
 
 def _spreads(columns: Matrix) -> Matrix:
-    spreads = columns.std(axis=0)
+    """A deviation alone would make giants of the rare impacts, in a signal that mostly rests."""
+    spreads = np.maximum(columns.std(axis=0), np.ptp(columns, axis=0) / 6)
     return np.where(spreads > 1e-12, spreads, 1.0)

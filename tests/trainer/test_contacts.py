@@ -41,6 +41,7 @@ class Bat(rigloop.Plant):
 def bat(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("rigloop_trainer.synthesis.dyna.dynamics.HIDDEN", (32, 32))
+    monkeypatch.setattr("rigloop_trainer.synthesis.dyna.learner.UPDATES", 3)
     (tmp_path / "bat.toml").write_text(TASK)
     (tmp_path / "bat.py").write_text(RIG)
     return rigloop.load_task("bat.toml", plant="bat.py")

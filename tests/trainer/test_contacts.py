@@ -71,7 +71,7 @@ def test_the_actor_learns_to_strike_a_ball_and_its_file_does_the_same(bat):
 def test_a_tuning_that_its_model_lets_down_turns_to_the_critic_and_carries_on_there(
     bat, monkeypatch
 ):
-    small = {"LEAST_SPENT": 300, "LEAST_LEFT": 600, "POKING": 400, "SIZE": 200, "LET_DOWN": 1}
+    small = {"LEAST_SPENT": 300, "LEAST_LEFT": 600, "POKING": 400, "LET_DOWN": 1}
     for name, value in small.items():
         monkeypatch.setattr(contacts, name, value)
     monkeypatch.setattr("rigloop_trainer.synthesis.optimisation.settings.MAX_ITERATIONS", 5)

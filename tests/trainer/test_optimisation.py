@@ -127,13 +127,16 @@ def test_softened_logic_is_fuzzy(read, text, expected):
     assert Runner(compile_program(given, [soft]))(0.1, -0.2) == pytest.approx([expected])
 
 
-def test_a_limit_stays_a_hazard_within_the_room_that_usual_states_leave(model):
-    objective = point_of(PLANT.task(episode={"fails_when": "x0 > 10"}), model).problem.objective
+@pytest.mark.parametrize(("goal", "is_hazard"), [(0, True), (8, False)])
+def test_the_approach_to_a_limit_stays_a_hazard_unless_the_goal_is_there(model, goal, is_hazard):
+    task = PLANT.task(episode={"reward": f"-(x0 - {goal}) ** 2", "fails_when": "x0 > 10"})
     usual, given = np.random.default_rng(0).normal(size=(8, 500)), inputs(9)
-    stage = relaxed(objective, ["x0", "x1", "x2"], given[:8], Samples(usual, usual), given[8], 0.99)
+    samples = Samples(usual, np.tile(np.linspace(-12, 12, 500), (8, 1)))
+    objective = point_of(task, model).problem.objective
+    stage = relaxed(objective, ["x0", "x1", "x2"], given[:8], samples, given[8], 0.99)
     survival = Runner(compile_program(given, [stage.survival]))
-    near, far = (survival(0, 0, 0, x, 0, 0, 0, 0, settings.WIDTHS[1])[0] for x in (8.5, 0))
-    assert near < 0.9 and far > 0.9999
+    near, far = (survival(0, 0, 0, x, 0, 0, 0, 0, settings.WIDTHS[1])[0] for x in (8, 0))
+    assert (near < 0.99, far > 0.9999) == (is_hazard, True)
 
 
 def test_soap_solves_least_squares_with_inputs_that_are_nearly_alike():

@@ -231,6 +231,18 @@ def test_a_policy_whose_trials_double_the_data_is_trained_anew_if_there_is_room(
     assert (account["outcome"], kinds.count("trial")) == ("met", policies)
 
 
+def test_an_outgrown_policy_is_trained_anew_under_their_controller_too(
+    tmp_path, monkeypatch, hasty
+):
+    monkeypatch.chdir(write_rig(tmp_path))
+    task = rigloop.load_task("lag.toml", {"plant.hardware": False}, plant="lag.py")
+    poke = Round(1, Kind.POKE, 0, 50, Quota(50, 50, 50))
+    bench.in_process(task, None, poke, None, earlier := tmp_path / "old.mcap")
+    policy = rigloop.tune(task, 600, logs=earlier, controller=lambda _: 0)
+    kinds = [each["kind"] for each in policy.report.details["tuning"]["history"]]
+    assert kinds[:3] == ["trial", "dither", "trial"]
+
+
 def test_with_no_goal_trials_begin_a_few_falls_long_and_double_while_none_fails():
     task = rigloop.load_task("pendulum", {"collect.max_steps": None})
     poke, *trials = rigloop.tune(task, 3000).report.details["tuning"]["history"]

@@ -18,7 +18,7 @@ LET_DOWN = 2  # policies in a row
 LEAST_SPENT, LEAST_LEFT = 2000, 6000  # ticks: a fair try for the model, and for a network
 UNEXPLAINED = 0.5  # of the error of guessing no change
 BLURRED = 0.8  # A speed correlates so well with its position's change, for all the impacts.
-SIZE, ROUNDS = 200, 75  # A round has so many ticks, or this share of the budget if that is more.
+ROUNDS = 75  # A round has about this share of the budget, and at least an EPISODE.
 DITHER, HOLD = 0.6, 8  # of half the range, falling with the budget; and ticks
 POKING, EPISODE = 1000, 200  # ticks
 PLAIN = 8  # rounds at the end have no dither
@@ -69,13 +69,14 @@ def planned(round_: Round, policy: Policy, budget: int) -> Round:
     """
     task, forecast, left = policy.task, policy.report.forecast, int(round_.quota.most)
     assert forecast is not None
-    size = max(SIZE, budget // ROUNDS)
+    size = EPISODE * max(1, round(budget / ROUNDS / EPISODE))
     promising = has_goal(task) and not policy.exploration_only
-    if not (promising or left < PLAIN * size):
+    if not (plain := promising or left < PLAIN * size):
         amplitude = min(DITHER * left / budget, parts(task.collect.amplitude or 1.0)[-1])
         dither = {"amplitude": [amplitude] * 2, "hold": task.collect.hold or 4 * HOLD}
         round_ = replace(round_, kind=Kind.EXPLORE, excitation=dither)
-    steps = min(left, task.episode.max_steps, left if promising else EPISODE)
+    whole = promising or (plain and task.episode.fails_when)  # A failure may come late.
+    steps = min(left, task.episode.max_steps, left if whole else EPISODE)
     mean, low, high = (each / forecast.steps for each in forecast.mean_return)
     quota = Quota(left, left if left < 1.5 * size else size, size / 2)
     return replace(

@@ -241,15 +241,15 @@ class Tuning:
     def _is_promising(self, best: Record) -> bool:
         """Return whether to confirm it, rather than train anew.
 
-        A few good episodes say little of other starts. So a policy is outgrown when its trials have
-        more than doubled the data, if there is room to confirm another. And if its success was a
+        A few good episodes say little of other starts. So the newest policy is outgrown once the
+        data has more than doubled, if there is room to confirm another. And if its success was a
         surprise, a last round is better spent on a new one.
         """
         policy = self._progress.policy_of(best)
         last = self._left < 2 * best.steps and policy.exploration_only
         since = self.journal.rounds[best.first.number - 1 :]
         outgrown = (
-            all(each.policy == best.first.policy for each in since)
+            not any(r.episodes and self.journal.policy(r.number).exists() for r in since[1:])
             and sum(r.transitions for r in since)
             > sum(s.transitions for s in policy.report.sources)
             and self._left >= CONFIRMING * self.task.episode.max_steps

@@ -64,11 +64,6 @@ def relaxed(
     def arriving(x: Value, margins: Vector) -> Value:
         return _abrupt(x / (size_of(margins) * sqrt(width)))
 
-    def failing(x: Value, margins: Vector) -> Value:
-        """It stays wide, so that the policy leaves room for the model's errors."""
-        room = np.quantile(np.abs(margins[: samples.usual.shape[1]]), settings.CRAMPED)
-        return _abrupt(x / maximum(size_of(margins) * sqrt(width), float(room)))
-
     reward, last_width = softened(reward, sampled, partial(gradual, width)), settings.WIDTHS[1]
     (rewards,) = sampled([reward], last_width)
     spread = float(rewards[: samples.usual.shape[1]].std())
@@ -76,6 +71,14 @@ def relaxed(
     value -= _shortfall(objective, reached)
     (values,) = sampled([value], last_width)
     low, high = np.quantile(values, [0.01, 1]).tolist()
+    best = np.argsort(-values, kind="stable")[: len(values) // settings.BEST_ONE_IN + 1]
+
+    def failing(x: Value, margins: Vector) -> Value:
+        """It stays wide, to leave room for the model's errors, but clear of the starts and goal."""
+        starts = np.quantile(np.abs(margins[: samples.usual.shape[1]]), settings.CRAMPED)
+        room = float(min(starts, np.abs(margins[best]).min()))
+        return _abrupt(x / maximum(size_of(margins) * sqrt(width), room))
+
     failed = softened(fails(task, reached), sampled, failing)
     arrived = softened(condition(task.episode.succeeds_when or "0", reached), sampled, arriving)
     arrived *= 1 - failed

@@ -36,7 +36,7 @@ def measure(case, seed, transitions, verbose):
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CASES))
-parser.add_argument("--seeds", type=int, nargs="+", default=range(400, 410))
+parser.add_argument("--seeds", type=int, nargs="+", default=range(500, 510))
 parser.add_argument("--transitions", type=int, help="in place of each case's own cap")
 parser.add_argument("--verbose", action="store_true", help="show each round")
 given = parser.parse_args()

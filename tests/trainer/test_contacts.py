@@ -5,9 +5,12 @@ import pytest
 
 import rigloop
 from rigloop_controller.report import Prediction
+from rigloop_simulator.quota import Quota
+from rigloop_trainer.synthesis.dyna.dynamics import Dynamics, Steps
 from rigloop_trainer.synthesis.dyna.learner import METHOD, Learner
 from rigloop_trainer.synthesis.dyna.perceptron import Perceptron
 from rigloop_trainer.tuning import contacts, words
+from rigloop_trainer.tuning.journal import Kind, Round
 
 TASK = """
 period = 0.1
@@ -101,6 +104,7 @@ def test_the_forecast_sees_a_limit_that_the_log_kept_clear_of(bat):
         "reward": "1",
         "fails_when": f"abs(bat) > {limit}",
         "holds_when": "bat > 9",
+        "column": "episode",
     }
     task = rigloop.load_task(bat, {"episode": episode})
     learner = Learner(task, 0)
@@ -108,6 +112,39 @@ def test_the_forecast_sees_a_limit_that_the_log_kept_clear_of(bat):
     agent = learner._agent
     pushed = agent.dynamics.rollouts(np.zeros((4, 3)), lambda z: np.ones((4, 1), np.float32), 100)
     assert agent.rewards(pushed).ending.any(axis=0).all()
+
+
+def test_rare_impacts_widen_a_signals_scale_and_a_glitch_does_not(bat):
+    x = np.zeros((3000, 3))
+    x[::100, 2], x[0, 1] = 10, 10
+    scales = Dynamics(bat, Steps(x, x[:, :1], x), np.random.default_rng(0)).coordinates
+    assert scales["speed"].scale == pytest.approx(2)
+    assert scales["ball"].scale == pytest.approx(x[:, 1].std())
+
+
+def test_the_actor_begins_anew_when_the_log_has_grown_by_much(bat):
+    learner, logs, actors = Learner(bat, 0), [], []
+    for episodes in (3, 1, 1):
+        logs.append(rigloop.collect(bat, episodes, seed=len(logs)))
+        learner.trained(logs, [])
+        actors.append(learner._agent._actor)
+    assert actors[0] is actors[1] is not actors[2]
+
+
+@pytest.mark.parametrize(("fails_when", "steps"), [(None, 200), ("bat > 9", 500)])
+def test_the_last_trials_are_whole_episodes_if_the_plant_can_fail(bat, fails_when, steps):
+    policy = Learner(bat, 0).trained([rigloop.collect(bat, 3)], [])
+    changes = {"episode.max_steps": 500, "episode.fails_when": fails_when}
+    policy = rigloop.Policy(rigloop.load_task(bat, changes), policy.law, policy.report)
+    early, late = (Round(9, Kind.TRIAL, 0, 500, Quota(left)) for left in (9000, 1000))
+    assert [contacts.planned(each, policy, 15_000).steps for each in (early, late)] == [200, steps]
+
+
+def test_a_speed_is_recognised_though_impacts_blur_it(bat):
+    speed, jolts = np.random.default_rng(0).normal(size=(2, 400))
+    position = (speed + np.roll(speed, 1) + 0.6 * jolts).cumsum()
+    log = {"bat": position, "ball": speed[::-1].cumsum(), "speed": speed, "u": 0 * speed}
+    assert not contacts.obstacle(bat, rigloop.read_logs(bat, log))
 
 
 def test_neither_noise_nor_a_task_with_no_speeds_calls_for_the_critic(bat):

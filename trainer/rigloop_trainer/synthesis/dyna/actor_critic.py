@@ -13,7 +13,7 @@ ACTOR, CRITIC = (64, 64), (64, 64)
 ACTOR_RATE, CRITIC_RATE, TARGET_RATE = 0.002, 0.003, 0.1
 LOGGED = BATCH // 4  # The rest of a batch is imagined.
 ROLLOUTS, TICKS, UPDATES = 1000, 10, 100  # So many rollouts, so long, serve so many updates.
-NOISE, TARGET_NOISE = 0.3, 0.1  # of half the range: in rollouts, and in the critic's target
+NOISE, TARGET_NOISE = 0.15, 0.1  # of half the range: in rollouts, and in the critic's target
 SATURATION = 0.003  # the cost of the square of what the tanh is given
 MOST_DISCOUNT = 0.97  # With a longer view, the critic needs far more data.
 
@@ -31,8 +31,18 @@ class ActorCritic:
         self._signals = {name: coordinates[name] for name in task.state}
         names = [*coordinates, *(name for name, each in coordinates.items() if each.angle)]
         self._seen = np.flatnonzero([*(name in task.state for name in names), True])
+        self._width = len(names) + 1 + self._parts
+        self.forget()
+
+    def forget(self) -> None:
+        """Begin the actor and the critic anew, and keep the dynamics.
+
+        They cling to the first way that worked, when the log has long shown a better one (Nikishin
+        et al. 2022).
+        """
+        random = self._random
         self._actor = Perceptron([len(self._seen), *ACTOR, self._parts], random, bounded=True)
-        self._critic = Perceptron([len(names) + 1 + self._parts, *CRITIC, 1], random, bounded=False)
+        self._critic = Perceptron([self._width, *CRITIC, 1], random, bounded=False)
         self._target = [layer.copy() for layer in self._critic.weights]
 
     @property
@@ -70,7 +80,7 @@ class ActorCritic:
 
     def _update(self, batch: Singles, pace: float, with_actor: bool) -> None:
         """Move Q(x, u) towards r + γ Q̄(x′, π(x′) + ε), and π up the slope of Q."""
-        actor, critic, width = self._actor, self._critic, len(self._target[0])
+        actor, critic, width = self._actor, self._critic, self._width
         reached = batch[:, width:-2]
         commands = np.tanh(sums := actor(reached[:, self._seen]))
         following = beside(reached, self._noisy(commands, TARGET_NOISE))

@@ -17,6 +17,7 @@ from rigloop_trainer.synthesis.optimisation.kernel import Singles
 MEMBERS, HIDDEN = 3, (32,) * 6  # Impacts want depth more than width.
 BATCH, RATES = 256, (0.02, 0.0003)
 LEAST_LOG_SCALE = -4.5
+GLITCHES = 0.001  # So many of the most extreme rows may be bad readings, and set no scale.
 SLACK = 0.1  # of a signal's logged range, by which a rollout may pass it
 
 
@@ -70,6 +71,7 @@ class Dynamics:
         targets = beside(self.difference(log.reached, log.left) / self._changes)
         misses = [np.abs(targets - np.hsplit(each(inputs), 2)[0]) for each in self._members]
         errors = np.mean(misses, axis=(0, 2), dtype=float)
+        errors = errors.clip(0, np.quantile(errors, 1 - GLITCHES))
         odds = np.cumsum(errors + errors.mean())
         for network, rate in product(self._members, np.linspace(*RATES, iterations).tolist()):
             rows = odds.searchsorted(self._random.uniform(0, odds[-1], BATCH))
@@ -109,5 +111,6 @@ class Dynamics:
 
 def _spreads(columns: Matrix) -> Matrix:
     """A deviation alone would make giants of the rare impacts, in a signal that mostly rests."""
-    spreads = np.maximum(columns.std(axis=0), np.ptp(columns, axis=0) / 6)
+    ranges = np.ptp(np.quantile(columns, [GLITCHES, 1 - GLITCHES], axis=0), axis=0)
+    spreads = np.maximum(columns.std(axis=0), ranges / 5)
     return np.where(spreads > 1e-12, spreads, 1.0)

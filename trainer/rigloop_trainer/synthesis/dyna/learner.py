@@ -29,17 +29,18 @@ from rigloop_trainer.synthesis.optimisation.kernel import Singles
 METHOD = "a network, by actor-critic"
 FITS, UPDATES = 2, 10  # steps of the dynamics and of the critic, for each new transition
 MOST_NEW, MOST_KEPT = 15_000, 200_000  # transitions
+GROWTH, LESSON = 1.4, 3000  # of the log, for a new actor; and the transitions that it counts as new
 HELD_OUT = 200
 EPISODES, MOST_STEPS = 64, 2000  # of a forecast
 
 
 class Learner:
-    """It keeps its networks from one call to the next. A new one catches up with the whole log."""
+    """It keeps its networks from call to call. A new one catches up with the whole log."""
 
     def __init__(self, task: Task, seed: int) -> None:
         self._task, self._random = task, np.random.default_rng(seed)
         self._agent: ActorCritic | None = None
-        self._known = 0
+        self._known = self._known_at_birth = 0  # transitions: at the last call, and by a new actor
 
     def trained(self, earlier: Sequence[Any], rounds: Sequence[Path]) -> Policy:
         """Return a policy from all logs. Rounds are not cleaned, for impacts look like faults."""
@@ -55,6 +56,9 @@ class Learner:
             agent.dynamics.fit(Steps(*(each[:-HELD_OUT] for each in log)), FITS * new)
         predictions = self._predictions(agent, Steps(*(each[-HELD_OUT:] for each in log)))
         agent.dynamics.fit(log, FITS * new)
+        if len(data) > GROWTH * self._known_at_birth:
+            agent.forget()
+            self._known_at_birth, new = len(data), min(len(data), LESSON)
         agent.learn(log, UPDATES * new)
         self._known = len(data)
 

@@ -127,15 +127,25 @@ def test_softened_logic_is_fuzzy(read, text, expected):
     assert Runner(compile_program(given, [soft]))(0.1, -0.2) == pytest.approx([expected])
 
 
-@pytest.mark.parametrize(("goal", "is_hazard"), [(0, True), (8, False)])
-def test_the_approach_to_a_limit_stays_a_hazard_unless_the_goal_is_there(model, goal, is_hazard):
-    task = PLANT.task(episode={"reward": f"-(x0 - {goal}) ** 2", "fails_when": "x0 > 10"})
-    usual, given = np.random.default_rng(0).normal(size=(8, 500)), inputs(9)
-    samples = Samples(usual, np.tile(np.linspace(-12, 12, 500), (8, 1)))
+@pytest.mark.parametrize(
+    ("rest", "aim", "is_hazard"),
+    [
+        (0, {"tracks": "x1"}, True),
+        (8, {"tracks": "x1"}, False),
+        (0, {"tracks": "x0"}, False),
+        (0, {}, False),
+    ],
+)
+def test_the_approach_to_a_limit_stays_a_hazard_unless_a_goal_may_be_there(
+    model, rest, aim, is_hazard
+):
+    task = PLANT.task(episode={"fails_when": "x0 > 10"}, reference={"aim": {"range": [0, 8]} | aim})
+    usual, given = np.random.default_rng(0).normal(size=(10, 500)), inputs(11)
+    samples = Samples(usual, usual, np.transpose([[rest, 0, 0, 8] * 2 + [0, 0]]).astype(float))
     objective = point_of(task, model).problem.objective
-    stage = relaxed(objective, ["x0", "x1", "x2"], given[:8], samples, given[8], 0.99)
+    stage = relaxed(objective, ["x0", "x1", "x2", "aim"], given[:10], samples, given[10], 0.99)
     survival = Runner(compile_program(given, [stage.survival]))
-    near, far = (survival(0, 0, 0, x, 0, 0, 0, 0, settings.WIDTHS[1])[0] for x in (8, 0))
+    near, far = (survival(*[x, 0, 0, 0] * 2, 0, 0, settings.WIDTHS[1])[0] for x in (8, 0))
     assert (near < 0.99, far > 0.9999) == (is_hazard, True)
 
 

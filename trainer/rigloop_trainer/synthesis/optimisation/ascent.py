@@ -33,8 +33,10 @@ def optimised(
     history = max(origin_of(task, name)[1] for name in task.state)
     draw = _scenarios(point, _SAMPLES, _SAMPLING)
     # A gentle log says little of how far the plant will go, so some samples are driven hard.
-    samples = Samples(*(open_loop.samples(draw, history + ticks) for ticks in (1, _DRIVEN)))
-    signals = dict(zip(open_loop.loop.tick.signals, np.hstack(samples), strict=False))
+    usual, driven = (open_loop.samples(draw, history + ticks) for ticks in (1, _DRIVEN))
+    at_rest = draw._replace(starts=np.tile(point.equilibrium.state[:, None], _SAMPLES))
+    samples = Samples(usual, driven, open_loop.samples(at_rest, history + 1))
+    signals = dict(zip(open_loop.loop.tick.signals, np.hstack([usual, driven]), strict=False))
     coordinates = _coordinates(point, signals)
     horizon = np.clip(2 / (1 - task.discount + 1e-9), settings.HORIZON, settings.LONGEST_HORIZON)
     ticks = min(round(horizon), task.episode.max_steps)

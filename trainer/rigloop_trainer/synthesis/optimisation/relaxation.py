@@ -20,10 +20,11 @@ from rigloop_trainer.synthesis.optimisation.unrolling import substituted
 
 
 class Samples(NamedTuple):
-    """Transitions, one a column: from where rollouts start, and after the plant is driven hard."""
+    """Transitions, one a column: from the rollouts' starts, driven hard, and at the equilibrium."""
 
     usual: Matrix
     driven: Matrix
+    resting: Matrix
 
 
 class Stage(NamedTuple):
@@ -51,18 +52,27 @@ def relaxed(
         samples: of that, which give each comparison and the reward their scales.
         width: of the reward's comparisons, as a share of the usual distance between their sides.
     """
-    task, given, every = objective.task, inputs(len(transition)), np.hstack(samples)
+    task, given, every = objective.task, inputs(len(transition)), np.hstack(samples[:2])
     left, reached = (dict(zip(names, given[n:], strict=False)) for n in (0, len(names)))
     going = replace(task, episode=replace(task.episode, fails_when=None, succeeds_when=None))
     reward = judge(going, left, given[2 * len(names) :], reached).reward
 
-    def sampled(values: Sequence[Value], at_width: float = 0.0) -> Matrix:
-        columns = [*every, np.full(every.shape[1], at_width)]
+    def sampled(values: Sequence[Value], at_width: float = 0.0, at: Matrix = every) -> Matrix:
+        columns = [*at, np.full(at.shape[1], at_width)]
         found = run_on_columns(compile_program([*given, width], values), columns)
         return np.nan_to_num(found, posinf=0, neginf=0)
 
     def arriving(x: Value, margins: Vector) -> Value:
         return _abrupt(x / (size_of(margins) * sqrt(width)))
+
+    def failing(x: Value, margins: Vector) -> Value:
+        """It stays wide, to leave room for the model's errors, but clear of every goal."""
+        aims = {reached[r.tracks]: reached[n] for n, r in task.reference.items() if r.tracks}
+        room = 0.0
+        if len(aims) == len(task.reference):  # Or else a goal may lie anywhere.
+            usual = np.median(np.abs(margins[: samples.usual.shape[1]]))
+            room = np.abs(sampled(substituted([x], aims), at=samples.resting)).min(initial=usual)
+        return _abrupt(x / maximum(size_of(margins) * sqrt(width), float(room)))
 
     reward, last_width = softened(reward, sampled, partial(gradual, width)), settings.WIDTHS[1]
     (rewards,) = sampled([reward], last_width)
@@ -71,14 +81,6 @@ def relaxed(
     value -= _shortfall(objective, reached)
     (values,) = sampled([value], last_width)
     low, high = np.quantile(values, [0.01, 1]).tolist()
-    best = np.argsort(-values, kind="stable")[: len(values) // settings.BEST_ONE_IN + 1]
-
-    def failing(x: Value, margins: Vector) -> Value:
-        """It stays wide, to leave room for the model's errors, but clear of the starts and goal."""
-        starts = np.quantile(np.abs(margins[: samples.usual.shape[1]]), settings.CRAMPED)
-        room = float(min(starts, np.abs(margins[best]).min()))
-        return _abrupt(x / maximum(size_of(margins) * sqrt(width), room))
-
     failed = softened(fails(task, reached), sampled, failing)
     arrived = softened(condition(task.episode.succeeds_when or "0", reached), sampled, arriving)
     arrived *= 1 - failed

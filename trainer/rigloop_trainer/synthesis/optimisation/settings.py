@@ -13,8 +13,6 @@ LARGEST_SLOPE = 3.0  # spreads of the reward, for half a command's range on one 
 WIDTHS = (1.0, 0.05)  # of a comparison in the reward, as a share of the gap between its sides
 WIDE_SHARE = 0.25  # of a comparison stays at the first width, to show the way from afar
 ENDING_WIDTH = 0.1  # at first, for failing and succeeding
-CRAMPED = 0.1  # Failing stays as wide as the room that all but this share of the starts leave,
-BEST_ONE_IN = 20  # unless this best part of the samples lies nearer to the limit.
 NOISES = (0.3, 0.05)  # before the tanh
 ROUGHNESS, SATURATION = 0.01, 0.001  # costs of Δu², and of the square of what the tanh is given
 

@@ -20,7 +20,7 @@ from rigloop_trainer.identification.fitting import held_out
 from rigloop_trainer.identification.kalman import KalmanFilter
 from rigloop_trainer.identification.library import Structure, blank_model
 from rigloop_trainer.identification.noise import Noise
-from rigloop_trainer.identification.objectives import likelihood, shooting
+from rigloop_trainer.identification.objectives import Objective, likelihood, shooting
 from rigloop_trainer.identification.optimiser import minimise
 from rigloop_trainer.identification.poles import modes_of
 from rigloop_trainer.identification.prediction import Errors
@@ -526,3 +526,13 @@ def test_violent_motion_that_no_term_fits_leaves_the_calm_motion_exact():
     linear = model.linearize(np.zeros(len(model.variables)), [0])
     np.testing.assert_allclose(linear.A[:2, :2], plant.A, atol=1e-3)
     assert np.sqrt(linear.Q.diagonal()).max() < 1e-3
+
+
+def test_a_weight_whose_step_diverges_tells_nothing_of_the_others():
+    def errors(weights):
+        each = 1 + weights[0] + 1e200 * weights[1]
+        return np.tile(each, (40, 1, 1)), np.ones((1, 1, len(each)))
+
+    found = Objective(errors).quadratic(np.zeros(2), np.full(2, 0.01))
+    np.testing.assert_allclose(found.information, [[40, 0], [0, 0]])
+    np.testing.assert_allclose(found.gradient, [40, 0])

@@ -75,6 +75,8 @@ class Objective:
                 blocks[:, free] += [part @ piece for piece, part in zip(*pieces, strict=True)]
             sizes = np.where(steps != 0, steps, 1)
             information, blocks = information / sizes / sizes[:, None], blocks / sizes
+        wild = ~np.isfinite(information.diagonal())  # A step of these weights diverged.
+        information[wild] = information[:, wild] = blocks[:, wild] = 0
         information, blocks = (np.nan_to_num(a, posinf=0, neginf=0) for a in (information, blocks))
         return Quadratic(
             blocks.sum(axis=0), information, _overdispersion(information, blocks), len(errors)

@@ -53,7 +53,7 @@ def point_of(task, model):
 def differentiable(point, ticks, discount):
     """Return a `PolicyGradient`, some layers and some scenarios."""
     loop, scenarios = OpenLoop(point.problem), point.problem.scenarios
-    samples = Samples(*(loop.samples(scenarios.draw(200, 1, True), ticks) for ticks in (4, 8)))
+    samples = Samples(*(loop.samples(scenarios.draw(200, 1, True), ticks) for ticks in (4, 8, 1)))
     gradient_of = PolicyGradient(loop, point.coordinates, samples, ticks, discount)
     layers = ascent._fresh(point, point.coordinates)
     return gradient_of, layers, scenarios.draw(settings.ROLLOUTS, 0, False)

@@ -177,6 +177,20 @@ def test_a_network_that_training_cannot_improve_gives_way_to_a_new_one(model, mo
     assert PLANT.excess_cost(found.policy) < 1.5
 
 
+def test_samples_in_which_the_model_blows_up_set_no_scale(model, monkeypatch):
+    point, samples = point_of(PLANT.task(), model), OpenLoop.samples
+    calm = ascent.optimised(point, iterations=0)
+
+    def blowing_up(loop, draw, ticks):
+        found = samples(loop, draw, ticks)
+        found[:, 0] *= 1e24 if ticks > 10 else 1
+        return found
+
+    monkeypatch.setattr(OpenLoop, "samples", blowing_up)
+    for name, each in ascent.optimised(point, calm, 1).signals.items():
+        assert each.scale == pytest.approx(calm.signals[name].scale, rel=0.05)
+
+
 def test_a_warm_start_is_the_same_function_in_other_coordinates():
     random, task = np.random.default_rng(0), PLANT.task(state={"x0": {"wrap": True}})
     old = {"x0": Coordinate(0.4, 0.7, angle=True), "x1": Coordinate(-1, 3)}

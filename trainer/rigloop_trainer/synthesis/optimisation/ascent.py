@@ -9,12 +9,12 @@ from rigloop_controller.coordinates import Coordinate, embedding_size
 from rigloop_controller.law import Law
 from rigloop_controller.laws.network import Network
 from rigloop_controller.laws.switch import Switch
-from rigloop_protocol.common.arrays import Matrix, wrapped
+from rigloop_protocol.common.arrays import Flags, Matrix, wrapped
 from rigloop_protocol.task.consistency import origin_of
 from rigloop_trainer.evaluation.scenarios import Draw
 from rigloop_trainer.synthesis.feedback import OperatingPoint
 from rigloop_trainer.synthesis.optimisation import settings
-from rigloop_trainer.synthesis.optimisation.gradients import OpenLoop, PolicyGradient
+from rigloop_trainer.synthesis.optimisation.gradients import LARGEST, OpenLoop, PolicyGradient
 from rigloop_trainer.synthesis.optimisation.relaxation import Samples
 from rigloop_trainer.synthesis.optimisation.soap import Soap
 
@@ -34,6 +34,9 @@ def optimised(
     draw = _scenarios(point, _SAMPLES, _SAMPLING)
     # A gentle log says little of how far the plant will go, so some samples are driven hard.
     usual, driven = (open_loop.samples(draw, history + ticks) for ticks in (1, _DRIVEN))
+    driven = driven[
+        :, _is_sound(point, dict(zip(open_loop.loop.tick.signals, driven, strict=False)))
+    ]
     at_rest = draw._replace(starts=np.tile(point.equilibrium.state[:, None], _SAMPLES))
     samples = Samples(usual, driven, open_loop.samples(at_rest, history + 1))
     signals = dict(zip(open_loop.loop.tick.signals, np.hstack([usual, driven]), strict=False))
@@ -92,6 +95,12 @@ def _scenarios(point: OperatingPoint, count: int, stream: int) -> Draw:
         random.permutation(draw.starts, axis=1),
     )
     return draw._replace(starts=starts)
+
+
+def _is_sound(point: OperatingPoint, samples: Mapping[str, Matrix]) -> Flags:
+    """A model may blow up far from its log. Such a sample would set scales that blind a network."""
+    sizes = [np.abs(samples[name] - c.centre) / c.scale for name, c in point.coordinates.items()]
+    return np.asarray(np.max(sizes, axis=0) < LARGEST)
 
 
 def _coordinates(point: OperatingPoint, samples: Mapping[str, Matrix]) -> dict[str, Coordinate]:

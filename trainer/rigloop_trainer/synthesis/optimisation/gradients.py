@@ -28,7 +28,7 @@ from rigloop_trainer.synthesis.optimisation.unrolling import (
 )
 from rigloop_trainer.synthesis.problem import Problem
 
-_LARGEST = 1e4  # A rollout that blows up must not overflow the network.
+LARGEST = 1e4  # A rollout that blows up must not overflow the network.
 _SATURATING = 1e4  # a sum whose activation is 1, which is how a layer gets its biases
 
 
@@ -166,7 +166,7 @@ def _recurrence(
     sound = all_finite([value, stage.survival, *features])
     alive.next = where(first, 1, where(sound, alive * stage.survival * discount, 0))
     outputs = [where(sound, alive * value, 0)]
-    outputs += [where(sound, clip(x, -_LARGEST, _LARGEST), 0) for x in features]
+    outputs += [where(sound, clip(x, -LARGEST, LARGEST), 0) for x in features]
     leading = [alive.next, *tick.state[len(open_loop.problem.task.measured) :]]
     commands = {
         part: _tanh(action[n] + noise * uniform(f"dither.{n}", -(3**0.5), 3**0.5)) + nudge[n]

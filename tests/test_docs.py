@@ -27,7 +27,12 @@ def runnable(page):
     return any(language in ("sh", "python") for language, _ in BLOCK.findall(page.read_text()))
 
 
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=title)
+def in_its_suite(page):
+    long = title(page) in ("docs/guides/lspi", "docs/guides/servo", "docs/guides/tune")
+    return pytest.param(page, marks=[pytest.mark.system] * long, id=title(page))
+
+
+@pytest.mark.parametrize("page", [in_its_suite(page) for page in PAGES if runnable(page)])
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

@@ -90,6 +90,7 @@ def test_learn_refuses_a_start_with_another_basis(run, pendulum_policy_file, tmp
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.system
 def test_a_quick_paper_writes_every_table_and_figure(run, tmp_path):
     tables = run("paper", "--quick", "-o", tmp_path / "paper")["experiments"]
     assert set(tables) == set(names_in("rigloop.paper.experiments"))

@@ -1,6 +1,6 @@
 """Any small task and log ends in a policy or a clear error, with no warning.
 
-For a long search, with new examples: EXAMPLES=500 pytest tests/trainer/test_any_log.py
+For a long search, with new examples: EXAMPLES=500 pytest -m system tests/trainer/test_any_log.py
 """
 
 import json
@@ -106,6 +106,7 @@ def briefly():
         yield
 
 
+@pytest.mark.system
 @pytest.mark.filterwarnings("error", "ignore::hypothesis.errors.HypothesisWarning")
 @settings(max_examples=EXAMPLES or 20, derandomize=not EXAMPLES, phases=[Phase.generate])
 @given(tasks(), st.data())

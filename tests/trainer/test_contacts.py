@@ -71,6 +71,7 @@ def test_the_actor_learns_to_strike_a_ball_and_its_file_does_the_same(bat):
     assert not policy.exploration_only
 
 
+@pytest.mark.system
 def test_a_tuning_that_its_model_lets_down_turns_to_the_critic_and_carries_on_there(
     bat, monkeypatch
 ):
